@@ -1,4 +1,4 @@
-// What the server sends, as far as the page reads it. proto/meshctl/v1/local.proto explains the fields.
+// What the server sends, as far as the page reads it. proto/meshctl/v1 explains the fields.
 
 interface Member {
   name: string;
