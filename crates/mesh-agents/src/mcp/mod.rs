@@ -1,31 +1,24 @@
 //! `meshctl mcp`: the board and its actions as MCP tools, on standard input and output.
 
+mod inputs;
 mod tasks;
+mod tools;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_client::git::{self, NextOptions};
-use mesh_client::{ClaimOptions, Client, Options, ReleaseOptions, Result, Wanted, agent, describe};
+use mesh_client::{Client, Options, Result, agent};
 use mesh_core::problem::Problem;
-use mesh_core::target::Checkout;
-use mesh_git::collisions::CollisionOptions;
-use mesh_proto::{Claim, ClaimReply};
 use rmcp::handler::server::router::tool::ToolRouter;
-use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock};
-use rmcp::schemars::{self, JsonSchema};
 use rmcp::service::{RequestContext, ServerInitializeError};
-use rmcp::{RoleServer, ServerHandler, ServiceExt, tool, tool_handler, tool_router};
-use serde::Deserialize;
+use rmcp::{RoleServer, ServerHandler, ServiceExt, tool_handler};
 use serde_json::Value;
 
-use self::tasks::{TaskAdd, TaskTake, TaskUpdate, TasksInput};
-use crate::briefing::briefing;
-use crate::page::{self, Page, quoted};
+use self::inputs::Place;
+use crate::page::Page;
 
 const ANSWER_BYTES: usize = 8_000;
-const INBOX_BYTES: u32 = 24_000;
 /// Codex gives up on a tool after a minute.
 const LONGEST_WAIT: Duration = Duration::from_secs(50);
 
@@ -57,273 +50,7 @@ struct Server {
     options: Options,
 }
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct Place {
-    /// The folder you work in, if it is not where the session started (a worktree, say). Relative paths start there.
-    cwd: String,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct Subject {
-    /// Files, folders or globs, which need not exist.
-    paths: Vec<String>,
-    /// Named roles that are not files, such as "integration".
-    seats: Vec<String>,
-    #[serde(flatten)]
-    place: Place,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct ClaimInput {
-    #[serde(flatten)]
-    subject: Subject,
-    /// What the work is, in a few words, for other sessions to read.
-    intent: String,
-    /// Keep every other session out. Otherwise the claim only informs them, and is never refused.
-    exclusive: bool,
-    /// With exclusive: queue this long, at most 50, if it is held.
-    wait_seconds: u32,
-    /// With exclusive: take a lapsed claim's paths although its holder has unlanded changes there.
-    take_over: bool,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct ReleaseInput {
-    /// Claims by their ids.
-    ids: Vec<String>,
-    #[serde(flatten)]
-    subject: Subject,
-    /// Every claim of this session in this repository.
-    all: bool,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct CollisionsInput {
-    /// Files, folders or globs. With none, every file that this checkout adds.
-    paths: Vec<String>,
-    #[serde(flatten)]
-    place: Place,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct NumberInput {
-    /// A series from .mesh.toml, such as "adr".
-    series: String,
-    /// How many numbers; one unless given.
-    #[serde(default)]
-    count: u32,
-    /// What the number is for.
-    #[serde(default)]
-    why: String,
-    #[serde(flatten)]
-    place: Place,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct SendInput {
-    /// The recipient, as NAME or NAME@NODE. Give this or seat.
-    #[serde(default)]
-    session: String,
-    /// A seat, to reach whoever holds it now.
-    #[serde(default)]
-    seat: String,
-    /// The message.
-    text: String,
-    #[serde(flatten)]
-    place: Place,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct InboxInput {
-    /// Wait this long, at most 50, if there is none yet.
-    wait_seconds: u32,
-}
-
 type Context = RequestContext<RoleServer>;
-
-#[tool_router]
-impl Server {
-    #[tool(
-        description = "Show what every session on every machine has claimed, changed and reserved in this repository: \
-                       yours first, then the nearest. Use it before choosing what to work on.",
-        annotations(read_only_hint = true)
-    )]
-    async fn board(&self, Parameters(place): Parameters<Place>, context: Context) -> CallToolResult {
-        self.answer(&context, &place, 0, |client| {
-            Ok(briefing(&client.board(false)?, client.repo()?.current_folder(), ANSWER_BYTES))
-        })
-        .await
-    }
-
-    #[tool(
-        description = "Show who claims these paths or seats, who has unlanded changes there, and which branches carry \
-                       them. Use it before starting on a file or folder.",
-        annotations(read_only_hint = true)
-    )]
-    async fn who(&self, Parameters(subject): Parameters<Subject>, context: Context) -> CallToolResult {
-        let wanted = subject.wanted();
-        self.answer(&context, &subject.place, 0, move |client| {
-            require_subject(&wanted)?;
-            let mut who = client.who(&wanted, true)?;
-            quote_intents(&mut who.reply.claims);
-            Ok(text(describe::who(&who), "who"))
-        })
-        .await
-    }
-
-    #[tool(
-        description = "Announce that you work on some paths or seats, or take them for yourself alone. An exclusive \
-                       claim gets all of them or is refused, and the answer then names the holder and what you can do. \
-                       A claim lasts until you release it or your session ends.",
-        annotations(destructive_hint = false, idempotent_hint = true)
-    )]
-    async fn claim(&self, Parameters(input): Parameters<ClaimInput>, context: Context) -> CallToolResult {
-        let ClaimInput { subject, intent, exclusive, wait_seconds, take_over } = input;
-        let wait = exclusive && wait_seconds > 0;
-        let options =
-            ClaimOptions { wanted: subject.wanted(), exclusive, intent, wait, take_over, ..Default::default() };
-        self.answer(&context, &subject.place, if wait { wait_seconds } else { 0 }, move |client| {
-            require_subject(&options.wanted)?;
-            let mut claimed = client.claim(&options, |_| {})?;
-            quote_intents(claimed.reply.blockers.iter_mut().chain(&mut claimed.reply.overlaps));
-            let step = next_step(&claimed.reply).map(|step| format!("next: {step}"));
-            Ok(text(describe::claimed(&claimed), "board") + &text(Vec::from_iter(step), "board"))
-        })
-        .await
-    }
-
-    #[tool(
-        description = "End claims of yours, by id, path or seat, as soon as that work is done. Others may be waiting.",
-        annotations(destructive_hint = false)
-    )]
-    async fn release(&self, Parameters(input): Parameters<ReleaseInput>, context: Context) -> CallToolResult {
-        let mut options = ReleaseOptions { wanted: input.subject.wanted(), all: input.all, ..Default::default() };
-        options.wanted.paths.extend(input.ids);
-        self.answer(&context, &input.subject.place, 0, move |client| {
-            if !options.all && options.wanted.paths.is_empty() && options.wanted.seats.is_empty() {
-                return Err(Problem::usage("there is nothing to release", "give ids, paths or seats, or all: true"));
-            }
-            Ok(text(describe::released(&client.release(&options)?), "board"))
-        })
-        .await
-    }
-
-    #[tool(
-        description = "Show which unmerged branches already add or change these paths. Use it before creating a file \
-                       or folder, so that you do not build what exists on another branch.",
-        annotations(read_only_hint = true)
-    )]
-    async fn collisions(&self, Parameters(input): Parameters<CollisionsInput>, context: Context) -> CallToolResult {
-        let CollisionsInput { paths, place } = input;
-        self.answer(&context, &place, 0, move |client| {
-            let options = CollisionOptions { added: paths.is_empty(), ..CollisionOptions::default() };
-            let found = client.collisions(&paths, options)?;
-            let step = "next: read that branch's version and build on it, or choose another path\n";
-            let lines = git::describe::collisions(&found, "collision", false, false);
-            Ok(text(lines, "collisions") + if found.refused { step } else { "" })
-        })
-        .await
-    }
-
-    #[tool(
-        description = "Reserve the next number of a numbered series, such as ADRs or migrations. No other branch or \
-                       session has it or will get it. Use it instead of counting files; each call takes a new number.",
-        annotations(destructive_hint = false)
-    )]
-    async fn next_number(&self, Parameters(input): Parameters<NumberInput>, context: Context) -> CallToolResult {
-        let NumberInput { series, count, why, place } = input;
-        self.answer(&context, &place, 0, move |client| {
-            let reserved = client.next_number(&series, &NextOptions { count, why, ..NextOptions::default() })?;
-            let notes = git::describe::reservation_notes(&reserved.surveyed, reserved.provisional, &reserved.freshness);
-            let numbers = match &reserved.numbers[..] {
-                [first, _, .., last] => format!("{first} to {last}"),
-                few => few.join(", "),
-            };
-            let first = format!("reserved: {} {numbers}", reserved.surveyed.series);
-            Ok(text([vec![first], notes].concat(), "number list"))
-        })
-        .await
-    }
-
-    #[tool(
-        description = "List the open tasks with what blocks each, or show one with its body and notes.",
-        annotations(read_only_hint = true)
-    )]
-    async fn tasks(&self, Parameters(input): Parameters<TasksInput>, context: Context) -> CallToolResult {
-        self.answer(&context, &input.place.clone(), 0, |client| input.run(client)).await
-    }
-
-    #[tool(
-        description = "Add a task to the queue that all machines share. Name the paths that it will change, so that it \
-                       never runs beside a task that overlaps it.",
-        annotations(destructive_hint = false)
-    )]
-    async fn task_add(&self, Parameters(input): Parameters<TaskAdd>, context: Context) -> CallToolResult {
-        self.answer(&context, &input.place.clone(), 0, |client| input.run(client)).await
-    }
-
-    #[tool(
-        description = "Take the best ready task that collides with nothing, with an exclusive claim on its paths, and \
-                       get its brief. With nothing to take, the answer says what blocks each task.",
-        annotations(destructive_hint = false)
-    )]
-    async fn task_take(&self, Parameters(input): Parameters<TaskTake>, context: Context) -> CallToolResult {
-        self.answer(&context, &input.place.clone(), input.wait_seconds, |client| input.run(client)).await
-    }
-
-    #[tool(
-        description = "Add a note to a task, make it ready, give it back, or end it. `done` needs a commit that is on \
-                       the base branch, and is refused otherwise."
-    )]
-    async fn task_update(&self, Parameters(input): Parameters<TaskUpdate>, context: Context) -> CallToolResult {
-        self.answer(&context, &input.place.clone(), 0, |client| input.run(client)).await
-    }
-
-    #[tool(
-        description = "Write to another session on any machine, or to whoever holds a seat. The message is kept until \
-                       it is read, and the answer says if the recipient is idle or away.",
-        annotations(destructive_hint = false)
-    )]
-    async fn send(&self, Parameters(input): Parameters<SendInput>, context: Context) -> CallToolResult {
-        let SendInput { session, seat, text: message, place } = input;
-        self.answer(&context, &place, 0, move |client| {
-            if session.is_empty() == seat.is_empty() {
-                return Err(Problem::usage("a message has one recipient", "give either session or seat"));
-            }
-            let seat = Wanted { seats: Vec::from_iter((!seat.is_empty()).then_some(seat)), ..Wanted::default() };
-            Ok(text(vec![describe::sent(&client.send(session, &seat, message)?)], "board"))
-        })
-        .await
-    }
-
-    #[tool(
-        description = "Read the messages that other sessions sent you, and meshctl's notices, such as a lost claim. \
-                       Each is shown once.",
-        annotations(destructive_hint = false)
-    )]
-    async fn inbox(&self, Parameters(input): Parameters<InboxInput>, context: Context) -> CallToolResult {
-        let cancelled = context.ct.clone();
-        self.answer(&context, &Place::default(), input.wait_seconds, move |client| {
-            let inbox = client.inbox(input.wait_seconds > 0, INBOX_BYTES)?;
-            // Nobody reads the answer to a cancelled call, so its messages must come again.
-            if !cancelled.is_cancelled() {
-                client.mark_read(&inbox.messages)?;
-            }
-            Ok(if inbox.messages.is_empty() {
-                "no messages".into()
-            } else {
-                page::messages(&inbox.messages, inbox.more)
-            })
-        })
-        .await
-    }
-}
 
 #[tool_handler(
     router = Self::tools(),
@@ -376,12 +103,6 @@ impl Server {
     }
 }
 
-impl Subject {
-    fn wanted(&self) -> Wanted {
-        Wanted { paths: self.paths.clone(), seats: self.seats.clone(), global: false }
-    }
-}
-
 /// Leaves what every client understands. Gemini CLI warns about a format such as `uint32` at each call.
 fn simplify(schema: &mut Value) {
     let Some(schema) = schema.as_object_mut() else { return };
@@ -390,26 +111,6 @@ fn simplify(schema: &mut Value) {
         schema["type"] = or_null.first().cloned().unwrap_or_default();
     }
     schema.get_mut("items").into_iter().for_each(simplify);
-}
-
-fn require_subject(wanted: &Wanted) -> Result<()> {
-    let is_empty = wanted.paths.is_empty() && wanted.seats.is_empty();
-    if is_empty { Err(Problem::usage("no path or seat was named", "give paths or seats, as lists")) } else { Ok(()) }
-}
-
-fn quote_intents<'a>(claims: impl IntoIterator<Item = &'a mut Claim>) {
-    claims.into_iter().filter(|claim| !claim.intent.is_empty()).for_each(|claim| claim.intent = quoted(&claim.intent));
-}
-
-/// What to do about a refusal, with these tools.
-fn next_step(reply: &ClaimReply) -> Option<String> {
-    let blocker = reply.blockers.first()?;
-    let ask = format!("ask the holder with send (session {})", quoted(&describe::address(blocker)));
-    Some(match reply.cycle.last() {
-        Some(ours) => format!("release claim {} first, then ask for everything in one claim", ours.id),
-        None if blocker.state == "lapsed" => format!("{ask}, or claim again with take_over"),
-        None => format!("work on something else, {ask}, or claim again with wait_seconds"),
-    })
 }
 
 /// `command` is where the rest can be read, if the lines are too many. They never crowd out what is missing.

@@ -7,7 +7,8 @@ use mesh_proto::{Task, TaskReply};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 
-use super::{Place, text};
+use super::inputs::Place;
+use super::text;
 use crate::page::quoted;
 
 #[derive(Default, Deserialize, JsonSchema)]
