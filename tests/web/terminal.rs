@@ -77,3 +77,16 @@ fn the_short_board_is_one_line_of_counts_that_begins_with_incomplete_when_it_is(
     studio.kill();
     assert!(bar.wait().exited(1).out.ends_with("\nNOT LIVE\n"));
 }
+
+#[test]
+fn a_piped_watch_does_not_repeat_the_board_while_a_silence_grows() {
+    let [studio, laptop] = World::new().mesh(["studio", "laptop"]);
+    studio.sees(&laptop.claim("away", "docs"), "held");
+    laptop.ctl("down").ok();
+    let silence = || list(&studio.board()["nodes"]).iter().find_map(|node| node["silent_seconds"].as_u64());
+    let began = eventually(silence, Option::is_some).unwrap();
+    let watch = studio.ctl("board --watch").spawn().until_it_says("INCOMPLETE: laptop");
+    eventually(silence, |seconds| *seconds >= Some(began + 6));
+    let boards = watch.output().matches("INCOMPLETE: laptop").count();
+    assert!(boards <= 2, "one board, and at most one more for the first survey: {}", watch.output());
+}

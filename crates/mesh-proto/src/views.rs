@@ -251,6 +251,11 @@ impl BoardReply {
     /// Without what changes merely because time passes.
     pub fn ageless(mut self) -> Self {
         self.claims.iter_mut().for_each(|claim| claim.age_seconds = 0);
+        self.nodes.iter_mut().for_each(|node| node.silent_seconds = None);
+        // These say in words how long a node has been silent.
+        for text in self.claims.iter_mut().map(|claim| &mut claim.note).chain(&mut self.gaps) {
+            text.retain(|c| !c.is_ascii_digit());
+        }
         self.numbers.iter_mut().for_each(|number| number.age_seconds = 0);
         self.sessions.iter_mut().for_each(|session| session.state_seconds = 0);
         self.duties.iter_mut().for_each(|duty| duty.seconds_left = None);
