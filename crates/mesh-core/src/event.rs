@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::claim::Claim;
-use crate::ids::{ClaimId, RepoId};
+use crate::ids::RepoId;
 use crate::session::SessionId;
 use crate::time::WallTime;
 
@@ -42,9 +42,5 @@ impl Event {
 
     pub fn told(self) -> Self {
         Self { tell: true, ..self }
-    }
-
-    pub fn is_about(&self, claim: &ClaimId) -> bool {
-        self.subject == claim.as_str()
     }
 }

@@ -191,6 +191,11 @@ impl Task {
         targets(&self.repo, self.id, &self.spec.paths)
     }
 
+    /// What its claim says that it is for.
+    pub(crate) fn intent(&self) -> String {
+        format!("task {}: {}", self.id, self.spec.title)
+    }
+
     pub fn is_closed(&self) -> bool {
         matches!(self.stage, Stage::Closed { .. })
     }

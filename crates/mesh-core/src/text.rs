@@ -13,6 +13,11 @@ pub fn fold(text: &str) -> String {
     caseless::default_case_fold_str(&text.nfd().collect::<String>()).nfc().collect()
 }
 
+/// A text file's contents without what editors add: a byte order mark, and other line endings than `\n`.
+pub fn plain(saved: &str) -> String {
+    saved.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// Whether a terminal would act on `c` rather than show it.
 pub fn steers_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

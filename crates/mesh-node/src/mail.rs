@@ -196,10 +196,8 @@ impl Node {
 }
 
 fn holder_of(view: &Viewer<'_>, seat: &mesh_core::claim::Targets) -> Result<String> {
-    let claims = view.board.claims_over(seat);
-    let holder = claims.iter().find(|listed| listed.blocks()).or(claims.iter().find(|listed| listed.grant.is_none()));
     let nobody = || Problem::new("no_holder", format!("nobody holds {}", seat.summary()), "see `meshctl board`");
-    holder.map(|listed| view.board.ledger.address(&listed.claim.owner.session)).ok_or_else(nobody)
+    view.board.holder(seat).map(|holder| view.board.ledger.address(&holder)).ok_or_else(nobody)
 }
 
 pub async fn keep_delivering(node: Arc<Node>) {

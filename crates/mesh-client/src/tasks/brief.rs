@@ -23,7 +23,7 @@ impl Client {
         let file = format!("{FOLDER}/{role}.md");
         let bad = |cause: String, hint: String| Problem::new("bad_template", format!("{file}{cause}"), hint);
         let template = match std::fs::read_to_string(self.repo()?.root().join(&file)) {
-            Ok(text) => text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
+            Ok(text) => mesh_core::text::plain(&text),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let hint = format!("use implementer, researcher or reviewer, or write {file}");
                 let missing = || Problem::new("no_such_role", format!("there is no brief for the role `{role}`"), hint);

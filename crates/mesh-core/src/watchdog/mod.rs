@@ -120,7 +120,12 @@ impl<'a> Board<'a> {
 
     /// Whoever holds `seat` exclusively, or failing that has announced it.
     pub fn seat_holder(&self, repo: &RepoId, seat: &Name) -> Option<SessionId> {
-        let claims = self.claims_over(&Targets { seats: vec![seat.clone()], repo: repo.clone(), ..Targets::default() });
+        self.holder(&Targets { seats: vec![seat.clone()], repo: repo.clone(), ..Targets::default() })
+    }
+
+    /// The same for any targets, such as a seat of the whole mesh.
+    pub fn holder(&self, targets: &Targets) -> Option<SessionId> {
+        let claims = self.claims_over(targets);
         let holder =
             claims.iter().find(|listed| listed.blocks()).or(claims.iter().find(|listed| listed.grant.is_none()));
         holder.map(|listed| listed.claim.owner.session.clone())

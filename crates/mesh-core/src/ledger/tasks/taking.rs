@@ -45,7 +45,7 @@ impl Take {
     fn ask_for(&self, task: &Task) -> Ask {
         let mut claim = Claim {
             targets: task.targets(),
-            intent: format!("task {}: {}", task.id, task.spec.title),
+            intent: task.intent(),
             scope: !task.spec.paths.is_empty(),
             ..self.ask.claim.clone()
         };
@@ -191,7 +191,7 @@ impl Ledger {
     pub(super) fn hold_task(&mut self, task: Task) -> Arc<Task> {
         if let Some(holder) = task.held_by() {
             let claim = Claim {
-                intent: format!("task {}: {}", task.id, task.spec.title),
+                intent: task.intent(),
                 ..Claim::new(holder.claim.clone(), holder.owner.clone(), task.targets(), task.since)
             };
             let ask = Ask { claim, ttl: Default::default(), wait: false, take_over: false, waiter: None };

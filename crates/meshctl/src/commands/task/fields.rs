@@ -51,7 +51,7 @@ impl Fields {
                     "name a file of UTF-8 text",
                 )
             };
-            text.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n")).map_err(unreadable)
+            text.map(|text| mesh_core::text::plain(&text)).map_err(unreadable)
         };
         let body = body.or(body_file.map(read).transpose()?);
         let (paths, after) = (Some(paths).filter(|all| !all.is_empty()), Some(after).filter(|all| !all.is_empty()));
