@@ -112,3 +112,15 @@ fn a_cancelled_wait_loses_no_message() {
     studio.by("a", "send b hello").ok();
     assert_holds(&server.call("inbox", json!({ "wait_seconds": 50 })), &["> hello"]);
 }
+
+#[test]
+fn a_cancelled_claim_leaves_the_queue() {
+    let studio = World::new().node("studio");
+    let held = studio.claim("a", "-x src");
+    let mut server = Server::start(studio.ctl("mcp").session("b"), "an editor");
+    let wait = json!({ "name": "claim", "arguments": { "paths": ["src"], "exclusive": true, "wait_seconds": 50 } });
+    server.tell(json!({ "jsonrpc": "2.0", "id": "wait", "method": "tools/call", "params": wait }));
+    eventually(|| each(&studio.board()["claims"], "state"), |states| states == &["held", "waiting"]);
+    server.tell(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": "wait" } }));
+    eventually(|| each(&studio.board()["claims"], "id"), |ids| ids == &[held.as_str()]);
+}

@@ -96,3 +96,12 @@ fn a_message_that_could_not_be_shown_comes_again() {
     studio.sh(&line).input(event.to_string()).ok();
     eventually(|| claude.after_tool(), |told| told.contains("> hello"));
 }
+
+#[test]
+fn a_sender_is_told_of_a_message_whose_node_was_removed_before_it_arrived() {
+    let [studio, laptop] = leader_first(World::new().mesh(["studio", "laptop"]));
+    laptop.kill();
+    studio.by("a", &format!("send b@{} 'rebase first'", laptop.name)).ok();
+    studio.ctl(&format!("nodes remove {}", laptop.name)).ok();
+    studio.is_told("a", "your message to b was not delivered, as that node has left the mesh: rebase first");
+}

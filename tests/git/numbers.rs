@@ -163,3 +163,31 @@ fn init_pins_the_mesh_once_it_has_two_nodes() {
     stranger.git("pull -q");
     stranger.ctl("claim -x src").exits(5).says("meshctl invite");
 }
+
+#[test]
+fn a_provisional_number_waits_for_the_mesh_that_the_repository_is_pinned_to() {
+    let world = with_adrs();
+    let ([studio, _laptop], container) = (world.mesh(["studio", "laptop"]), world.node("container"));
+    studio.ctl("init").ok();
+    studio.lands(&[]);
+    container.git("pull -q");
+    assert_eq!(studio.next_adr(), "0004");
+    assert_eq!(container.by("ui", "number next adr --provisional").ok().out, "0004\n");
+    container.by("ui", "inbox --wait --timeout 2500ms").run();
+    assert_eq!(each(&container.board()["numbers"], "state"), ["provisional"]);
+    container.join(&studio);
+    container.is_told("ui", "0004 was also given");
+}
+
+#[test]
+fn a_clone_of_one_branch_is_never_called_complete() {
+    let studio = with_adrs().node("studio");
+    assert_eq!(studio.ctl("who src").json()["complete"], true);
+    studio.git("remote set-branches origin main");
+    for line in ["who src", "number list"] {
+        assert_eq!(studio.ctl(line).json()["complete"], false, "{line}");
+    }
+    for line in ["who src", "claim src/new.rs", "number list", "number next adr", "number check", "collisions src"] {
+        studio.ctl(line).ok().says("incomplete: this clone fetches only some branches");
+    }
+}

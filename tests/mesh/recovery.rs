@@ -45,3 +45,18 @@ fn a_backup_restores_the_counters_on_another_machine_and_damage_is_noticed() {
     assert_eq!((&status["mesh"], &status["epoch"]), (&old.status()["mesh"], &1.into()));
     assert_eq!(new.next_adr(), "0006");
 }
+
+#[test]
+fn a_restore_keeps_the_tasks_that_the_backup_lacks() {
+    let world = World::new();
+    let [old, new] = ["old", "new"].map(|name| world.node(name));
+    old.add_task("saved");
+    old.ctl("backup ../../mesh.backup").ok();
+    old.ctl("task close 1 -m 'not needed'").ok();
+    old.add_task("later");
+    new.add_task("own");
+    for (machine, titles) in [(&old, &["later"][..]), (&new, &["saved", "own"])] {
+        machine.ctl("restore ../../mesh.backup --yes").ok();
+        eventually(|| each(&machine.ctl("task list").json()["tasks"], "title"), |open| open == titles);
+    }
+}

@@ -156,3 +156,16 @@ fn bad_tasks_and_templates_are_refused_with_their_cause() {
     alone.ctl(&format!("task edit {first} --body-file -")).input("\u{feff}{{id}} \x1b[2J\r\n").ok();
     assert_eq!(alone.ctl("task show 1 --brief").ok().out, "Do one.\n{{id}} \\u{1b}[2J\n");
 }
+
+#[test]
+fn a_taken_task_keeps_edits_out_after_its_claim_is_released() {
+    let studio = World::new().node("studio");
+    let task = studio.add_task("'Parse dates' --path src/dates/");
+    studio.by("ada", "task take").ok();
+    studio.by("ada", "release --all").ok();
+    studio.by("bo", "check src/dates/a.rs").exits(3).says("task 1: Parse dates");
+    studio.by("bo", "who src/dates/a.rs").ok().says("task 1: Parse dates");
+    studio.by("ada", "check src/dates/a.rs").ok();
+    studio.by("ada", &format!("task drop {task}")).ok();
+    studio.by("bo", "check src/dates/a.rs").ok();
+}

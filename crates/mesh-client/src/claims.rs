@@ -132,11 +132,12 @@ impl Client {
         Ok((caller, Targets { paths, seats: wanted.seats.clone(), global: wanted.global }))
     }
 
-    /// A scan that fails is one more of the answer's `gaps`.
+    /// A scan that fails, or cannot see every branch, is one more of the answer's `gaps`.
     pub(crate) fn branches_carrying(&self, paths: Vec<Target>, only_new: bool, gaps: &mut Vec<String>) -> Vec<Finding> {
         let (Ok(repo), false) = (self.repo(), paths.is_empty()) else { return Vec::new() };
         let (cache, progress) = (self.cache(), self.options.progress.clone());
         let options = CollisionOptions { paths, new: only_new, cache, progress, ..CollisionOptions::default() };
+        gaps.extend(repo.freshness().gap());
         let found =
             collisions(repo, &options).inspect_err(|error| gaps.push(format!("branches were not read: {error}")));
         found.map(|found| found.findings).unwrap_or_default()
@@ -159,16 +160,6 @@ impl Client {
         }
         let ReleaseOptions { all, force, why, .. } = options.clone();
         let request = ReleaseRequest { caller: Some(caller), ids, targets: Some(targets), all, force, why };
-        self.ask(async |node| node.release(request).await)
-    }
-
-    /// Releases one claim of the caller's.
-    pub fn release_claim(&self, id: &str) -> Result<ReleaseReply> {
-        let request = ReleaseRequest {
-            caller: Some(self.caller_anywhere()?),
-            ids: vec![id.to_owned()],
-            ..ReleaseRequest::default()
-        };
         self.ask(async |node| node.release(request).await)
     }
 

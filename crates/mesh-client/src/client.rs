@@ -11,6 +11,7 @@ use mesh_git::{Config, GitError, ProgressFn, Repo};
 use mesh_os::Home;
 use mesh_proto::{Agent, Caller, Terminal};
 use tokio::runtime::Runtime;
+use tokio_util::sync::CancellationToken;
 
 use crate::Result;
 use crate::connection::Stub;
@@ -28,6 +29,8 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// How long any one call may take, whatever the node is doing.
     pub deadline: Option<Duration>,
+    /// Hangs up on the node, which then takes back whatever was not answered.
+    pub cancelled: CancellationToken,
     pub autostart: bool,
     pub progress: Option<ProgressFn>,
 }

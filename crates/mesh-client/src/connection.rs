@@ -45,15 +45,22 @@ impl Client {
             let answer = timeout(longest, call(&mut stub)).await.map_err(|_| hung())?;
             answer.map(Response::into_inner).map_err(|status| self.failure(&status))
         };
+        self.wait(self.options.deadline.unwrap_or(Duration::MAX), asking)?
+    }
+
+    fn wait<T>(&self, longest: Duration, answer: impl Future<Output = T>) -> Result<T> {
         self.runtime.block_on(async {
-            timeout(self.options.deadline.unwrap_or(Duration::MAX), asking).await.map_err(|_| hung())?
+            tokio::select! {
+                biased;
+                () = self.options.cancelled.cancelled() => Err(Problem::new("cancelled", "the call was cancelled", "ask again")),
+                answer = timeout(longest, answer) => answer.map_err(|_| hung()),
+            }
         })
     }
 
     /// The next item of a streamed answer.
     pub(crate) fn next<T>(&self, stream: &mut Streaming<T>, longest: Duration) -> Result<Option<T>> {
-        let next = self.runtime.block_on(async { timeout(longest, stream.message()).await }).map_err(|_| hung())?;
-        next.map_err(|status| self.failure(&status))
+        self.wait(longest, stream.message())?.map_err(|status| self.failure(&status))
     }
 
     /// Whether a node answers on the socket. Starts none.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use mesh_core::text::{clip, count, rough, shell_word};
+use mesh_core::text::{clip, count, rough};
 use mesh_git::collisions::{Finding, Verdict};
-use mesh_proto::{Claim, ClaimReply, Footprint, Message, ReleaseReply, Session};
+use mesh_proto::{Claim, ClaimReply, Footprint, Message, Objection, ReleaseReply, Session};
 
 use crate::{Claimed, Who};
 
@@ -85,6 +85,17 @@ pub fn branches(findings: &[Finding]) -> Vec<String> {
     lines
 }
 
+/// The objections that meet one claim or one footprint in one way, refusals first.
+pub fn grouped(objections: &[Objection]) -> Vec<Vec<&Objection>> {
+    let mut groups: BTreeMap<_, Vec<&Objection>> = BTreeMap::new();
+    for objection in objections {
+        let claim = objection.claim.as_ref().map(|claim| &claim.id);
+        let place = objection.footprint.as_ref().map(|theirs| (&theirs.node, &theirs.checkout, &theirs.branch));
+        groups.entry((!objection.refuses, &objection.kind, claim, place)).or_default().push(objection);
+    }
+    groups.into_values().collect()
+}
+
 pub fn gaps(gaps: &[String]) -> impl Iterator<Item = String> {
     gaps.iter().map(|gap| format!("incomplete: {gap}"))
 }
@@ -98,6 +109,10 @@ fn footprint_lines(footprints: &[Footprint]) -> Vec<String> {
     listed(footprints, "footprint", |theirs| vec![format!("footprint: {}", footprint(theirs))])
 }
 
+pub fn granted(claim: &Claim) -> String {
+    format!("granted: {} (claim {}, exclusive, fence {})", targets(claim), claim.id, claim.fence)
+}
+
 pub fn claimed(claimed: &Claimed) -> Vec<String> {
     let reply = &claimed.reply;
     let mut lines = Vec::new();
@@ -106,9 +121,7 @@ pub fn claimed(claimed: &Claimed) -> Vec<String> {
         Some(ours) if ours.mode == "advisory" => {
             lines.push(format!("claimed: {} (claim {}, advisory)", targets(ours), ours.id))
         }
-        Some(ours) => {
-            lines.push(format!("granted: {} (claim {}, exclusive, fence {})", targets(ours), ours.id, ours.fence))
-        }
+        Some(ours) => lines.push(granted(ours)),
         None => lines.extend(listed(&reply.blockers, "claim", |blocker| claim_lines("refused: ", blocker))),
     }
     if !reply.cycle.is_empty() {
@@ -122,18 +135,25 @@ pub fn claimed(claimed: &Claimed) -> Vec<String> {
     lines
 }
 
-/// What to do about a refusal, at a shell.
-pub fn next_step(reply: &ClaimReply, has_waited: bool) -> Option<String> {
+/// How a reader asks for each way around a refusal.
+pub struct Remedies<'a> {
+    pub wait: &'a str,
+    pub take_over: &'a str,
+    /// Given the holder's address.
+    pub write: &'a dyn Fn(&str) -> String,
+}
+
+/// What to do about a refusal.
+pub fn next_step(reply: &ClaimReply, Remedies { wait, take_over, write }: Remedies<'_>) -> Option<String> {
     let blocker = reply.blockers.first()?;
-    let write = format!("write to the holder: meshctl send {} \"...\"", shell_word(&address(blocker)));
+    let write = write(&address(blocker));
     Some(match reply.cycle.last() {
         Some(ours) => format!("release claim {} first, then ask for everything in one claim", ours.id),
         None if let Some(task) = blocker.task => {
-            format!("queue with --wait until task {task} ends (`meshctl task show {task}`), or {write}")
+            format!("{wait} until task {task} ends (`meshctl task show {task}`), or {write}")
         }
-        None if blocker.state == "lapsed" => format!("take it over with --take-over, or {write}"),
-        None if has_waited => format!("wait longer, or {write}"),
-        None => format!("queue with --wait, or {write}"),
+        None if blocker.state == "lapsed" => format!("{take_over}, or {write}"),
+        None => format!("{wait}, or {write}"),
     })
 }
 
@@ -184,4 +204,13 @@ pub fn sent(to: &Session) -> String {
         _ => "",
     };
     format!("sent to {}@{}{when}", to.name, to.node)
+}
+
+/// What is worth saying of a session beside its state.
+pub fn remarks(session: &Session) -> String {
+    let director = session.director.as_ref().map(|director| format!("directed by {director}"));
+    let marks =
+        [(session.silent, "SILENT"), (session.finished, "finished"), (!session.reason.is_empty(), &session.reason)];
+    let marks = marks.into_iter().filter(|(applies, _)| *applies).map(|(_, mark)| mark.to_owned());
+    marks.chain(director).collect::<Vec<_>>().join(" · ")
 }

@@ -1,10 +1,8 @@
 //! Watching sessions, waking them, and asking how they spent their time.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mesh_core::time::millis;
-use mesh_os::installed::{self, Installed};
 use mesh_proto::{
     AwaitRequest, DutyReply, DutyRequest, HistoryReply, HistoryRequest, NudgeReply, NudgeRequest, PushReply,
     RemoveDutyRequest, Session, SessionChange,
@@ -95,29 +93,4 @@ impl Client {
             HistoryRequest { caller: Some(self.caller_for(repo)?), since_ms: millis(since), with_spans: true };
         self.ask(async |node| node.history(request).await)
     }
-
-    /// Notes which files now hold the hooks for `what`, each with a text that shows it, so that their going is flagged.
-    pub fn remember_hooks(&self, what: &str, within: &Path, are_this_repos: bool, marks: Vec<(PathBuf, &str)>) {
-        let Some((home, cache)) = self.home().ok().zip(self.cache()) else { return };
-        let repo =
-            self.repo().ok().filter(|_| are_this_repos).and_then(|repo| repo.id(&cache).ok()).unwrap_or_default();
-        let note = |(file, mark): (_, &str)| Installed {
-            what: what.into(),
-            repo: repo.clone(),
-            within: within.into(),
-            file,
-            mark: mark.into(),
-        };
-        // The hooks themselves are in place either way.
-        drop(installed::remember(&home, what, within, marks.into_iter().map(note).collect()));
-    }
-}
-
-/// What is worth saying of a session beside its state.
-pub fn remarks(session: &Session) -> String {
-    let director = session.director.as_ref().map(|director| format!("directed by {director}"));
-    let marks =
-        [(session.silent, "SILENT"), (session.finished, "finished"), (!session.reason.is_empty(), &session.reason)];
-    let marks = marks.into_iter().filter(|(applies, _)| *applies).map(|(_, mark)| mark.to_owned());
-    marks.chain(director).collect::<Vec<_>>().join(" · ")
 }

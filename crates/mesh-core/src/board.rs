@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::bulletin::Bulletin;
-use crate::claim::{Claim, Targets};
+use crate::claim::{Claim, Owner, Targets};
 use crate::ids::{ClaimId, NodeId, RequestId};
 use crate::lease::HolderLease;
 use crate::ledger::{Grant, Ledger, Reservation, Standing};
@@ -172,6 +172,17 @@ impl<'a> Board<'a> {
 
     pub fn claims_over(&self, targets: &Targets) -> Vec<Listed<'a>> {
         self.merged(self.ledger.grants().overlapping(targets), self.bulletin.claims_over(targets))
+    }
+
+    /// The taken tasks that keep `asker` out of `targets` although their own claims no longer do.
+    pub fn stand_ins(&self, targets: &Targets, asker: Option<&Owner>) -> Vec<Listed<'a>> {
+        let is_needed = |stand_in: &Listed<'_>| !self.claim(&stand_in.claim.id).is_some_and(|real| real.blocks());
+        self.ledger
+            .task_holds(targets, asker)
+            .into_iter()
+            .map(|grant| self.exclusive(grant))
+            .filter(is_needed)
+            .collect()
     }
 
     pub fn claim(&self, id: &ClaimId) -> Option<Listed<'a>> {

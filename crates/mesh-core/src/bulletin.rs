@@ -56,6 +56,9 @@ pub struct Provisional {
     pub reservation: Reservation,
     /// The ledger has given it to someone else.
     pub clashed: bool,
+    /// The mesh that its repository is pinned to, which alone can confirm it. Empty if there is none.
+    #[serde(default)]
+    pub mesh: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -20,6 +20,14 @@ pub struct Freshness {
     pub single_branch: bool,
 }
 
+impl Freshness {
+    /// Why no fetch would bring every branch.
+    pub fn gap(&self) -> Option<String> {
+        let narrow = "this clone fetches only some branches; widen it with `git remote set-branches origin '*'`";
+        self.single_branch.then(|| narrow.to_owned())
+    }
+}
+
 impl Repo {
     /// Fetches every remote, and forgets the branches that were deleted there.
     pub fn fetch_all(&self) -> Result<()> {

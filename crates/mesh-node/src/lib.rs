@@ -14,6 +14,7 @@ mod metrics;
 mod node;
 mod numbers;
 mod observer;
+mod proposing;
 mod queries;
 mod records;
 mod refusals;

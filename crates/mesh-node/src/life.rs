@@ -34,7 +34,9 @@ pub struct Life {
     /// Why this node takes no part in its mesh.
     pub shutout: watch::Sender<Option<Shutout>>,
     /// What it brought along and has yet to enter in the ledger.
-    pub carry: tokio::sync::Mutex<Option<Carry>>,
+    pub carry: Mutex<Option<Carry>>,
+    /// Held while that is being entered.
+    pub entering: tokio::sync::Mutex<()>,
     pub ended: CancellationToken,
     incarnation: u64,
     records: Arc<Records>,
@@ -84,6 +86,7 @@ impl Life {
             wire,
             shutout,
             carry,
+            entering: tokio::sync::Mutex::default(),
             ended,
             incarnation,
             records,
@@ -121,6 +124,12 @@ impl Life {
         if let Some(network) = network {
             network.stop(farewell).await;
         }
+    }
+
+    /// What it brought along, once any attempt to enter it has ended.
+    pub async fn unentered(&self) -> Option<Carry> {
+        let _alone = self.entering.lock().await;
+        self.carry.lock().clone()
     }
 
     pub fn is_alone(&self) -> bool {

@@ -71,7 +71,9 @@ impl Node {
         };
         wanted.from = self.past_provisionals(&wanted);
         match self.ask_ledger(&caller, &wanted).await {
-            Err(problem) if request.provisional && problem.exit == Exit::NoLeader => self.improvise(wanted).await,
+            Err(problem) if request.provisional && problem.exit == Exit::NoLeader => {
+                self.improvise(wanted, &caller.pinned_mesh).await
+            }
             answer => answer,
         }
     }
@@ -102,7 +104,7 @@ impl Node {
         rivals.map(|(_, held)| held.reservation.number.saturating_add(1)).fold(wanted.from, u64::max)
     }
 
-    async fn improvise(&self, wanted: NumberRequest) -> Result<ReserveReply> {
+    async fn improvise(&self, wanted: NumberRequest, pinned_mesh: &str) -> Result<ReserveReply> {
         let _alone = self.amending.lock().await;
         let life = self.life();
         let given =
@@ -116,7 +118,12 @@ impl Node {
             Reservation { number: first, width, owner, why, at: mesh_os::wall_time(), landed: false, task: None };
         let record = |number| {
             let reservation = Reservation { number, ..model.clone() };
-            Record::Provisional(Provisional { series: series.clone(), reservation, clashed: false })
+            Record::Provisional(Provisional {
+                series: series.clone(),
+                reservation,
+                clashed: false,
+                mesh: pinned_mesh.into(),
+            })
         };
         self.records.commit(range.clone().map(record).collect(), Vec::new(), Vec::new()).await?;
         Ok(ReserveReply {
@@ -168,7 +175,7 @@ pub async fn keep_confirming(node: Arc<Node>) {
             bulletin.provisionals().filter(|(owner, _)| *owner == me).map(|(_, held)| held.clone()).collect()
         };
         for held in own {
-            if !held.clashed && node.life().ledger.is_current() {
+            if !held.clashed && node.life().ledger.is_current() && node.is_in(&held.mesh) {
                 drop(node.settle_provisional(held).await);
             } else if held.clashed && mesh_os::wall_time().since(held.reservation.at) > CLASH_LISTED_FOR {
                 node.records.set(&Record::Provisional(held).key(), None);

@@ -48,17 +48,21 @@ impl Node {
     pub fn gaps(&self, caller: &Caller, all_repos: bool) -> Vec<String> {
         let mut gaps: Vec<_> = self.estrangement(caller).map(|problem| problem.message).into_iter().collect();
         gaps.extend(self.view(None, |view| view.board.gaps((!all_repos).then_some(&caller.repo))));
-        if self.life().carry.try_lock().is_ok_and(|carry| carry.is_some()) {
+        if self.life().carry.lock().is_some() {
             gaps.push("what this node held before it joined has yet to be entered".into());
         }
         gaps
     }
 
+    /// The same for an answer that lists footprints, which a checkout lacks until it has been read once.
+    fn gaps_of_reader(&self, caller: &Caller, all_repos: bool) -> Vec<String> {
+        let unread = self.footprints.is_unread(&caller.checkout);
+        let unread = unread.then(|| format!("{} is still being read", caller.checkout));
+        self.gaps(caller, all_repos).into_iter().chain(unread).collect()
+    }
+
     fn board_for(&self, caller: &Caller, owner: &Owner, all_repos: bool) -> BoardReply {
-        let mut gaps = self.gaps(caller, all_repos);
-        gaps.extend(
-            self.footprints.is_unread(&caller.checkout).then(|| format!("{} is still being read", caller.checkout)),
-        );
+        let gaps = self.gaps_of_reader(caller, all_repos);
         self.view(Some(owner), |view| view.whole((!all_repos).then_some(&caller.repo), gaps))
     }
 
@@ -86,11 +90,13 @@ impl Node {
     pub async fn who(&self, request: WhoRequest) -> Result<WhoReply> {
         let caller = request.caller.unwrap_or_default();
         let targets = request.targets.unwrap_or_default().read(&caller.repo)?;
-        let (owner, gaps) = (self.reader(&caller).await?, self.gaps(&caller, false));
-        Ok(self.view(Some(&owner), |view| WhoReply {
-            claims: view.board.claims_over(&targets).into_iter().map(|listed| view.claim(listed)).collect(),
-            footprints: view.footprints_over(&targets),
-            gaps,
+        let (owner, gaps) = (self.reader(&caller).await?, self.gaps_of_reader(&caller, false));
+        Ok(self.view(Some(&owner), |view| {
+            let mut claims = view.board.stand_ins(&targets, None);
+            claims.retain(|stand_in| view.board.claim(&stand_in.claim.id).is_none());
+            claims.extend(view.board.claims_over(&targets));
+            let claims = claims.into_iter().map(|listed| view.claim(listed)).collect();
+            WhoReply { claims, footprints: view.footprints_over(&targets), gaps }
         }))
     }
 

@@ -2,74 +2,13 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use mesh_core::ledger::{Command, Denial, Outcome};
+use mesh_core::ledger::{Denial, Outcome};
+use mesh_core::limits;
 use mesh_core::problem::{Exit, Problem};
 use mesh_core::text::rough;
-use mesh_core::{limits, voters};
-use mesh_proto::Caller;
 
-use crate::Result;
 use crate::membership::Shutout;
-use crate::node::Node;
-
-impl Node {
-    /// Commits `command`. A denial or a missing leader is an error.
-    pub async fn propose(&self, command: Command, patience: Duration) -> Result<Outcome> {
-        let life = self.life();
-        life.shutout().map_or(Ok(()), |shutout| Err(shutout.problem()))?;
-        match life.ledger.propose(command, patience).await.map_err(|_| self.no_leader())? {
-            Outcome::Denied(denial) => Err(denied(denial)),
-            outcome => Ok(outcome),
-        }
-    }
-
-    /// Brings the local ledger up to everything that was acknowledged anywhere before the call.
-    pub async fn sync(&self, patience: Duration) -> Result<()> {
-        let life = self.life();
-        life.shutout().map_or(Ok(()), |shutout| Err(shutout.problem()))?;
-        life.ledger.sync(patience).await.map_err(|_| self.no_leader())
-    }
-
-    /// Why this node's mesh is not the one that `caller` should be in.
-    pub fn estrangement(&self, caller: &Caller) -> Option<Problem> {
-        let life = self.life();
-        let (pinned, ours) = (&caller.pinned_mesh, life.ledger.ledger().mesh().name());
-        let elsewhere = (!pinned.is_empty() && !pinned.eq_ignore_ascii_case(&ours)).then(|| {
-            let message = format!(".mesh.toml names the mesh {pinned}, and this node is not in it");
-            let hint = "run `meshctl invite` on a machine in that mesh, then the `meshctl join` that it prints here";
-            Problem::new("not_joined", message, hint).exiting(Exit::NoLeader)
-        });
-        life.shutout().map(Shutout::problem).or(elsewhere)
-    }
-
-    /// Refuses unless this node may ask for claims and numbers on behalf of `caller`.
-    pub async fn check_may_grant(&self, caller: &Caller) -> Result<()> {
-        self.estrangement(caller).map_or(Ok(()), Err)?;
-        self.enter_carry(caller.patience()).await.map(drop)
-    }
-
-    pub fn no_leader(&self) -> Problem {
-        if let Some(failure) = self.life().ledger.disk_failure() {
-            return self.store.unwritable(io::Error::other(failure));
-        }
-        self.view(None, |view| {
-            let ledger = view.board.ledger;
-            let (mut missing, others): (Vec<_>, Vec<_>) =
-                ledger.voters().partition(|voter| !view.board.is_reachable(voter));
-            // It takes a few seconds to be sure of a silence.
-            let verb = if missing.is_empty() { "no majority answered among" } else { "not heard from" };
-            if missing.is_empty() {
-                missing = others;
-            }
-            let names: Vec<_> = missing.iter().map(|voter| ledger.node_name(voter)).collect();
-            let hint = format!("{}; if they are gone for good, run `meshctl recover`", voters::dependence(ledger));
-            Problem::new("no_leader", format!("no leader within reach; {verb}: {}", names.join(", ")), hint)
-                .exiting(Exit::NoLeader)
-        })
-    }
-}
 
 pub fn denied(denial: Denial) -> Problem {
     match denial {

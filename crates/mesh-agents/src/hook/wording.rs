@@ -1,6 +1,6 @@
 //! Refusals and warnings for a model. They are worded as facts, since a client may take a command for an injection.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use mesh_client::describe::{self, address, some_of};
@@ -11,13 +11,7 @@ use crate::page::{Page, intent};
 
 /// One line for all the paths that meet one claim or one footprint.
 pub fn objections(objections: &[Objection]) -> Vec<String> {
-    let mut groups: BTreeMap<_, Vec<&Objection>> = BTreeMap::new();
-    for objection in objections {
-        let claim = objection.claim.as_ref().map(|claim| &claim.id);
-        let place = objection.footprint.as_ref().map(|theirs| (&theirs.node, &theirs.checkout, &theirs.branch));
-        groups.entry((&objection.kind, claim, place)).or_default().push(objection);
-    }
-    groups.values().map(|group| line(group)).collect()
+    describe::grouped(objections).iter().map(|group| line(group)).collect()
 }
 
 fn line(group: &[&Objection]) -> String {

@@ -88,6 +88,7 @@ impl Server {
             dir: self.options.dir.join(&place.cwd),
             agent: Some(agent::of_server(&introduced_as, stated_id)),
             timeout: wait.or(self.options.timeout),
+            cancelled: context.ct.clone(),
             ..self.options.clone()
         };
         let done = tokio::task::spawn_blocking(move || work(&Client::new(options)?)).await;

@@ -179,13 +179,9 @@ impl Server {
         annotations(destructive_hint = false)
     )]
     async fn inbox(&self, Parameters(input): Parameters<InboxInput>, context: Context) -> CallToolResult {
-        let cancelled = context.ct.clone();
         self.answer(&context, &Place::default(), input.wait_seconds, move |client| {
             let inbox = client.inbox(input.wait_seconds > 0, INBOX_BYTES)?;
-            // Nobody reads the answer to a cancelled call, so its messages must come again.
-            if !cancelled.is_cancelled() {
-                client.mark_read(&inbox.messages)?;
-            }
+            client.mark_read(&inbox.messages)?;
             Ok(if inbox.messages.is_empty() {
                 "no messages".into()
             } else {
@@ -207,11 +203,10 @@ fn quote_intents<'a>(claims: impl IntoIterator<Item = &'a mut Claim>) {
 
 /// What to do about a refusal, with these tools.
 fn next_step(reply: &ClaimReply) -> Option<String> {
-    let blocker = reply.blockers.first()?;
-    let ask = format!("ask the holder with send (session {})", quoted(&describe::address(blocker)));
-    Some(match reply.cycle.last() {
-        Some(ours) => format!("release claim {} first, then ask for everything in one claim", ours.id),
-        None if blocker.state == "lapsed" => format!("{ask}, or claim again with take_over"),
-        None => format!("work on something else, {ask}, or claim again with wait_seconds"),
-    })
+    let remedies = describe::Remedies {
+        wait: "work on something else, or claim again with wait_seconds to queue",
+        take_over: "claim again with take_over",
+        write: &|holder| format!("ask the holder with send (session {})", quoted(holder)),
+    };
+    describe::next_step(reply, remedies)
 }

@@ -11,7 +11,7 @@ use crate::{Client, Result, git_problem};
 pub struct NumbersChecked {
     #[serde(flatten)]
     pub check: Check,
-    /// Why a reservation may have been missed.
+    /// Why a clash may have been missed.
     pub gaps: Vec<String>,
 }
 
@@ -22,7 +22,7 @@ impl Client {
             |series: &&Series| options.series.as_ref().is_none_or(|name| series.name.eq_ignore_ascii_case(name));
         let chosen: Vec<&Series> = self.config()?.series.iter().filter(is_chosen).collect();
         let mut gaps = Vec::new();
-        for series in chosen {
+        for series in &chosen {
             match self.node_is_up().then(|| self.mesh_numbers(series, Vec::new())) {
                 Some(Ok(mesh)) => {
                     options.reservations.insert(series.name.clone(), reservations(&mesh));
@@ -38,7 +38,9 @@ impl Client {
             }
         }
         let options = CheckOptions { cache: self.cache(), progress: self.options.progress.clone(), ..options };
-        Ok(NumbersChecked { check: check(self.repo()?, &options).map_err(git_problem)?, gaps })
+        let check = check(self.repo()?, &options).map_err(git_problem)?;
+        gaps.extend(check.freshness.gap().filter(|_| !chosen.is_empty()));
+        Ok(NumbersChecked { check, gaps })
     }
 
     /// Records the duplicates of `tree` in `.mesh.toml`, for one series or for all.

@@ -185,7 +185,7 @@ impl Client {
             series: survey.series.name.clone(),
             outliers: tally.outliers.clone(),
             sources: survey.sources(asks_node.then_some(&reserved)),
-            gaps: unreadable.chain(mesh.gaps.iter().cloned()).collect(),
+            gaps: unreadable.chain(mesh.gaps.iter().cloned()).chain(self.repo()?.freshness().gap()).collect(),
         };
         Ok(Census { survey, mesh, tally, surveyed })
     }

@@ -60,9 +60,7 @@ pub fn reply(reply: &TaskReply, in_full: bool) -> Vec<String> {
         None if reply.blocked.is_empty() => vec!["nothing to take: there is no open task".into()],
         None => nothing_to_take(&reply.blocked),
     };
-    lines.extend(reply.claim.iter().map(|claim| {
-        format!("granted: {} (claim {}, exclusive, fence {})", describe::targets(claim), claim.id, claim.fence)
-    }));
+    lines.extend(reply.claim.iter().map(describe::granted));
     lines.extend(reply.recipient.iter().map(|to| match &reply.not_woken {
         None => format!("sent to {}@{}, which was nudged", to.name, to.node),
         Some(why) => format!("{}; it was not nudged, as {why}", describe::sent(to)),

@@ -2,6 +2,7 @@
 
 mod brief;
 pub mod describe;
+mod launching;
 mod supervisor;
 mod worker;
 

@@ -130,6 +130,13 @@ pub struct Ask {
     pub waiter: Option<Process>,
 }
 
+impl Ask {
+    /// Granted or refused, never queued.
+    pub fn at_once(claim: Claim, ttl: Duration) -> Self {
+        Self { claim, ttl, wait: false, take_over: false, waiter: None }
+    }
+}
+
 /// What a node that worked alone brings to the mesh that it joins.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Carry {

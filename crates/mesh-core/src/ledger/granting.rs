@@ -143,13 +143,7 @@ impl Ledger {
     /// What `node` would bring to another mesh.
     pub fn carry(&self, node: &NodeId) -> Carry {
         let kept = self.grants.of_node(node).filter(|grant| grant.is_granted() || grant.is_regainable());
-        let ask = |grant: &Arc<Grant>| Ask {
-            claim: grant.claim.clone(),
-            ttl: grant.ttl,
-            wait: false,
-            take_over: false,
-            waiter: None,
-        };
+        let ask = |grant: &Arc<Grant>| Ask::at_once(grant.claim.clone(), grant.ttl);
         let tasks = self.tasks.iter().map(|task| (**task).clone()).collect();
         Carry { claims: kept.map(ask).collect(), numbers: self.numbers.clone(), tasks }
     }

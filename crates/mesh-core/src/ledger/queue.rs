@@ -45,7 +45,7 @@ impl Ledger {
                 ahead.push(other);
             }
         }
-        for stand_in in self.task_holds(&waiter.claim).collect::<Vec<_>>() {
+        for stand_in in self.task_holds(&waiter.claim.targets, Some(&waiter.claim.owner)) {
             if holders.iter().all(|holder| holder.id() != stand_in.id()) {
                 holders.push(stand_in);
             }

@@ -50,7 +50,7 @@ pub fn ask(worker: &str, wanted: &str) -> Ask {
         run: None,
         inside: Vec::new(),
     };
-    Ask { claim, ttl: TTL, wait: false, take_over: false, waiter: None }
+    Ask::at_once(claim, TTL)
 }
 
 pub fn run(worker: &str, wanted: &str, pid: u32) -> Ask {

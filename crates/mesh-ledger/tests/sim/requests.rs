@@ -37,7 +37,7 @@ pub fn ask(owner: Owner, targets: Targets, ttl: Duration) -> Ask {
         run: None,
         inside: Vec::new(),
     };
-    Ask { claim, ttl, wait: false, take_over: false, waiter: None }
+    Ask::at_once(claim, ttl)
 }
 
 pub fn next_number(node: usize, why: String) -> Command {

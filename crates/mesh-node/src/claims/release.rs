@@ -111,7 +111,7 @@ impl Node {
             return Ok(Some(self.view(Some(&owner), |view| view.claim(view.board.advisory(&kept)))));
         };
         self.check_may_grant(caller).await?;
-        let ask = Ask { claim: rest, ttl, wait: false, take_over: false, waiter: None };
+        let ask = Ask::at_once(rest, ttl);
         match self.life().ledger.claim(ask, caller.patience()).await.map_err(|_| self.no_leader())? {
             granted @ Outcome::Granted(_) => Ok(self.reply_to(&owner, granted)?.claim),
             _ => {

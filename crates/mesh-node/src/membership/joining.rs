@@ -97,18 +97,21 @@ impl Node {
         if let Some(member) = ledger.members().get(&life.me) {
             settings.name = member.profile.name.clone();
         }
-        let unentered = life.carry.lock().await.clone();
+        let unentered = life.unentered().await;
         self.turn(settings, |old| Ok(Replicated::start_from(ledger, raft_id, Some(&luggage(old, unentered))))).await
     }
 
     /// Enters what this node brought along, if it has not, and gives the ledger's answer.
     pub async fn enter_carry(&self, patience: Duration) -> Result<Option<Outcome>> {
         let life = self.life();
-        let mut carry = tokio::time::timeout(patience, life.carry.lock()).await.map_err(|_| self.no_leader())?;
-        let Some(brought) = carry.clone() else { return Ok(None) };
+        if life.carry.lock().is_none() {
+            return Ok(None);
+        }
+        let _alone = tokio::time::timeout(patience, life.entering.lock()).await.map_err(|_| self.no_leader())?;
+        let Some(brought) = life.carry.lock().clone() else { return Ok(None) };
         let outcome = self.propose(Command::Import(Box::new(brought)), patience).await?;
         life.ledger.forget_carry().await.map_err(|error| self.store.unwritable(error))?;
-        *carry = None;
+        *life.carry.lock() = None;
         Ok(Some(outcome))
     }
 }

@@ -82,7 +82,7 @@ impl Node {
     /// Begins a new mesh of one that knows every number, and with `keeps_claims` holds what this node held.
     pub(super) async fn refound(self: &Arc<Self>, settings: Settings, keeps_claims: bool) -> Result<()> {
         let (life, me, profile) = (self.life(), settings.identity()?.id(), self.profile(&settings, new_raft_id()));
-        let unentered = life.carry.lock().await.clone();
+        let unentered = life.unentered().await;
         let mut voided = Vec::new();
         let writes = |old: &crate::life::Life| {
             let mut carry = luggage(old, unentered);

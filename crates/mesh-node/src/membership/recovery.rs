@@ -55,18 +55,22 @@ impl Node {
         let turn = self.turning.lock().await;
         let settings = Settings { ephemeral: false, shutout: None, ..self.settings() };
         let (profile, now) = (self.profile(&settings, new_raft_id()), mesh_os::wall_time());
-        let unentered = self.life().carry.lock().await.clone().unwrap_or_default();
+        let unentered = self.life().unentered().await.unwrap_or_default();
         let mut voided = Vec::new();
         let writes = |old: &crate::life::Life| {
             let local = old.ledger.ledger();
-            let base = backup.as_ref().unwrap_or(&local);
+            let is_outrun = |backup: &&Ledger| backup.mesh() == local.mesh() && backup.applied() <= local.applied();
+            let backup = backup.as_ref().filter(|backup| !is_outrun(backup));
+            let base = backup.unwrap_or(&local);
             let epoch = base.mesh().epoch.max(local.mesh().epoch).saturating_add(1);
-            let mut ledger = base.recovered(epoch, old.me, profile.clone(), local.longest_ttl(), now);
+            let recovered = |from: &Ledger| from.recovered(epoch, old.me, profile.clone(), local.longest_ttl(), now);
+            let mut ledger = recovered(base);
             ledger.absorb_numbers(local.numbers());
             ledger.absorb_numbers(&unentered.numbers);
             voided = local.carry(&old.me).claims;
             voided.retain(|ask| base.grants().get(&ask.claim.id).is_none());
-            let carry = Carry { tasks: unentered.tasks.clone(), ..Carry::default() };
+            let own_tasks = backup.map(|_| recovered(&local).carry(&old.me).tasks).unwrap_or_default();
+            let carry = Carry { tasks: [own_tasks, unentered.tasks.clone()].concat(), ..Carry::default() };
             Ok(Replicated::start_from(&ledger, profile.raft_id, Some(&carry).filter(|carry| !carry.tasks.is_empty())))
         };
         self.turn(settings, writes).await?;

@@ -46,7 +46,7 @@ impl Node {
                     Some(grant)
                         if matches!(listed.state, ClaimState::Held | ClaimState::Uncertain | ClaimState::Lapsed) =>
                     {
-                        exclusive.push(Ask { claim, ttl: grant.ttl, wait: false, take_over: false, waiter: None });
+                        exclusive.push(Ask::at_once(claim, grant.ttl));
                     }
                     Some(_) => {}
                 }

@@ -36,7 +36,10 @@ impl Node {
         let caller = request.caller.clone().unwrap_or_default();
         let owner = self.recognise(&caller).await?;
         self.settle().await;
-        if !request.ids.is_empty() && self.life().ledger.is_current() {
+        if request.for_supervisor {
+            // It may stop for good on this answer.
+            self.sync(caller.patience()).await?;
+        } else if !request.ids.is_empty() && self.life().ledger.is_current() {
             drop(self.sync(caller.patience()).await);
         }
         self.list_tasks(&request, &caller, &owner)

@@ -23,7 +23,7 @@ pub fn probe(owner: &Owner, supervised: bool) -> Take {
         // Claims count as a checkout's own, and the supervisor's checkout is not where the work is done.
         (claim.owner.place.checkout, claim.owner.place.branch) = Default::default();
     }
-    let ask = Ask { claim, ttl: limits::DEFAULT_TTL, wait: false, take_over: false, waiter: None };
+    let ask = Ask::at_once(claim, limits::DEFAULT_TTL);
     Take {
         ask,
         id: None,

@@ -5,6 +5,7 @@ mod duties;
 mod firing;
 mod history;
 mod installed;
+mod night;
 mod nudging;
 mod sessions;
 mod tmux;

@@ -80,5 +80,10 @@ impl Args {
 
 pub(super) fn write(text: &mut Text, claimed: &Claimed, has_waited: bool) {
     text.lines(describe::claimed(claimed));
-    text.lines(describe::next_step(&claimed.reply, has_waited).map(|step| format!("hint: {step}")));
+    let remedies = describe::Remedies {
+        wait: if has_waited { "wait longer" } else { "queue with --wait" },
+        take_over: "take it over with --take-over",
+        write: &|holder| format!("write to the holder: meshctl send {} \"...\"", mesh_core::text::shell_word(holder)),
+    };
+    text.lines(describe::next_step(&claimed.reply, remedies).map(|step| format!("hint: {step}")));
 }

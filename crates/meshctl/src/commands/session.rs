@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
-use mesh_client::describe::age;
-use mesh_client::{Result, watchdog};
+use mesh_client::Result;
+use mesh_client::describe::{self, age};
 use mesh_proto::Session;
 use serde_json::json;
 
@@ -37,7 +37,7 @@ impl Args {
 
 pub(super) fn sentence(session: &Session) -> String {
     let remarks =
-        Some(watchdog::remarks(session)).filter(|remarks| !remarks.is_empty()).map(|remarks| format!(" ({remarks})"));
+        Some(describe::remarks(session)).filter(|remarks| !remarks.is_empty()).map(|remarks| format!(" ({remarks})"));
     let Session { name, node, state, state_seconds, .. } = session;
     format!("{name}@{node} is {state}, for {}{}", age(*state_seconds), remarks.unwrap_or_default())
 }

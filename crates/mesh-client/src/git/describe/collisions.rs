@@ -44,7 +44,8 @@ pub fn collisions(found: &Collisions, label: &str, strict: bool, all: bool) -> V
     }
     let untried = "incomplete: this partial clone lacks the contents for trial merges, so an overlap may be a conflict";
     lines.extend(found.merges_untried.then(|| untried.to_owned()));
-    lines.extend(super::freshness(&found.freshness));
+    lines.extend(super::old_fetch(&found.freshness));
+    lines.extend(crate::describe::gaps(found.freshness.gap().as_slice()));
     lines
 }
 

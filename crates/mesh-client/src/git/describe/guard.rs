@@ -1,6 +1,6 @@
 //! Why the guard refuses or warns, and the way forward.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use mesh_core::target::Checkout;
 use mesh_core::text::{clip, shell_word};
@@ -14,17 +14,11 @@ const PATHS: usize = 5;
 
 /// Refusals first, with one line for all the paths that meet the same claim or footprint.
 pub fn objections(found: &Guarded) -> Vec<String> {
-    let mut groups: BTreeMap<_, Vec<&Objection>> = BTreeMap::new();
-    for objection in &found.objections {
-        let claim = objection.claim.as_ref().map(|claim| &claim.id);
-        let place = objection.footprint.as_ref().map(|theirs| (&theirs.node, &theirs.checkout, &theirs.branch));
-        groups.entry((!objection.refuses, &objection.kind, claim, place)).or_default().push(objection);
-    }
     let merge = found.merge_opened_by.as_ref();
     let mut lines =
         Vec::from_iter(merge.map(|who| format!("refused: this would conclude a merge that {who} left open")));
     lines.extend(super::clashes("refused", &found.clashes));
-    lines.extend(groups.values().flat_map(|group| group_lines(group)));
+    lines.extend(describe::grouped(&found.objections).iter().flat_map(|group| group_lines(group)));
     lines.extend(describe::gaps(&found.gaps));
     lines
 }

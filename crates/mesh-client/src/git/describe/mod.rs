@@ -11,12 +11,8 @@ pub use self::guard::{guard_steps, objections};
 pub use self::numbers::{clash, clash_steps, clashes, holder, reservation_notes};
 use crate::describe::age;
 
-/// Why branches that exist on a remote may be unknown here.
-pub fn freshness(freshness: &Freshness) -> Vec<String> {
-    let old = freshness.last_fetch_seconds.filter(|_| freshness.fetch_is_old);
-    let old =
-        old.map(|seconds| format!("note: the last fetch was {} ago; --fetch brings newer branches", age(seconds)));
-    let narrow =
-        "incomplete: this clone fetches only some branches; widen it with `git remote set-branches origin '*'`";
-    old.into_iter().chain(freshness.single_branch.then(|| narrow.to_owned())).collect()
+/// Says so if newer branches may exist on a remote.
+pub fn old_fetch(freshness: &Freshness) -> Option<String> {
+    let seconds = freshness.last_fetch_seconds.filter(|_| freshness.fetch_is_old)?;
+    Some(format!("note: the last fetch was {} ago; --fetch brings newer branches", age(seconds)))
 }

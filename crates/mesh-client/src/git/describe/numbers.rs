@@ -54,6 +54,6 @@ pub fn reservation_notes(surveyed: &Surveyed, provisional: bool, freshness: &Fre
     if !surveyed.outliers.is_empty() {
         lines.push(format!("note: outliers were not followed: {}", some_of(&surveyed.outliers, 3)));
     }
-    lines.extend(gaps(&surveyed.gaps).chain(super::freshness(freshness)));
+    lines.extend(gaps(&surveyed.gaps).chain(super::old_fetch(freshness)));
     lines
 }

@@ -194,7 +194,7 @@ impl Ledger {
                 intent: task.intent(),
                 ..Claim::new(holder.claim.clone(), holder.owner.clone(), task.targets(), task.since)
             };
-            let ask = Ask { claim, ttl: Default::default(), wait: false, take_over: false, waiter: None };
+            let ask = Ask::at_once(claim, Default::default());
             let standing = Standing::Lapsed { unlanded: task.spec.paths.clone() };
             let stand_in = Grant { standing, ..Grant::waiting(&ask, RequestId::default(), 0) };
             self.tasks.holds.insert(task.id, Arc::new(stand_in));
@@ -202,18 +202,18 @@ impl Ledger {
         self.put_task(task)
     }
 
-    /// The stand-ins of the tasks that keep `waiter` out, whatever has become of their claims.
-    pub(in crate::ledger) fn task_holds(&self, waiter: &Claim) -> impl Iterator<Item = &Arc<Grant>> {
+    /// The stand-ins of the tasks that keep `asker` out of `targets`, whatever has become of their claims.
+    pub fn task_holds<'a>(&'a self, targets: &Targets, asker: Option<&Owner>) -> Vec<&'a Arc<Grant>> {
         let is_at_work_there = |task: &Task, owner: &Owner| {
             let is_there = |holder: &Holder| holder.has_worktree && holder.owner.shares_checkout(owner);
             task.held_by().is_some_and(|holder| holder.owner.is_same_worker(owner) || is_there(holder))
         };
-        let blocks = move |task: &&Arc<Task>| {
-            task.repo == waiter.targets.repo
-                && any_overlap(&task.spec.paths, &waiter.targets.paths)
-                && !is_at_work_there(task, &waiter.owner)
+        let blocks = |task: &&Arc<Task>| {
+            task.repo == targets.repo
+                && any_overlap(&task.spec.paths, &targets.paths)
+                && !asker.is_some_and(|asker| is_at_work_there(task, asker))
         };
-        self.tasks.held().filter(blocks).filter_map(|task| self.tasks.holds.get(&task.id))
+        self.tasks.held().filter(blocks).filter_map(|task| self.tasks.holds.get(&task.id)).collect()
     }
 
     /// The taken task that `claim` belongs to.

@@ -71,6 +71,6 @@ fn session_row(session: &Session) -> Vec<String> {
     vec![
         address(&session.name, &session.node, session.ours),
         state,
-        joined([&mesh_client::watchdog::remarks(session), &session.branch, ""]),
+        joined([&mesh_client::describe::remarks(session), &session.branch, ""]),
     ]
 }

@@ -53,7 +53,7 @@ impl Args {
                 (false, true) => text.line(format!("clear: no number of ours clashes in {}", series.join(", "))),
                 (false, false) => text.lines(describe::clashes(gate.label(), clashes)),
             }
-            text.lines(gaps(&checked.gaps).chain(describe::freshness(&checked.check.freshness)));
+            text.lines(gaps(&checked.gaps).chain(describe::old_fetch(&checked.check.freshness)));
             text.lines(hints(describe::clash_steps(clashes)));
         });
         exit_if(!clashes.is_empty() && !gate.accept, Exit::Refused)

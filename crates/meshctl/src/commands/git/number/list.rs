@@ -45,7 +45,7 @@ impl Args {
         cx.out.show(&listed, |text| {
             text.lines(listed.series.is_empty().then_some(NO_SERIES));
             listed.series.iter().for_each(|series| write(text, series, if self.all { usize::MAX } else { LATEST }));
-            text.lines(describe::freshness(&listed.freshness));
+            text.lines(describe::old_fetch(&listed.freshness));
         });
         DONE
     }

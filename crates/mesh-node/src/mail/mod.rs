@@ -1,6 +1,8 @@
 //! Messages between sessions. The sender's node gossips one until the recipient's node has stored it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod inbox;
+
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,109 +10,19 @@ use mesh_core::board::Contact;
 use mesh_core::bulletin::{Message, Receipt, Record};
 use mesh_core::limits;
 use mesh_core::problem::Problem;
-use mesh_core::session::{Name, SessionId};
-use mesh_core::text::printable;
+use mesh_core::session::SessionId;
+use mesh_core::text::clip;
 use mesh_core::time::Moment;
-use mesh_ledger::{Table, Write};
 use mesh_proto::views::Viewer;
 use mesh_proto::{InboxReply, InboxRequest, LARGEST_MESSAGE, SendReply, SendRequest};
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 
+pub use self::inbox::{Inbox, Room};
 use crate::node::Node;
-use crate::store::Store;
 use crate::{Result, sessions};
 
-/// A message that was handed over and not marked as read is offered again after this long.
-const READER_HAS: Duration = Duration::from_secs(5);
 /// A receipt outlasts its message until no stored copy of the sender's records can bring that back.
 const RECEIPT_LINGERS: Duration = Duration::from_secs(30);
 const UNDELIVERED_LIMIT: usize = 1_000;
-
-/// How many bytes of messages a reader can show.
-#[derive(Clone, Copy)]
-pub enum Room {
-    Strictly(usize),
-    /// The first message is handed over whatever its size.
-    About(usize),
-}
-
-/// At least what a message takes with its heading, and with each line escaped and marked as a quotation.
-fn quoted_size(message: &Message) -> usize {
-    message.text.lines().map(|line| printable(line).len() + 3).sum::<usize>() + message.from.len() + 64
-}
-
-pub struct Inbox {
-    /// By arrival, each with when it was last handed over.
-    unread: Mutex<BTreeMap<u64, (Message, Option<Moment>)>>,
-    /// Numbers never repeat, so that a late `MarkRead` cannot remove a later message.
-    last_number: Mutex<u64>,
-    store: Arc<Store>,
-    pub post_came: Notify,
-}
-
-impl Inbox {
-    pub fn load(store: Arc<Store>) -> Result<Self> {
-        let stored =
-            store.disk.numbered::<Message>(Table::Inbox, |_, _| true).map_err(|error| store.unreadable(error))?;
-        let last_number = stored.last().map_or(0, |(number, _)| *number).max(mesh_os::wall_time().0 * 1_000);
-        let unread = stored.into_iter().map(|(number, message)| (number, (message, None))).collect();
-        Ok(Self { unread: Mutex::new(unread), last_number: last_number.into(), store, post_came: Notify::new() })
-    }
-
-    fn number(&self, message: &Message) -> (u64, Write) {
-        let mut last = self.last_number.lock();
-        *last += 1;
-        (*last, Write::numbered(Table::Inbox, *last, message))
-    }
-
-    /// A notice from meshctl itself.
-    pub fn notify(&self, to: &SessionId, text: &str) {
-        let message =
-            Message { id: 0, from: "meshctl".into(), to: to.clone(), text: text.into(), at: mesh_os::wall_time() };
-        let (number, write) = self.number(&message);
-        self.store.stage([write]);
-        self.unread.lock().insert(number, (message, None));
-    }
-
-    /// The oldest unread messages that fit in `room`, and the numbers of the rest.
-    pub fn hand_over(&self, to: &Name, room: Room) -> (Vec<mesh_proto::Message>, Vec<u64>) {
-        let (now, mut unread) = (mesh_os::now(), self.unread.lock());
-        let (mut handed, mut rest, mut used) = (Vec::new(), Vec::new(), 0_usize);
-        for (number, (message, at)) in unread.iter_mut().filter(|(_, (message, _))| message.to.name == *to) {
-            if at.is_some_and(|at| now.since(at) < READER_HAS) {
-                continue;
-            }
-            let size = quoted_size(message);
-            let fits = match room {
-                // One that could never fit must not hold back those behind it.
-                Room::Strictly(bytes) if size > bytes => false,
-                Room::Strictly(bytes) | Room::About(bytes) => {
-                    used = used.saturating_add(size);
-                    used <= bytes || handed.is_empty()
-                }
-            };
-            if !fits {
-                rest.push(*number);
-                continue;
-            }
-            *at = Some(now);
-            let (from, text, time) = (message.from.clone(), message.text.clone(), message.at.rfc3339());
-            handed.push(mesh_proto::Message { from, text, time, id: *number });
-        }
-        (handed, rest)
-    }
-
-    pub fn has_unread(&self, to: &Name) -> bool {
-        self.unread.lock().values().any(|(message, _)| message.to.name == *to)
-    }
-
-    pub async fn mark_read(&self, numbers: &[u64]) -> Result<()> {
-        self.unread.lock().retain(|number, _| !numbers.contains(number));
-        self.store.stage(numbers.iter().map(|number| Write::Delete(Table::Inbox, number.to_be_bytes().into())));
-        self.store.commit(Vec::new()).await
-    }
-}
 
 impl Node {
     pub async fn send(self: Arc<Self>, request: SendRequest) -> Result<SendReply> {
@@ -153,7 +65,7 @@ impl Node {
     async fn receive(&self, message: Message, receipt: Vec<Record>) -> Result<()> {
         let (number, write) = self.inbox.number(&message);
         self.records.commit(receipt, Vec::new(), vec![write]).await?;
-        self.inbox.unread.lock().insert(number, (message, None));
+        self.inbox.add(number, message);
         self.journal.changed.send_replace(());
         Ok(())
     }
@@ -206,12 +118,31 @@ pub async fn keep_delivering(node: Arc<Node>) {
         if let Err(problem) = node.take_deliveries().await {
             tracing::warn!("a message was not stored: {problem}");
         }
-        let spent = node.view(None, |view| spent_records(view, &mut answered_since));
+        let (mut spent, stranded) = node.view(None, |view| (spent_records(view, &mut answered_since), stranded(view)));
+        for (message, recipient) in stranded {
+            let name = message.from.split('@').next().unwrap_or_default();
+            let what = format!("your message to {recipient} was not delivered, as that node has left the mesh");
+            let sender = SessionId { node: node.records.me(), name: name.into() };
+            // A duty's message has no session to return to.
+            if message.from.contains('@') {
+                node.inbox.notify(&sender, &format!("{what}: {}", clip(&message.text, 200)));
+            }
+            spent.push(Record::Message(message).key());
+        }
         if !spent.is_empty() {
             drop(node.records.commit(Vec::new(), spent, Vec::new()).await);
         }
         drop(tokio::time::timeout(Duration::from_secs(5), node.inbox.post_came.notified()).await);
     }
+}
+
+/// This node's messages that can no longer arrive, each with its recipient's name.
+fn stranded(view: &Viewer<'_>) -> Vec<(Message, String)> {
+    let (board, bulletin) = (&view.board, view.board.bulletin);
+    let own = bulletin.messages().filter(|(sender, _)| *sender == board.me).map(|(_, message)| message);
+    let has_arrived = |message: &Message| bulletin.receipts().any(|(_, receipt)| receipt.id == message.id);
+    let stranded = own.filter(|message| board.ledger.was_removed(&message.to.node) && !has_arrived(message));
+    stranded.map(|message| (message.clone(), message.to.name.to_string())).collect()
 }
 
 /// The keys of this node's messages that have arrived, and of receipts that their senders have long since seen.
@@ -220,7 +151,7 @@ fn spent_records(view: &Viewer<'_>, answered_since: &mut HashMap<u64, Moment>) -
     let is_member = |node| board.ledger.members().contains_key(node);
     let receipts: BTreeSet<_> = bulletin.receipts().map(|(_, receipt)| receipt.id).collect();
     let own = bulletin.messages().filter(|(sender, _)| *sender == board.me).map(|(_, message)| message);
-    let is_done = |message: &&Message| receipts.contains(&message.id) || board.ledger.was_removed(&message.to.node);
+    let is_done = |message: &&Message| receipts.contains(&message.id);
     let mut spent: Vec<_> = own.filter(is_done).map(|message| Record::Message(message.clone()).key()).collect();
     let pending: BTreeSet<_> = bulletin.messages().map(|(_, message)| message.id).collect();
     let earlier = std::mem::take(answered_since);
