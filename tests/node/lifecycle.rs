@@ -57,7 +57,7 @@ fn a_foreground_node_stops_cleanly_on_sigterm_and_admits_no_second() {
 fn the_socket_is_private_and_serves_health_and_reflection() {
     let alone = World::new().node("alone");
     let mode = |name| fs::metadata(alone.home.join(name)).unwrap().permissions().mode() & 0o777;
-    assert_eq!([mode(""), mode("node.sock"), mode("state.redb")], [0o700, 0o600, 0o600]);
+    assert_eq!([mode(""), mode("node.sock"), mode("state.redb"), mode("state.wal")], [0o700, 0o600, 0o600, 0o600]);
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let endpoint = tonic::transport::Endpoint::from_shared(format!("unix://{}/node.sock", alone.home.display()));
         let channel = endpoint.unwrap().connect().await.unwrap();
@@ -98,10 +98,10 @@ fn unreadable_or_newer_state_is_an_error_and_is_left_untouched() {
     }
     fs::remove_file(&state).unwrap();
     assert_eq!(alone.ctl("board").json_exits(1)["error"]["code"], "unreadable_state");
-    fs::write(&state, &whole).and_then(|()| fs::write(&format, "2\n")).unwrap();
-    alone.ctl("board").exits(1).says("has format 2");
+    fs::write(&state, &whole).and_then(|()| fs::write(&format, "3\n")).unwrap();
+    alone.ctl("board").exits(1).says("has format 3");
     assert!(fs::read(&state).unwrap() == whole);
-    fs::write(&format, "1\r\n").unwrap();
+    fs::write(&format, "2\r\n").unwrap();
     alone.sees(&id, "held");
 }
 

@@ -10,7 +10,7 @@ use crate::support::*;
 impl Machine {
     /// Adds a ready task, and returns its number.
     #[track_caller]
-    fn add_task(&self, words: &str) -> u64 {
+    pub fn add_task(&self, words: &str) -> u64 {
         self.ctl(&format!("task add --ready --timeout 30s {words}")).json()["task"]["id"].as_u64().unwrap()
     }
 

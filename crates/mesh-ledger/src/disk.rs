@@ -4,10 +4,10 @@ use std::io;
 
 use async_trait::async_trait;
 use mesh_core::codec;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Table {
     /// Single values, by name.
     Meta,
@@ -35,15 +35,26 @@ impl Table {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Write {
-    Put(Table, Vec<u8>, Vec<u8>),
-    Delete(Table, Vec<u8>),
+    Put(Table, #[serde(with = "serde_bytes")] Vec<u8>, #[serde(with = "serde_bytes")] Vec<u8>),
+    Delete(Table, #[serde(with = "serde_bytes")] Vec<u8>),
     /// Deletes the numbered keys in this inclusive range.
     DeleteRange(Table, u64, u64),
 }
 
 impl Write {
+    pub(crate) fn table(&self) -> Table {
+        match self {
+            Self::Put(table, ..) | Self::Delete(table, _) | Self::DeleteRange(table, ..) => *table,
+        }
+    }
+
+    /// The bytes of its value.
+    pub(crate) fn size(&self) -> usize {
+        if let Self::Put(_, _, value) = self { value.len() } else { 0 }
+    }
+
     pub fn meta<T: Serialize + ?Sized>(name: &str, value: &T) -> Self {
         Self::Put(Table::Meta, name.into(), codec::encode(value))
     }

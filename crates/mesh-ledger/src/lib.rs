@@ -16,6 +16,7 @@ mod replicated;
 mod reseating;
 mod responder;
 mod seat;
+mod wal;
 mod world;
 
 pub use self::disk::{Disk, Table, Write};
@@ -23,4 +24,4 @@ pub use self::holder::Released;
 pub use self::proposer::NoLeader;
 pub use self::redb_disk::{FORMAT, RedbDisk};
 pub use self::replicated::{Options, Replicated};
-pub use self::world::{CallError, Surroundings, Transport};
+pub use self::world::{CallError, Lane, Surroundings, Transport};

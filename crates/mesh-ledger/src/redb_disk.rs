@@ -1,31 +1,48 @@
-//! The real disk: one redb file.
+//! The real disk: a redb file, and in front of it a write-ahead log that is folded in when it is full or at a read.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::RwLock;
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+use mesh_core::codec;
+use parking_lot::Mutex;
+use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 
 use crate::disk::{Disk, Table, Visitor, Write};
+use crate::wal::Wal;
 
-/// The version of everything in a node's folder.
-pub const FORMAT: u32 = 1;
+/// The version of everything in a node's folder. Format 1 had no write-ahead log.
+pub const FORMAT: u32 = 2;
 
-const CACHE_BYTES: usize = 2 << 20;
+const CACHE_BYTES: usize = 1 << 20;
+const LAP: &str = "wal_lap";
+
+type Bytes = &'static [u8];
 
 #[derive(Clone)]
-pub struct RedbDisk(Arc<File>);
+pub struct RedbDisk(Arc<Files>);
 
-struct File {
+struct Files {
     path: PathBuf,
-    /// `None` after an I/O error: redb takes no more writes until it is reopened.
-    database: RwLock<Option<Database>>,
+    /// `None` after an error, when only opening them again can tell what they hold.
+    open: Mutex<Option<Open>>,
 }
 
-fn definition(table: Table) -> TableDefinition<'static, &'static [u8], &'static [u8]> {
+struct Open {
+    database: Arc<Database>,
+    wal: Wal,
+}
+
+fn definition(table: Table) -> TableDefinition<'static, Bytes, Bytes> {
     TableDefinition::new(table.name())
+}
+
+fn to_io(error: impl Into<redb::Error>) -> io::Error {
+    match error.into() {
+        redb::Error::Io(error) => error,
+        other => io::Error::other(other),
+    }
 }
 
 impl RedbDisk {
@@ -38,51 +55,84 @@ impl RedbDisk {
                 transaction.open_table(definition(table))?;
             }
             transaction.commit()?;
-            apply(&database, writes)
+            apply(&database, writes.to_vec())
         };
-        create().map_err(io::Error::other)
+        create().map_err(to_io)
     }
 
-    /// Opens a store that exists. A damaged or empty file is an error, never an empty store.
+    /// Opens a store that exists. A damaged, empty or missing file is an error, never an empty store.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File { path: path.to_owned(), database: RwLock::new(None) };
-        file.with(|_| Ok(()))?;
-        Ok(Self(Arc::new(file)))
+        Ok(Self(Arc::new(Files { path: path.to_owned(), open: Some(Open::load(path)?).into() })))
     }
-}
 
-impl File {
-    fn with<T>(&self, work: impl FnOnce(&Database) -> Result<T, redb::Error>) -> io::Result<T> {
-        if self.database.read().is_none() {
-            let mut slot = self.database.write();
-            if slot.is_none() {
-                let mut builder = Database::builder();
-                *slot = Some(builder.set_cache_size(CACHE_BYTES).open(&self.path).map_err(io::Error::other)?);
+    /// The table with every commit so far. Reading it holds up no later one.
+    fn table(&self, table: Table) -> io::Result<(ReadOnlyTable<Bytes, Bytes>, Arc<Database>)> {
+        self.0.with(|open| {
+            if !open.wal.is_empty() {
+                open.fold(Vec::new())?;
             }
-        }
-        let result = match &*self.database.read() {
-            Some(database) => work(database).map_err(io::Error::other),
-            None => Err(io::Error::other("the store is being reopened after an error")),
-        };
-        if result.is_err() {
-            *self.database.write() = None;
-        }
-        result
+            Ok((read(&open.database, table)?, open.database.clone()))
+        })
     }
 }
 
-fn apply(database: &Database, writes: &[Write]) -> Result<(), redb::Error> {
+impl Files {
+    fn with<T>(&self, work: impl FnOnce(&mut Open) -> io::Result<T>) -> io::Result<T> {
+        let mut slot = self.open.lock();
+        let mut open = slot.take().map_or_else(|| Open::load(&self.path), Ok)?;
+        let result = work(&mut open)?;
+        *slot = Some(open);
+        Ok(result)
+    }
+}
+
+impl Open {
+    fn load(path: &Path) -> io::Result<Self> {
+        let database = Arc::new(Database::builder().set_cache_size(CACHE_BYTES).open(path).map_err(to_io)?);
+        let (meta, wal) = (read(&database, Table::Meta)?, path.with_extension("wal"));
+        let lap = meta.get(LAP.as_bytes()).map_err(to_io)?.map(|lap| codec::decode(lap.value())).transpose()?;
+        drop(meta);
+        if lap.is_none() {
+            Wal::create(&wal)?;
+        }
+        let mut open = Self { database, wal: Wal::open(&wal, lap.unwrap_or(u64::MAX))? };
+        // The last record may be in the page cache only, so nothing is ever appended after it.
+        open.fold(Vec::new())?;
+        Ok(open)
+    }
+
+    fn commit(&mut self, writes: Vec<Write>) -> io::Result<()> {
+        let size: usize = writes.iter().map(Write::size).sum();
+        let is_logged = size < CACHE_BYTES / 4 && self.wal.append(&codec::encode(&writes))?;
+        if is_logged { Ok(()) } else { self.fold(writes) }
+    }
+
+    /// Moves the log's records into the database, with `later` after them, and begins a new lap.
+    fn fold(&mut self, later: Vec<Write>) -> io::Result<()> {
+        let (mut writes, lap) = (Vec::new(), rand::random());
+        self.wal.replay(|record| Ok(codec::decode(record).map(|logged: Vec<Write>| writes.extend(logged))?))?;
+        writes.extend(later.into_iter().chain([Write::meta(LAP, &lap)]));
+        apply(&self.database, writes).map_err(to_io)?;
+        self.wal.begin(lap);
+        Ok(())
+    }
+}
+
+fn read(database: &Database, table: Table) -> io::Result<ReadOnlyTable<Bytes, Bytes>> {
+    database.begin_read().map_err(to_io)?.open_table(definition(table)).map_err(to_io)
+}
+
+fn apply(database: &Database, mut writes: Vec<Write>) -> Result<(), redb::Error> {
+    writes.sort_by_key(Write::table);
     let transaction = database.begin_write()?;
-    let table_of = |write: &Write| match write {
-        Write::Put(table, ..) | Write::Delete(table, _) | Write::DeleteRange(table, ..) => *table,
-    };
-    for run in writes.chunk_by(|a, b| table_of(a) == table_of(b)) {
-        let mut table = transaction.open_table(definition(table_of(&run[0])))?;
-        for write in run {
-            match write {
-                Write::Put(_, key, value) => drop(table.insert(key.as_slice(), value.as_slice())?),
-                Write::Delete(_, key) => drop(table.remove(key.as_slice())?),
-                Write::DeleteRange(_, first, last) => {
+    for run in writes.chunk_by(|a, b| a.table() == b.table()) {
+        let mut table = transaction.open_table(definition(run[0].table()))?;
+        for (position, write) in run.iter().enumerate() {
+            match (write, run.get(position + 1)) {
+                (Write::Put(_, key, _), Some(Write::Put(_, next, _))) if key == next => {}
+                (Write::Put(_, key, value), _) => drop(table.insert(key.as_slice(), value.as_slice())?),
+                (Write::Delete(_, key), _) => drop(table.remove(key.as_slice())?),
+                (Write::DeleteRange(_, first, last), _) => {
                     let (first, last) = (first.to_be_bytes(), last.to_be_bytes());
                     table.retain_in(first.as_slice()..=last.as_slice(), |_, _| false)?;
                 }
@@ -95,28 +145,23 @@ fn apply(database: &Database, writes: &[Write]) -> Result<(), redb::Error> {
 #[async_trait]
 impl Disk for RedbDisk {
     async fn commit(&self, writes: Vec<Write>) -> io::Result<()> {
-        let file = self.0.clone();
-        tokio::task::spawn_blocking(move || file.with(|database| apply(database, &writes))).await?
+        let files = self.0.clone();
+        tokio::task::spawn_blocking(move || files.with(|open| open.commit(writes))).await?
     }
 
     fn get(&self, table: Table, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        self.0.with(|database| {
-            let table = database.begin_read()?.open_table(definition(table))?;
-            Ok(table.get(key)?.map(|value| value.value().to_vec()))
-        })
+        let (table, _kept_open) = self.table(table)?;
+        Ok(table.get(key).map_err(to_io)?.map(|value| value.value().to_vec()))
     }
 
     fn scan_back(&self, table: Table, visit: Visitor<'_>) -> io::Result<()> {
-        self.0.with(|database| {
-            let table = database.begin_read()?.open_table(definition(table))?;
-            for row in table.iter()?.rev() {
-                let (key, value) = row?;
-                match visit(key.value(), value.value()) {
-                    Ok(true) => {}
-                    done => return Ok(done.map(drop)),
-                }
+        let (table, _kept_open) = self.table(table)?;
+        for row in table.iter().map_err(to_io)?.rev() {
+            let (key, value) = row.map_err(to_io)?;
+            if !visit(key.value(), value.value())? {
+                break;
             }
-            Ok(Ok(()))
-        })?
+        }
+        Ok(())
     }
 }

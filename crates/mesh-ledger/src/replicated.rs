@@ -22,11 +22,12 @@ use crate::messages::{Call, Letter, Reply};
 use crate::proposer::{NoLeader, Requests};
 use crate::replica::Replica;
 use crate::seat::Seat;
-use crate::world::{CallError, Surroundings, Transport};
+use crate::world::{CallError, Lane, Surroundings, Transport};
 use crate::{expiry, feed, holder, raft, reseating, seat};
 
 /// A copy counts as current for this long after a leader confirmed it: two heartbeats of the feed, or an election.
 const CURRENT_FOR: Duration = Duration::from_secs(4);
+const LARGEST_SHARED: usize = 64 << 10;
 const CARRY: &str = "carry";
 
 pub struct Options {
@@ -232,12 +233,12 @@ impl Shared {
 
     pub fn confirmed_ago(&self) -> Option<Duration> {
         let by_another = self.confirmed.lock().map(|at| self.world.now().since(at));
-        self.seat.leading().map(|leading| leading.confirmed_ago).into_iter().chain(by_another).min()
+        self.seat.confirmed_ago().into_iter().chain(by_another).min()
     }
 
     pub fn known_leader(&self) -> Option<NodeId> {
-        match self.seat.leading() {
-            Some(leading) if leading.confirmed_ago < CURRENT_FOR => Some(self.me),
+        match self.seat.confirmed_ago() {
+            Some(ago) if ago < CURRENT_FOR => Some(self.me),
             _ => (*self.leader.borrow()).filter(|leader| *leader != self.me && self.is_current()),
         }
     }
@@ -257,7 +258,9 @@ impl Shared {
     }
 
     pub async fn call(&self, to: NodeId, call: Call, timeout: Duration) -> Result<Reply, CallError> {
-        let answer = tokio::time::timeout(timeout, self.transport.call(to, self.seal(&to, call))).await;
+        let (is_watch, letter) = (matches!(call, Call::Watch { .. }), self.seal(&to, call));
+        let lane = if is_watch || letter.len() > LARGEST_SHARED { Lane::Apart } else { Lane::Shared };
+        let answer = tokio::time::timeout(timeout, self.transport.call(to, letter, lane)).await;
         let answer = answer.map_err(|_| CallError("no answer in time".into()))??;
         match self.open_letter(to, &answer).map_err(|error| CallError(error.to_string()))? {
             Reply::Unable(cause) => Err(CallError(cause)),

@@ -60,6 +60,11 @@ impl Seat {
         self.voter()?.leading()
     }
 
+    /// How long ago a majority confirmed this node as its leader, if it leads.
+    pub fn confirmed_ago(&self) -> Option<Duration> {
+        self.voter()?.confirmed_ago()
+    }
+
     /// Whether Raft's calls are still arriving.
     pub fn is_led(&self) -> bool {
         self.voter().is_some() && self.called.lock().is_some_and(|called| called.elapsed() < Duration::from_secs(1))

@@ -11,10 +11,18 @@ use mesh_core::voters::Presence;
 #[error("{0}")]
 pub struct CallError(pub String);
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    /// Small both ways, so it may queue with others.
+    Shared,
+    /// It or its answer may be large, and must not hold up a heartbeat.
+    Apart,
+}
+
 /// Carries a request to another member's [`Replicated::answer`](crate::Replicated::answer).
 #[async_trait]
 pub trait Transport: Send + Sync + 'static {
-    async fn call(&self, to: NodeId, request: Vec<u8>) -> Result<Vec<u8>, CallError>;
+    async fn call(&self, to: NodeId, request: Vec<u8>, lane: Lane) -> Result<Vec<u8>, CallError>;
 }
 
 pub trait Surroundings: Send + Sync + 'static {

@@ -17,11 +17,17 @@ use tonic::Code;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::network::Shared;
+use crate::talk::Talk;
 use crate::tls::{self, Trust};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
-type Line = Arc<OnceCell<Channel>>;
+struct Connection {
+    peer: PeerClient<Channel>,
+    talk: Talk,
+}
+
+type Line = Arc<OnceCell<Arc<Connection>>>;
 
 #[derive(Default)]
 pub(crate) struct Lines(Mutex<HashMap<NodeId, Line>>);
@@ -57,19 +63,24 @@ pub(crate) async fn channel_over(stream: TlsStream<TcpStream>) -> io::Result<Cha
 }
 
 impl Shared {
-    pub async fn call(self: &Arc<Self>, to: NodeId, body: Vec<u8>) -> io::Result<Vec<u8>> {
+    pub async fn call(self: &Arc<Self>, to: NodeId, body: Vec<u8>, apart: bool) -> io::Result<Vec<u8>> {
         if !self.host.is_member(&to) {
             return Err(io::Error::other("not a member"));
         }
         let line = self.lines.0.lock().entry(to).or_default().clone();
-        let channel = match line.get() {
-            Some(channel) => channel.clone(),
+        let connection = match line.get() {
+            Some(connection) => connection.clone(),
             // On a task of its own: on a slow link a handshake takes longer than a heartbeat waits.
             None => tokio::spawn(self.clone().connect(to, line.clone())).await??,
         };
-        let mut peer = PeerClient::new(channel).max_decoding_message_size(LARGEST_MESSAGE);
-        match peer.call(Envelope { instance: self.instance, body }).await {
-            Ok(reply) => Ok(reply.into_inner().body),
+        let envelope = Envelope { instance: self.instance, body };
+        let answer = match apart {
+            // Boxed, since it would make every caller's future several times larger.
+            true => Box::pin(connection.peer.clone().call(envelope)).await.map(|reply| reply.into_inner().body),
+            false => connection.talk.call(envelope).await,
+        };
+        match answer {
+            Ok(reply) => Ok(reply),
             Err(status) => {
                 match status.code() {
                     Code::AlreadyExists => self.host.found_to_be_a_clone(),
@@ -81,14 +92,17 @@ impl Shared {
         }
     }
 
-    async fn connect(self: Arc<Self>, to: NodeId, line: Line) -> io::Result<Channel> {
+    async fn connect(self: Arc<Self>, to: NodeId, line: Line) -> io::Result<Arc<Connection>> {
         let connecting = line.get_or_try_init(|| async {
             let config = tls::client(&self.identity, tls::GRPC, Trust::new(move |key, _| key == to))?;
             let stream = tls::connect_any(config, &self.server_name, self.addresses_to_call(&to));
             // A lost first packet is resent only after a second, by when a fresh try is as good.
-            channel_over(tokio::time::timeout(CONNECT_TIMEOUT / 2, stream).await??).await
+            let channel = channel_over(tokio::time::timeout(CONNECT_TIMEOUT / 2, stream).await??).await?;
+            let peer = PeerClient::new(channel).max_decoding_message_size(LARGEST_MESSAGE);
+            let (talk, carrying) = Talk::open(peer.clone());
+            self.spawn(carrying);
+            Ok(Arc::new(Connection { peer, talk }))
         });
-        let channel = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
-        channel?.cloned()
+        tokio::time::timeout(CONNECT_TIMEOUT, connecting).await?.cloned()
     }
 }

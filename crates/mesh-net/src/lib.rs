@@ -15,6 +15,7 @@ mod listener;
 mod network;
 mod repair;
 mod swim;
+mod talk;
 mod tls;
 
 pub use self::discovery::{Discovery, Sighting};

@@ -4,21 +4,23 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::stream::BoxStream;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use mesh_core::ids::NodeId;
 use mesh_proto::door_server::{Door, DoorServer};
 use mesh_proto::peer_server::{Peer, PeerServer};
-use mesh_proto::{Envelope, LARGEST_MESSAGE};
+use mesh_proto::{Envelope, LARGEST_MESSAGE, Turn};
 use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::LazyConfigAcceptor;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 use crate::handshakes::Handshakes;
 use crate::host::Stranger;
 use crate::identity::key_of;
 use crate::network::Shared;
+use crate::talk;
 use crate::tls::{self, Trust};
 
 const LARGEST_KNOCK: usize = 16 << 10;
@@ -72,6 +74,7 @@ async fn receive(
     Ok(())
 }
 
+#[derive(Clone)]
 struct Visit {
     shared: Arc<Shared>,
     key: NodeId,
@@ -79,16 +82,12 @@ struct Visit {
 }
 
 impl Visit {
-    fn reply(&self, body: io::Result<Vec<u8>>) -> Result<Response<Envelope>, Status> {
+    fn reply(&self, body: io::Result<Vec<u8>>) -> Result<Envelope, Status> {
         let body = body.map_err(|error| Status::failed_precondition(error.to_string()))?;
-        Ok(Response::new(Envelope { instance: self.shared.instance, body }))
+        Ok(Envelope { instance: self.shared.instance, body })
     }
-}
 
-#[tonic::async_trait]
-impl Peer for Visit {
-    async fn call(&self, request: Request<Envelope>) -> Result<Response<Envelope>, Status> {
-        let Envelope { instance, body } = request.into_inner();
+    async fn answer(self, Envelope { instance, body }: Envelope) -> Result<Envelope, Status> {
         if !self.shared.host.is_member(&self.key) {
             return Err(Status::permission_denied("not a member"));
         }
@@ -100,9 +99,23 @@ impl Peer for Visit {
 }
 
 #[tonic::async_trait]
+impl Peer for Visit {
+    type TalkStream = BoxStream<'static, Result<Turn, Status>>;
+
+    async fn call(&self, request: Request<Envelope>) -> Result<Response<Envelope>, Status> {
+        self.clone().answer(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn talk(&self, request: Request<Streaming<Turn>>) -> Result<Response<Self::TalkStream>, Status> {
+        let visit = self.clone();
+        Ok(Response::new(Box::pin(talk::answers(request.into_inner(), move |call| visit.clone().answer(call)))))
+    }
+}
+
+#[tonic::async_trait]
 impl Door for Visit {
     async fn knock(&self, request: Request<Envelope>) -> Result<Response<Envelope>, Status> {
         let stranger = Stranger { key: self.key, is_certified: self.is_certified };
-        self.reply(self.shared.host.answer_door(stranger, request.into_inner().body).await)
+        self.reply(self.shared.host.answer_door(stranger, request.into_inner().body).await).map(Response::new)
     }
 }

@@ -167,8 +167,9 @@ impl Network {
         Ok(Self { shared, endpoint })
     }
 
-    pub async fn call(&self, to: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>> {
-        self.shared.call(to, request).await
+    /// With `apart` it gets a stream of its own, so that its size holds up no other call.
+    pub async fn call(&self, to: NodeId, request: Vec<u8>, apart: bool) -> io::Result<Vec<u8>> {
+        self.shared.call(to, request, apart).await
     }
 
     pub fn contact(&self, node: &NodeId) -> Contact {

@@ -11,7 +11,7 @@ use mesh_core::ids::{NodeId, Process};
 use mesh_core::target::Target;
 use mesh_core::time::{Moment, WallTime};
 use mesh_core::voters::Presence;
-use mesh_ledger::{CallError, Surroundings, Transport};
+use mesh_ledger::{CallError, Lane, Surroundings, Transport};
 use mesh_net::Network;
 use mesh_os::process::{self, Signal};
 use parking_lot::{Mutex, RwLock};
@@ -46,9 +46,9 @@ impl Wire {
 
 #[async_trait]
 impl Transport for Wire {
-    async fn call(&self, to: NodeId, request: Vec<u8>) -> Result<Vec<u8>, CallError> {
+    async fn call(&self, to: NodeId, request: Vec<u8>, lane: Lane) -> Result<Vec<u8>, CallError> {
         let network = self.network().ok_or_else(|| CallError("no port is open".into()))?;
-        network.call(to, request).await.map_err(|error| CallError(error.to_string()))
+        network.call(to, request, lane == Lane::Apart).await.map_err(|error| CallError(error.to_string()))
     }
 }
 

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
+use mesh_client::run::warden;
 use mesh_client::{Client, Options};
 use mesh_core::problem::Problem;
 use mesh_core::time::parse_duration;
@@ -54,6 +55,10 @@ const AFTER_HELP: &str = "Example: meshctl claim --exclusive src/release/ -m \"c
 
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
+    // Each `run` waits for its warden, which needs neither the parser nor a client.
+    if words == [warden::COMMAND] {
+        return warden::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     if let Some(code) = commands::agents::intercept(&words) {
         return code;
     }

@@ -4,17 +4,20 @@ use std::io;
 use std::sync::Weak;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use futures_util::stream::{BoxStream, Stream, StreamExt, unfold};
 use mesh_core::ids::{NodeId, RaftId};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
+use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
-    VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use tokio::time::{Instant, timeout_at};
 
 use super::machine::Image;
 use super::stored::{Ballot, LogEntry, Position, SnapshotLabel};
@@ -27,6 +30,7 @@ use crate::replicated::Shared;
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// A snapshot gets time by its size, so that a lost small one does not keep its voter out for minutes.
 const SLOWEST_BYTES_A_SECOND: usize = 50_000;
+const COMMIT_NEWS_WAITS: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum RaftCall {
@@ -154,6 +158,21 @@ impl Line {
     }
 }
 
+/// An append without entries only tells of a commit, and so does whichever follows it. It waits a moment for one,
+/// which halves the calls of a busy leader. A heartbeat is the last of its stream, and goes at once.
+async fn next_worth_sending<S>(mut appends: S) -> Option<(AppendEntriesRequest<Types>, S)>
+where
+    S: Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+{
+    let (mut append, deadline) = (appends.next().await?, Instant::now() + COMMIT_NEWS_WAITS);
+    while append.entries.is_empty()
+        && let Ok(Some(later)) = timeout_at(deadline, appends.next()).await
+    {
+        append = later;
+    }
+    Some((append, appends))
+}
+
 impl RaftNetworkV2<Types> for Line {
     type SnapshotData = Image;
 
@@ -175,6 +194,17 @@ impl RaftNetworkV2<Types> for Line {
             RaftReply::HigherVote(vote) => Ok(AppendEntriesResponse::HigherVote(vote.into())),
             _ => Err(mismatched().into()),
         }
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        appends: S,
+        option: RPCOption,
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<StreamAppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + openraft::OptionalSend + Unpin + 'static,
+    {
+        stream_append_sequential(self, Box::pin(unfold(appends.fuse(), next_worth_sending)), option)
     }
 
     async fn vote(

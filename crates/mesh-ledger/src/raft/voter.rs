@@ -8,7 +8,8 @@ use std::time::Duration;
 use mesh_core::ids::{NodeId, RaftId};
 use mesh_core::ledger::Outcome;
 use openraft::async_runtime::WatchReceiver;
-use openraft::{ChangeMembers, Config, Instant, ReadPolicy, ServerState, SnapshotPolicy, StepDownPolicy};
+use openraft::type_config::alias::WatchReceiverOf;
+use openraft::{ChangeMembers, Config, Instant, RaftMetrics, ReadPolicy, ServerState, SnapshotPolicy, StepDownPolicy};
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
@@ -29,6 +30,7 @@ const ELECTION_MS: std::ops::Range<u64> = 550..750;
 
 pub(crate) struct Voter {
     raft: Raft,
+    metrics: WatchReceiverOf<Types, RaftMetrics<Types>>,
     pub id: RaftId,
     writer: Mutex<Option<JoinHandle<()>>>,
 }
@@ -87,7 +89,7 @@ impl Voter {
         } else if raft.voter_ids().eq([id]) {
             raft.trigger().elect(false).await.map_err(io::Error::other)?;
         }
-        Ok(Self { raft, id, writer: Mutex::new(Some(writer)) })
+        Ok(Self { metrics: raft.metrics(), raft, id, writer: Mutex::new(Some(writer)) })
     }
 
     /// Returns once nothing more will be written.
@@ -120,11 +122,11 @@ impl Voter {
 
     /// Why Raft has stopped by itself, as it does when a write fails.
     pub fn failure(&self) -> Option<String> {
-        self.raft.metrics().borrow_watched().running_state.as_ref().err().map(ToString::to_string)
+        self.metrics.borrow_watched().running_state.as_ref().err().map(ToString::to_string)
     }
 
     pub fn log_length(&self) -> u64 {
-        self.raft.metrics().borrow_watched().last_log_index.map_or(0, |index| index + 1)
+        self.metrics.borrow_watched().last_log_index.map_or(0, |index| index + 1)
     }
 
     pub fn seats(&self, node: &NodeId) -> bool {
@@ -132,16 +134,25 @@ impl Voter {
     }
 
     pub fn claims_to_lead(&self) -> bool {
-        self.raft.server_metrics().borrow_watched().state == ServerState::Leader
+        self.metrics.borrow_watched().state == ServerState::Leader
     }
 
     /// `Some` once this voter leads and has applied an entry of its own term.
-    pub fn leading(&self) -> Option<Leading> {
-        let watched = self.raft.metrics();
-        let metrics = watched.borrow_watched();
+    pub fn confirmed_ago(&self) -> Option<Duration> {
+        self.confirmed_ago_in(&self.metrics.borrow_watched())
+    }
+
+    fn confirmed_ago_in(&self, metrics: &RaftMetrics<Types>) -> Option<Duration> {
         let in_office = metrics.running_state.is_ok() && metrics.state == ServerState::Leader;
-        let applied =
-            metrics.last_applied.filter(|applied| in_office && applied.leader_id == metrics.vote.leader_id)?;
+        metrics.last_applied.filter(|applied| in_office && applied.leader_id == metrics.vote.leader_id)?;
+        let is_alone = matches!(&metrics.membership_config.membership().get_joint_config()[..], [only] if only.iter().eq([&self.id]));
+        if is_alone { Some(Duration::ZERO) } else { metrics.last_quorum_acked.as_ref().map(|at| at.elapsed()) }
+    }
+
+    /// `Some` under the same condition.
+    pub fn leading(&self) -> Option<Leading> {
+        let metrics = self.metrics.borrow_watched();
+        let (confirmed_ago, applied) = (self.confirmed_ago_in(&metrics)?, metrics.last_applied?);
         let membership = metrics.membership_config.membership();
         let lease = Duration::from_millis(ELECTION_MS.end);
         let answered = |id: &RaftId| Some(metrics.heartbeat.as_ref()?.get(id)?.as_ref()?.elapsed() < lease);
@@ -149,13 +160,12 @@ impl Voter {
             metrics.replication.iter().flatten().filter_map(|(id, matched)| Some((matched.as_ref()?.index, *id)));
         let near: BTreeSet<_> =
             matched.filter(|(index, id)| index + 256 >= applied.index && answered(id) == Some(true)).collect();
-        let alone = membership.voter_ids().eq([self.id]);
         Some(Leading {
             voters: membership.get_joint_config().last()?.clone(),
             learners: membership.learner_ids().collect(),
             is_joint: membership.get_joint_config().len() > 1,
             caught_up: near.into_iter().rev().map(|(_, id)| id).filter(|id| *id != self.id).collect(),
-            confirmed_ago: if alone { Duration::ZERO } else { metrics.last_quorum_acked.as_ref()?.elapsed() },
+            confirmed_ago,
         })
     }
 

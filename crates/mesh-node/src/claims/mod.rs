@@ -84,7 +84,7 @@ impl Node {
             lost.map(|listed| view.claim(listed))
         });
         let reply = if request.exclusive {
-            let waiter = process::identify(caller.pid).filter(|_| request.wait);
+            let waiter = (request.wait && caller.pid != 0).then(|| process::identify(caller.pid)).flatten();
             let ask = Ask { claim, ttl, wait: request.wait, take_over: request.take_over, waiter };
             let outcome = match request.wait {
                 true => self.wait_for(&caller, ask, Duration::from_millis(request.wait_ms), lasts, progress).await?,

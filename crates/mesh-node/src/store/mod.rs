@@ -33,12 +33,19 @@ pub struct Store {
 impl Store {
     /// Opens the folder, or fills an empty one. A damaged or newer folder is left untouched.
     pub fn open(home: &Home) -> Result<Self> {
-        match fs::read_to_string(home.format()) {
+        let format = match fs::read_to_string(home.format()) {
             Ok(text) => check_format(home, &text)?,
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(unreadable(home, error)),
-            Err(_) => create(home)?,
+            Err(_) => create(home).map(|()| FORMAT)?,
+        };
+        let disk = Arc::new(RedbDisk::open(&home.state()).map_err(|error| match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => unwritable(home, error),
+            _ => unreadable(home, error),
+        })?);
+        // Before the first commit, which an older meshctl would not find.
+        if format < FORMAT {
+            write_format(home).map_err(|error| unwritable(home, error))?;
         }
-        let disk = Arc::new(RedbDisk::open(&home.state()).map_err(|error| unreadable(home, error))?);
         Ok(Self { disk, home: home.clone(), staged: Mutex::default(), committing: tokio::sync::Mutex::default() })
     }
 
@@ -51,8 +58,7 @@ impl Store {
     }
 
     pub fn unwritable(&self, error: io::Error) -> Problem {
-        let message = format!("{} cannot be written: {error}", self.home.state().display());
-        Problem::new("disk", message, "make room on that disk, then try again")
+        unwritable(&self.home, error)
     }
 
     pub fn meta<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -118,9 +124,14 @@ fn unreadable(home: &Home, cause: impl std::fmt::Display) -> Problem {
     Problem::new("unreadable_state", message, hint)
 }
 
-fn check_format(home: &Home, text: &str) -> Result<()> {
+fn unwritable(home: &Home, error: io::Error) -> Problem {
+    let message = format!("{} cannot be written: {error}", home.state().display());
+    Problem::new("disk", message, "make room on that disk, then try again")
+}
+
+fn check_format(home: &Home, text: &str) -> Result<u32> {
     match text.trim().parse::<u32>() {
-        Ok(FORMAT) => Ok(()),
+        Ok(known @ 1..=FORMAT) => Ok(known),
         Ok(newer) if newer > FORMAT => {
             let message = format!("{} has format {newer}, and this meshctl reads {FORMAT}", home.path().display());
             Err(Problem::new("newer_format", message, "install the newer meshctl that wrote it"))
@@ -145,12 +156,16 @@ fn create(home: &Home) -> Result<()> {
             fs::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
             fs::rename(draft, home.state())?;
         }
-        let draft = home.format().with_extension("new");
-        let mut file = fs::File::create(&draft)?;
-        writeln!(file, "{FORMAT}")?;
-        file.sync_all()?;
-        fs::rename(draft, home.format())?;
-        fs::File::open(home.path())?.sync_all()
+        write_format(home)
     };
     write().map_err(|error| home.unusable(&error))
+}
+
+fn write_format(home: &Home) -> io::Result<()> {
+    let draft = home.format().with_extension("new");
+    let mut file = fs::File::create(&draft)?;
+    writeln!(file, "{FORMAT}")?;
+    file.sync_all()?;
+    fs::rename(draft, home.format())?;
+    fs::File::open(home.path())?.sync_all()
 }

@@ -89,8 +89,6 @@ pub enum Command {
     Manual(manual::Args),
     #[command(name = mesh_client::NODE_COMMAND, hide = true)]
     Serve,
-    #[command(name = mesh_client::run::warden::COMMAND, hide = true)]
-    Warden,
     #[command(name = mesh_client::tasks::WORKER_COMMAND, hide = true)]
     Worker(supervise::WorkerArgs),
 }
@@ -135,7 +133,6 @@ impl Command {
             Self::Completions(args) => args.run(cx),
             Self::Manual(args) => args.run(cx),
             Self::Serve => serve::node(cx),
-            Self::Warden => Ok(serve::warden()),
         }
     }
 }

@@ -17,7 +17,3 @@ pub fn node(cx: &Context) -> Result<ExitCode> {
     let _ = rustix::process::setsid();
     mesh_node::run(&cx.client.home()?, &settings).and(DONE)
 }
-
-pub fn warden() -> ExitCode {
-    mesh_client::run::warden::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
-}
