@@ -55,7 +55,7 @@ fn a_restore_keeps_the_tasks_that_the_backup_lacks() {
     old.ctl("task close 1 -m 'not needed'").ok();
     old.add_task("later");
     new.add_task("own");
-    for (machine, titles) in [(&old, &["later"][..]), (&new, &["saved", "own"])] {
+    for (machine, titles) in [(&old, &["later"][..]), (&new, &["own", "saved"])] {
         machine.ctl("restore ../../mesh.backup --yes").ok();
         eventually(|| each(&machine.ctl("task list").json()["tasks"], "title"), |open| open == titles);
     }

@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// A machine with the fixture's repository, beside the unpacked fixture.
-fn beside_format_1(world: &World) -> Machine {
+fn beside_format(format: u32, world: &World) -> Machine {
     let unpack = "tar --no-same-owner -xz; rm -rf origin.git; git clone -q --bare origin.bundle origin.git";
-    world.sh(unpack).input(fs::read(in_project("tests/stored/format-1.tar.gz")).unwrap()).ok();
+    world.sh(unpack).input(fs::read(in_project(&format!("tests/stored/format-{format}.tar.gz"))).unwrap()).ok();
     world.machine("later")
 }
 
-fn with_format_1() -> Machine {
+fn with_format(format: u32) -> Machine {
     let world = World::new();
-    let later = beside_format_1(&world);
+    let later = beside_format(format, &world);
     fs::rename(world.path("mesh"), &later.home).unwrap();
     later
 }
@@ -41,8 +41,18 @@ fn assert_tasks(machine: &Machine) {
 }
 
 #[test]
-fn a_folder_of_format_1_opens_whole() {
-    let later = with_format_1();
+fn a_folder_of_format_1_opens_whole_and_is_then_closed_to_its_own_version() {
+    let later = with_format(1);
+    assert_whole(&later);
+    assert_eq!(fs::read_to_string(later.home.join("format")).unwrap(), "2\n");
+}
+
+#[test]
+fn a_folder_of_format_2_opens_whole() {
+    assert_whole(&with_format(2));
+}
+
+fn assert_whole(later: &Machine) {
     let status = later.status();
     assert_eq!([&status["node"], &status["nudge"], &status["listen"]], [&json!("attic"), &json!(true), &Value::Null]);
     assert_eq!(status["nodes"][0]["anchor"], true);
@@ -61,7 +71,7 @@ fn a_folder_of_format_1_opens_whole() {
     assert_eq!(fields(&board["sessions"], "name", "agent", &["client"]), json!(["claude"]));
     assert_eq!(each(&board["numbers"], "why"), ["after the snapshot", "before the snapshot"]);
     assert_eq!(later.next_adr(), "0010");
-    assert_tasks(&later);
+    assert_tasks(later);
     later.is_told("holder", "an unread message");
     later.ctl("events").ok().says("src/held/").says("a closed one");
 
@@ -75,18 +85,20 @@ fn a_folder_of_format_1_opens_whole() {
 }
 
 #[test]
-fn a_backup_of_format_1_is_restored() {
-    let later = beside_format_1(&World::new()).started("");
-    later.ctl("restore --yes ../../mesh.backup").ok();
-    assert_eq!(later.next_adr(), "0009");
-    assert_tasks(&later);
+fn a_backup_of_each_format_is_restored() {
+    for format in [1, 2] {
+        let later = beside_format(format, &World::new()).started("");
+        later.ctl("restore --yes ../../mesh.backup").ok();
+        assert_eq!(later.next_adr(), "0009");
+        assert_tasks(&later);
+    }
 }
 
 #[test]
 fn a_folder_of_a_newer_format_is_refused_untouched() {
-    let later = with_format_1();
+    let later = with_format(2);
     fs::write(later.home.join("format"), "999\n").unwrap();
-    let contents = || later.sh(r#"cd "$MESH_HOME"; cksum format state.redb installed/*"#).ok().out;
+    let contents = || later.sh(r#"cd "$MESH_HOME"; cksum format state.* installed/*"#).ok().out;
     let before = contents();
     for command in ["board", "up --name other", "up --foreground", "claim -x src", "leave --force", "recover --yes"] {
         assert_eq!(later.ctl(command).json_exits(1)["error"]["code"], "newer_format", "{command}");

@@ -203,3 +203,23 @@ fn three_supervisors_land_60_overlapping_tasks_once_each_while_workers_and_a_nod
     assert_eq!(world.sh("find ./*/work.tasks -mindepth 1").ok().out, "");
     println!("{kills} workers were killed, and {retried} tasks needed another attempt");
 }
+
+#[test]
+fn a_worker_that_fails_while_its_node_is_down_is_started_again() {
+    let world = World::new();
+    let alone = world.node("alone");
+    let id = alone.add_task("t");
+    let script = format!(
+        r#"if [ "$MESH_ATTEMPT" = 1 ]; then echo $$ > "$HOME/pid"; exec sleep 100; fi; {COMMIT}; meshctl land"#
+    );
+    let supervisor = supervise(&alone, "--drain", &script);
+    let pid = || std::fs::read_to_string(world.path("alone/pid")).ok()?.trim().parse::<u32>().ok();
+    let pid = eventually(pid, Option::is_some).unwrap();
+    let warden = rustix::process::getpgid(rustix::process::Pid::from_raw(pid.cast_signed())).unwrap();
+    alone.ctl("down").ok();
+    signal(pid, Signal::KILL);
+    until(|| !is_running(warden.as_raw_pid().unsigned_abs()));
+    alone.ctl("up").ok();
+    supervisor.wait().exited(0);
+    assert_eq!(alone.sees_task(id, "state", "closed")["attempts"], 2);
+}

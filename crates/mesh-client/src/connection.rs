@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use hyper_util::rt::TokioIo;
 use mesh_core::problem::{Exit, Problem};
 use mesh_os::Home;
@@ -41,7 +42,8 @@ impl Client {
         call: impl AsyncFnOnce(&mut Stub) -> Result<Response<T>, Status>,
     ) -> Result<T> {
         let asking = async {
-            let mut stub = self.stub().await?;
+            // Boxed, or each kind of call would carry its own copy of starting a node.
+            let mut stub = self.stub().boxed_local().await?;
             let answer = timeout(longest, call(&mut stub)).await.map_err(|_| hung())?;
             answer.map(Response::into_inner).map_err(|status| self.failure(&status))
         };

@@ -165,7 +165,7 @@ impl<'a> Board<'a> {
 
     /// The claims of this node's own sessions.
     pub fn local_claims(&self) -> impl Iterator<Item = Listed<'a>> {
-        let advisories = self.bulletin.claims().filter(|claim| claim.owner.session.node == self.me);
+        let advisories = self.bulletin.claims_of(self.me);
         let grants = self.ledger.grants().of_node(&self.me).map(|grant| self.exclusive(grant));
         grants.chain(advisories.map(|claim| self.advisory(claim)))
     }

@@ -168,6 +168,8 @@ type Slot = (Arc<str>, NodeId);
 #[derive(Debug, Clone, Default)]
 pub struct Bulletin {
     records: BTreeMap<Slot, Arc<Record>>,
+    /// So that a node's rounds over its own records cost the same in a mesh of any size.
+    by_owner: BTreeMap<(NodeId, Arc<str>), Arc<Record>>,
     by_target: ClaimIndex<Slot>,
     claims: usize,
     undecodable: BTreeMap<NodeId, usize>,
@@ -193,10 +195,12 @@ impl Bulletin {
         if let Some(old) = &old {
             old.targets().inspect(|targets| self.by_target.remove(&slot, targets));
             self.tally(owner, old, -1);
+            self.by_owner.remove(&(owner, slot.0.clone()));
         }
         if let Some(record) = record {
             record.targets().inspect(|targets| self.by_target.insert(&slot, targets));
             self.tally(owner, &record, 1);
+            self.by_owner.insert((owner, slot.0.clone()), record.clone());
             self.records.insert(slot, record);
         }
         old
@@ -229,6 +233,19 @@ impl Bulletin {
         found.map(|((_, owner), record)| (*owner, &**record))
     }
 
+    fn owned_under(&self, owner: NodeId, prefix: &'static str) -> impl Iterator<Item = &Record> {
+        let found = self.by_owner.range((owner, Arc::from(prefix))..);
+        found.take_while(move |((node, key), _)| *node == owner && key.starts_with(prefix)).map(|(_, record)| &**record)
+    }
+
+    pub fn claims_of(&self, owner: NodeId) -> impl Iterator<Item = &Claim> {
+        self.owned_under(owner, "claim/").filter_map(as_claim)
+    }
+
+    pub fn sessions_of(&self, owner: NodeId) -> impl Iterator<Item = &Session> {
+        self.owned_under(owner, "session/").filter_map(as_session)
+    }
+
     pub fn claims(&self) -> impl Iterator<Item = &Claim> {
         self.under("claim/".into()).filter_map(|(_, record)| as_claim(record))
     }
@@ -251,10 +268,7 @@ impl Bulletin {
     }
 
     pub fn session(&self, id: &SessionId) -> Option<&Session> {
-        match &**self.get(&id.node, &Record::session_key(&id.name))? {
-            Record::Session(session) => Some(session),
-            _ => None,
-        }
+        as_session(self.get(&id.node, &Record::session_key(&id.name))?)
     }
 
     fn overlapping(&self, targets: &Targets) -> impl Iterator<Item = (NodeId, &Record)> + use<'_> {
@@ -284,6 +298,13 @@ impl Bulletin {
 fn as_claim(record: &Record) -> Option<&Claim> {
     match record {
         Record::Claim(claim) => Some(claim),
+        _ => None,
+    }
+}
+
+fn as_session(record: &Record) -> Option<&Session> {
+    match record {
+        Record::Session(session) => Some(session),
         _ => None,
     }
 }

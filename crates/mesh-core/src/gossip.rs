@@ -89,7 +89,7 @@ impl Copy {
 pub struct Gossip {
     me: NodeId,
     copies: BTreeMap<NodeId, Copy>,
-    /// The newest version heard of for each owner, whether or not it has arrived.
+    /// The newest version heard of for each owner, until it has arrived.
     heard: Digest,
 }
 
@@ -124,17 +124,26 @@ impl Gossip {
 
     /// Notes that `version` of `owner` exists. Hearing of its own future, a node moves above it.
     pub fn hear(&mut self, owner: NodeId, version: Version) {
+        if version <= self.version(&owner) {
+            return;
+        }
         if owner != self.me {
             let heard = self.heard.entry(owner).or_default();
             *heard = version.max(*heard);
-        } else if let Some(own) = self.copies.get_mut(&owner).filter(|own| version > own.version) {
+        } else if let Some(own) = self.copies.get_mut(&owner) {
             own.version.incarnation = version.incarnation.saturating_add(1);
         }
     }
 
     /// Whether a newer state of `owner` is known to exist than the one held.
     pub fn lags(&self, owner: &NodeId) -> bool {
-        !self.copies.contains_key(owner) || self.heard.get(owner).is_some_and(|heard| *heard > self.version(owner))
+        !self.copies.contains_key(owner) || self.heard.contains_key(owner)
+    }
+
+    /// Those of `members`, which are sorted, that lag.
+    pub fn lagging(&self, members: &[NodeId]) -> std::collections::BTreeSet<NodeId> {
+        let none_lags = self.heard.is_empty() && self.copies.keys().eq(members);
+        members.iter().copied().filter(|member| !none_lags && self.lags(member)).collect()
     }
 
     /// What a peer that holds `theirs` of `owner` lacks.
@@ -154,7 +163,16 @@ impl Gossip {
     }
 
     pub fn merge(&mut self, delta: Delta) -> Merged {
-        self.hear(delta.owner, delta.version);
+        let owner = delta.owner;
+        self.hear(owner, delta.version);
+        let merged = self.take_in(delta);
+        if self.heard.get(&owner).is_some_and(|heard| *heard <= self.version(&owner)) {
+            self.heard.remove(&owner);
+        }
+        merged
+    }
+
+    fn take_in(&mut self, delta: Delta) -> Merged {
         let held = self.version(&delta.owner);
         if delta.owner == self.me || delta.version <= held {
             return Merged::Changed(Vec::new());

@@ -36,6 +36,8 @@ impl Present<'_> {
             Some(Standing::Revoking(_)) => None,
             Some(Standing::Waiting { waiter, .. }) if is_gone(waiter) => Some("its waiter left"),
             _ if is_gone(&claim.process) => Some("its process ended"),
+            // A task's process outlives its workers, and its release may have met no node.
+            _ if is_gone(&claim.run) => Some("its command ended"),
             Some(Standing::Waiting { waiter: Some(_), .. }) => None,
             _ if claim.ends_at.is_some_and(|end| self.now >= end) => Some("its time was up"),
             // `--for` says how long, so it is not cut short.
@@ -94,6 +96,8 @@ mod tests {
         assert_eq!(end(INACTIVE_FOR, claim(Some(LIVE), None)), None);
         assert_eq!(end(INACTIVE_FOR, claim(None, Some(Moment(u64::MAX)))), None);
         assert_eq!(end(Duration::ZERO, claim(Some(GONE), None)), Some("its process ended"));
+        let run = |warden| Claim { run: Some(warden), ..claim(Some(LIVE), None) };
+        assert_eq!([LIVE, GONE].map(|warden| end(Duration::ZERO, run(warden))), [None, Some("its command ended")]);
         assert_eq!(end(Duration::from_secs(1), claim(Some(LIVE), Some(Moment(1_000)))), Some("its time was up"));
     }
 

@@ -18,6 +18,11 @@ pub fn millis(span: Duration) -> u64 {
 }
 
 impl Moment {
+    /// How long until the next multiple of `period`. Rounds that are timed so wake an idle process together.
+    pub fn until_next(self, period: Duration) -> Duration {
+        period - Duration::from_millis(self.0.checked_rem(millis(period)).unwrap_or(0))
+    }
+
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }

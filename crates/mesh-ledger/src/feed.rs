@@ -14,13 +14,15 @@ use crate::replicated::Shared;
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(1_500);
 /// Added at each hop, so that members that are cut off cannot keep confirming each other.
 const HOP: Duration = Duration::from_millis(100);
+/// Renewals alone are no reason for an idle mesh to write its whole ledger every second.
+const RENEWALS_SAVED_AFTER: Duration = Duration::from_secs(300);
 
 /// Watches one member after another. Each request asks for what follows the last, so a slow watcher slows only itself.
 pub(crate) async fn follow(shared: Arc<Shared>) {
     let (mut turn, mut source, mut failures) = (0, None, 0_u32);
     loop {
         if is_fed_by_raft(&shared) {
-            sleep(Duration::from_millis(500)).await;
+            sleep(shared.world.now().until_next(Duration::from_millis(500))).await;
             continue;
         }
         let waits = source.is_some();
@@ -72,14 +74,22 @@ pub(crate) async fn keep_saved(shared: Arc<Shared>) {
         if shared.replica.applied() == saved && changed.changed().await.is_err() {
             return;
         }
-        let (now_roster, applied) = (roster(&shared), shared.replica.applied());
-        if applied != saved && (Instant::now() >= due || now_roster != saved_roster) {
-            let began = Instant::now();
+        let (applied, is_notable) = (shared.replica.applied(), shared.replica.notable() > saved);
+        let is_reseated = || {
+            let ledger = shared.replica.read();
+            (ledger.members(), ledger.seating()) != (&saved_roster.0, &saved_roster.1)
+        };
+        let is_due = Instant::now() >= if is_notable { due } else { due + RENEWALS_SAVED_AFTER };
+        if applied != saved && (is_due || (is_notable && is_reseated())) {
+            let (began, now_roster) = (Instant::now(), roster(&shared));
             if save(&shared).await {
                 (saved_roster, saved) = (now_roster, applied);
             }
             // However large the ledger, saving it takes a small share of the time.
             due = Instant::now() + Duration::from_secs(1) + began.elapsed() * 30;
+        } else if !is_notable {
+            drop(timeout(RENEWALS_SAVED_AFTER, changed.changed()).await);
+            continue;
         }
         sleep(Duration::from_millis(100)).await;
     }

@@ -6,9 +6,10 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use mesh_core::codec;
-use mesh_core::ledger::{Ledger, Outcome, Step};
+use mesh_core::ledger::{Change, Command, Ledger, Outcome, Step};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
@@ -21,6 +22,8 @@ const STEPS_KEPT: usize = 1_024;
 pub(crate) struct Replica {
     ledger: RwLock<Ledger>,
     recent: Mutex<VecDeque<Step>>,
+    /// How far the copy reached after the last step that was more than a renewal.
+    notable: AtomicU64,
     pub changed: watch::Sender<()>,
     disk: Arc<dyn Disk>,
     /// How far the stored copy reaches. Held while saving, so that it never goes back.
@@ -33,7 +36,14 @@ impl Replica {
     pub fn load(disk: Arc<dyn Disk>) -> io::Result<Self> {
         let ledger: Ledger = disk.meta(Self::STORED)?.ok_or_else(|| io::Error::other("the store holds no ledger"))?;
         let saved = ledger.applied().into();
-        Ok(Self { ledger: RwLock::new(ledger), recent: Mutex::default(), changed: watch::Sender::new(()), disk, saved })
+        Ok(Self {
+            ledger: RwLock::new(ledger),
+            recent: Mutex::default(),
+            notable: 0.into(),
+            changed: watch::Sender::new(()),
+            disk,
+            saved,
+        })
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, Ledger> {
@@ -44,10 +54,18 @@ impl Replica {
         self.read().applied()
     }
 
+    pub fn notable(&self) -> u64 {
+        self.notable.load(Ordering::SeqCst)
+    }
+
     /// `None` if `step` is not the next.
     pub fn apply(&self, step: Step) -> Option<Outcome> {
         let mut ledger = self.ledger.write();
-        let outcome = ledger.apply(&step)?;
+        let (events, outcome) = (ledger.event_count(), ledger.apply(&step)?);
+        let is_renewal = matches!(&step.change, Change::Request(request) if matches!(request.command, Command::Renew));
+        if !is_renewal || ledger.event_count() != events {
+            self.notable.store(ledger.applied(), Ordering::SeqCst);
+        }
         let mut recent = self.recent.lock();
         if recent.len() == STEPS_KEPT {
             recent.pop_front();
@@ -65,6 +83,7 @@ impl Replica {
                 let newer: Ledger = codec::decode(&bytes)?;
                 let mut ledger = self.ledger.write();
                 if newer.applied() > ledger.applied() {
+                    self.notable.store(newer.applied(), Ordering::SeqCst);
                     *ledger = newer;
                     self.recent.lock().clear();
                     self.changed.send_replace(());

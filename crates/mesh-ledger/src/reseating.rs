@@ -26,7 +26,7 @@ pub(crate) async fn keep(shared: Arc<Shared>) {
             }
             None => false,
         };
-        sleep(if is_changing { HURRY } else { Duration::from_millis(250) }).await;
+        sleep(if is_changing { HURRY } else { shared.world.now().until_next(Duration::from_millis(250)) }).await;
     }
 }
 

@@ -119,7 +119,7 @@ pub(crate) async fn keep(shared: Arc<Shared>) {
             continue;
         }
         first = false;
-        drop(timeout(Duration::from_secs(1), shared.seat.wake.notified()).await);
+        drop(timeout(shared.world.now().until_next(Duration::from_secs(1)), shared.seat.wake.notified()).await);
     }
 }
 

@@ -18,15 +18,22 @@ use crate::tls::{self, Trust};
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// For each member.
+const LEFT_TO_NEWCOMER: Duration = Duration::from_millis(50);
 const AT_ONCE: usize = 32;
 
 pub(crate) async fn keep_dialling(shared: Arc<Shared>, endpoint: Endpoint) {
     let mut dials = JoinSet::new();
     // When each unlinked member is next due, and the pause after that; no time while its dial is under way.
     let mut due: HashMap<NodeId, (Option<Instant>, Duration)> = HashMap::new();
+    let mut known: BTreeSet<_> = shared.host.members().into_iter().map(|(node, _)| node).collect();
     loop {
-        let members = shared.host.members();
-        let is_unlinked = |node: &NodeId| *node != shared.identity.id() && shared.links.to(node).is_none();
+        let (members, linked) = (shared.host.members(), shared.links.nodes());
+        let is_unlinked = |node: &NodeId| *node != shared.identity.id() && linked.binary_search(node).is_err();
+        // A newcomer dials everyone, and would be swamped if everyone dialled it too.
+        let turn_of_newcomer = Instant::now() + LEFT_TO_NEWCOMER * members.len() as u32;
+        let newcomers = members.iter().filter(|(node, _)| known.insert(*node));
+        due.extend(newcomers.map(|(node, _)| (*node, (Some(turn_of_newcomer), FIRST_PAUSE))));
         due.retain(|node, (at, _)| at.is_none() || (is_unlinked(node) && shared.host.is_member(node)));
         for (node, saved) in members.into_iter().filter(|(node, _)| is_unlinked(node)) {
             // A pause keeps two nodes that have just lost their link from redialling in a tight loop.

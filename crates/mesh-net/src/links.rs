@@ -58,6 +58,15 @@ impl Links {
         self.0.lock().values().filter_map(|links| links.last().cloned()).collect()
     }
 
+    pub fn any(&self) -> Option<Arc<Link>> {
+        let all = self.0.lock();
+        all.values().nth(rand::random_range(0..all.len().max(1)))?.last().cloned()
+    }
+
+    pub fn nodes(&self) -> Vec<NodeId> {
+        self.0.lock().keys().copied().collect()
+    }
+
     pub fn close(&self, node: &NodeId) {
         self.close_where(node, |_| true);
     }
@@ -127,6 +136,11 @@ impl Shared {
             self.lines.hang_up(&node);
         }
         self.links.add(&link);
+        // After `add`, so that a removal either finds the link or is seen here.
+        if !self.host.is_member(&node) {
+            self.links.close(&node);
+            return Err(io::Error::other("not a member"));
+        }
         self.swim.introduce(self, node);
         link.repair.notify_one();
         self.spawn(self.clone().serve(link, pushes, pushed, theirs));
@@ -147,7 +161,6 @@ impl Shared {
             _ = self.take_datagrams(&link) => {}
             _ = self.answer_repairs(&link) => {}
             _ = self.ask_for_repairs(&link) => {}
-            () = self.clone().until_removed(link.node) => {}
         }
         self.heed_close(&link.connection);
         self.links.close_where(&link.node, |known| Arc::ptr_eq(known, &link));

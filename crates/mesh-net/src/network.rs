@@ -208,6 +208,8 @@ impl Network {
     /// Dials new members, and closes every connection of a removed one.
     pub fn members_changed(&self) {
         self.shared.lines.retain(|node| self.shared.host.is_member(node));
+        let links = &self.shared.links;
+        links.nodes().iter().filter(|node| !self.shared.host.is_member(node)).for_each(|node| links.close(node));
         self.shared.members_changed.send_replace(());
         self.shared.redial.notify_one();
     }

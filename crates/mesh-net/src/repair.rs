@@ -24,11 +24,8 @@ const FRAME_BUDGET: usize = 4 << 20;
 
 pub(crate) async fn keep_repairing(shared: Arc<Shared>) {
     loop {
-        sleep(EVERY).await;
-        let links = shared.links.all();
-        if !links.is_empty() {
-            links[rand::random_range(0..links.len())].repair.notify_one();
-        }
+        sleep(shared.host.now().until_next(EVERY)).await;
+        shared.links.any().inspect(|link| link.repair.notify_one());
     }
 }
 

@@ -192,11 +192,12 @@ pub(crate) async fn run(shared: Arc<Shared>) {
     loop {
         swim.tick(&shared);
         if Instant::now() >= next_round {
-            next_round = Instant::now() + Duration::from_secs(1);
-            for link in shared.links.all() {
-                match swim.contact(&link.node, shared.host.now()) {
-                    Contact::Silent(_) => swim.introduce(&shared, link.node),
-                    Contact::Behind => link.repair.notify_one(),
+            let now = shared.host.now();
+            next_round = Instant::now() + now.until_next(Duration::from_secs(1));
+            for node in shared.links.nodes() {
+                match swim.contact(&node, now) {
+                    Contact::Silent(_) => swim.introduce(&shared, node),
+                    Contact::Behind => drop(shared.links.to(&node).inspect(|link| link.repair.notify_one())),
                     Contact::Current => {}
                 }
             }

@@ -28,7 +28,12 @@ pub(crate) const GOSSIP: &[u8] = b"meshctl-gossip/1";
 
 #[allow(deprecated, reason = "ring has no post-quantum exchange, but the other provider needs cmake")]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
-    static RING: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+    static RING: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+        let mut provider = rustls::crypto::ring::default_provider();
+        // The default begins with P-384, which would be most of the cost of a handshake.
+        provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+        Arc::new(provider)
+    });
     RING.clone()
 }
 

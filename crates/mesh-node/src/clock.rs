@@ -1,6 +1,7 @@
-//! The clock for what must outlast a reboot: `--for`, invites and inactivity. Leases never use it.
+//! The clock for what must outlast a reboot (`--for`, invites and inactivity, but never leases), and the node's rounds.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use mesh_core::time::{Moment, WallTime};
 
@@ -12,4 +13,8 @@ pub fn steady() -> Moment {
 
 pub fn steady_date() -> WallTime {
     WallTime(steady().0)
+}
+
+pub async fn next_round(period: Duration) {
+    tokio::time::sleep(mesh_os::now().until_next(period)).await;
 }

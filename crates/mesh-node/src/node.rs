@@ -1,6 +1,5 @@
 //! Everything that a node keeps for as long as its process runs, and the view of it all.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -121,10 +120,7 @@ impl Node {
         let (leader, is_current) =
             (life.ledger.leader().filter(|_| takes_part), takes_part && life.ledger.is_current());
         let members: Vec<_> = life.ledger.ledger().members().keys().copied().collect();
-        let lagging: BTreeSet<_> = {
-            let gossip = self.records.gossip();
-            members.into_iter().filter(|member| gossip.lags(member)).collect()
-        };
+        let lagging = self.records.gossip().lagging(&members);
         let contact = |node: &NodeId| match life.wire.contact(node) {
             Contact::Current if lagging.contains(node) => Contact::Behind,
             contact => contact,

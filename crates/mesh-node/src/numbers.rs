@@ -16,7 +16,7 @@ use mesh_core::target::Target;
 use mesh_proto::{Caller, NumberList, NumbersRequest, Path, ReserveReply, ReserveRequest};
 
 use crate::node::Node;
-use crate::{Result, refusals};
+use crate::{Result, clock, refusals};
 
 const CLASH_LISTED_FOR: Duration = Duration::from_secs(7 * 86_400);
 
@@ -169,7 +169,7 @@ impl Node {
 
 pub async fn keep_confirming(node: Arc<Node>) {
     loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        clock::next_round(Duration::from_secs(1)).await;
         let own: Vec<_> = {
             let (bulletin, me) = (node.records.bulletin(), node.records.me());
             bulletin.provisionals().filter(|(owner, _)| *owner == me).map(|(_, held)| held.clone()).collect()

@@ -32,7 +32,7 @@ struct Findings {
 pub async fn keep(node: Arc<Node>) {
     let mut was_saved = true;
     for round in 1_u64.. {
-        tokio::time::sleep(EVERY).await;
+        clock::next_round(EVERY).await;
         act(&node, node.view(None, inspect)).await;
         node.expire_edits();
         node.note_meetings();
@@ -78,7 +78,7 @@ fn inspect(view: &Viewer<'_>) -> Findings {
         let task = task::id_of_seat(&session.name).and_then(|id| board.ledger.tasks().get(id));
         session.process.is_none() && task.is_some_and(|task| task.is_closed())
     };
-    for (_, session) in board.bulletin.sessions().filter(|(node, _)| *node == board.me) {
+    for session in board.bulletin.sessions_of(board.me) {
         if present.has_died(session) {
             findings.died.push(session.name.clone());
         } else if !holders.contains(&session.name)

@@ -7,7 +7,6 @@ pub mod scan;
 mod wording;
 
 use std::io::{Write, stderr, stdout};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
@@ -27,7 +26,7 @@ const WATCHDOG_GRACE: Duration = Duration::from_millis(60);
 
 /// Answers the event in `input` on standard output. `options.timeout` replaces the usual patience.
 ///
-/// If something hangs past that, this ends the process, with success.
+/// If something hangs past that, or panics, this ends the process, with success.
 pub fn serve(client: AgentClient, input: &[u8], options: Options) {
     let began = Instant::now();
     let input = match parse(input) {
@@ -47,8 +46,9 @@ pub fn serve(client: AgentClient, input: &[u8], options: Options) {
         watched.excuse("it ran out of time");
         std::process::exit(0);
     }));
-    if let Err(cause) = survive(|| rules::apply(&event, options, due, |answer| mouth.say(answer))) {
-        mouth.excuse(&cause);
+    excuse_panics(mouth.clone());
+    if let Err(problem) = rules::apply(&event, options, due, |answer| mouth.say(answer)) {
+        mouth.excuse(&format!("{}; {}", problem.message, problem.hint));
     }
 }
 
@@ -62,11 +62,11 @@ fn parse(input: &[u8]) -> Result<Value, String> {
     serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| format!("the event is not JSON: {error}"))
 }
 
-fn survive(work: impl FnOnce() -> mesh_client::Result<()>) -> Result<(), String> {
-    match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(done) => done.map_err(|problem| format!("{}; {}", problem.message, problem.hint)),
-        Err(_) => Err("it panicked, which is a bug in meshctl".into()),
-    }
+fn excuse_panics(mouth: Arc<Mouth>) {
+    std::panic::set_hook(Box::new(move |panic| {
+        mouth.excuse(&format!("it {panic}, which is a bug in meshctl"));
+        std::process::exit(0);
+    }));
 }
 
 /// Prints the one answer, whichever thread has it first.
@@ -112,7 +112,16 @@ impl Mouth {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_panic_becomes_a_cause_to_report() {
-        assert_eq!(super::survive(|| panic!("on purpose")), Err("it panicked, which is a bug in meshctl".into()));
+    fn a_panic_is_reported_and_lets_the_action_through() {
+        use super::*;
+        // It ends its process, so the test runs itself in another.
+        if std::env::var_os("PANIC_NOW").is_some() {
+            excuse_panics(Arc::new(Mouth::new(AgentClient::Claude, &Value::Null, None)));
+            panic!("on purpose");
+        }
+        let mut itself = std::process::Command::new(std::env::current_exe().unwrap());
+        let ran = itself.arg("a_panic_is_reported").env_clear().env("PANIC_NOW", "1").output().unwrap();
+        assert!(ran.status.success());
+        assert!(String::from_utf8_lossy(&ran.stdout).contains("on purpose, which is a bug in meshctl"), "{ran:?}");
     }
 }

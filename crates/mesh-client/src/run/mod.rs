@@ -75,7 +75,7 @@ impl Client {
             warden.dismiss().await;
             ended
         });
-        // If the node is away, it finds this process gone when it is back, and releases the claim itself.
+        // If the node is away, it finds the warden gone when it is back, and releases the claim itself.
         // After a loss it may be frozen, and the exit code should not wait for it.
         let patience = Duration::from_millis(if ended.is_ok() { 5_000 } else { 300 });
         if self.node_is_up() {

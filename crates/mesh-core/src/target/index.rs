@@ -64,7 +64,7 @@ impl<K: Ord + Clone> TargetIndex<K> {
 
     fn candidates(&self, target: &Target, mut visit: impl FnMut(&(K, Target))) {
         self.plain.related(beginning(target)).flatten().for_each(&mut visit);
-        let ending = reversed_ending(target);
+        let ending = std::cell::LazyCell::new(|| reversed_ending(target));
         for endings in self.globs.related(beginning(target)) {
             endings.related(&ending).flatten().for_each(&mut visit);
         }

@@ -62,13 +62,9 @@ fn announcements(view: &Viewer<'_>, ours: &Footprint, meeting: &Meeting<'_>) -> 
 
     let mut told: BTreeSet<&Name> = meeting.paths.iter().flat_map(|path| ours.editors_of(path)).collect();
     if told.is_empty() {
-        let local = board
-            .bulletin
-            .sessions()
-            .filter(|(node, session)| *node == board.me && session.state != SessionState::Dead);
-        let here =
-            local.filter(|(_, session)| session.places.iter().any(|place| place.checkout == ours.place.checkout));
-        told = here.map(|(_, session)| &session.name).collect();
+        let local = board.bulletin.sessions_of(board.me).filter(|session| session.state != SessionState::Dead);
+        let here = local.filter(|session| session.places.iter().any(|place| place.checkout == ours.place.checkout));
+        told = here.map(|session| &session.name).collect();
     }
     told.retain(|name| Some(*name) != meeting.neighbour);
     let subject = meeting.paths[0].path();

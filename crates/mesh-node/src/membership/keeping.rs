@@ -7,11 +7,11 @@ use mesh_core::board::Contact;
 use mesh_core::event::Event;
 use mesh_core::ledger::Command;
 use mesh_net::Expected;
-use tokio::time::sleep;
 
 use super::Shutout;
 use super::door::{self, Answer, Knock};
 use crate::Result;
+use crate::clock::next_round;
 use crate::life::Life;
 use crate::node::Node;
 use crate::store::Settings;
@@ -41,7 +41,7 @@ impl Node {
 pub async fn keep_listed(node: Arc<Node>, life: Arc<Life>) {
     loop {
         drop(node.update_listing(&life).await);
-        sleep(Duration::from_secs(2)).await;
+        next_round(Duration::from_secs(2)).await;
         // The address may not have existed when the node started.
         if let Ok(_turn) = node.turning.try_lock() {
             drop(node.open_port(&life));
@@ -55,12 +55,15 @@ pub async fn keep_listed(node: Arc<Node>, life: Arc<Life>) {
 /// Members hang up on a node that is no longer one, so only their door can tell it why.
 pub async fn keep_asking_after_the_silent(life: Arc<Life>) {
     for turn in 0.. {
-        sleep(Duration::from_millis(if life.ledger.is_current() { 1_500 } else { 500 })).await;
+        // A member that is merely slow must not get a handshake from each of the others at once.
+        let crowd = life.ledger.ledger().members().len().div_ceil(10) as u64;
+        next_round(Duration::from_millis(if life.ledger.is_current() { 1_500 * crowd } else { 500 })).await;
         let Some(network) = life.wire.network() else { continue };
-        let (mesh, members) = life.ledger.read(|ledger, _| (ledger.mesh(), ledger.members().clone()));
+        let (mesh, members) =
+            life.ledger.read(|ledger, _| (ledger.mesh(), ledger.members().keys().copied().collect::<Vec<_>>()));
         let is_silent =
             |node: &_| *node != life.me && (network.contact(node) != Contact::Current || !network.is_linked(node));
-        let silent: Vec<_> = members.into_keys().filter(is_silent).collect();
+        let silent: Vec<_> = members.into_iter().filter(is_silent).collect();
         let Some(asked) = usize::checked_rem(turn, silent.len()).map(|position| silent[position]) else { continue };
         let question = Knock::Standing(mesh);
         let answer = door::knock(&life.identity, Expected::Key(asked), network.addresses_of(&asked), &question);

@@ -107,7 +107,7 @@ fn report(Lead { task, mut signs, latest }: Lead) -> Option<Command> {
 
 pub async fn keep_sighting(node: Arc<Node>) {
     loop {
-        tokio::time::sleep(EVERY).await;
+        crate::clock::next_round(EVERY).await;
         let leads: Vec<_> = node.view(None, |view| {
             let held = view.board.ledger.tasks().held().filter(|_| view.board.ledger_is_current);
             held.filter_map(|task| lead(view, task)).collect()

@@ -95,6 +95,6 @@ pub async fn keep(node: Arc<Node>) {
         if round.is_multiple_of(ROUNDS_PER_TIDYING * 20) {
             node.forget_old_history();
         }
-        tokio::time::sleep(EVERY).await;
+        crate::clock::next_round(EVERY).await;
     }
 }

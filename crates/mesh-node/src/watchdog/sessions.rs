@@ -18,8 +18,7 @@ impl Node {
         let (me, may_nudge) = (self.records.me(), self.settings.lock().nudge);
         let agents: Vec<_> = {
             let bulletin = self.records.bulletin();
-            let own = bulletin.sessions().filter(|(node, session)| *node == me && !session.client.is_empty());
-            own.map(|(_, session)| session.clone()).collect()
+            bulletin.sessions_of(me).filter(|session| !session.client.is_empty()).cloned().collect()
         };
         for before in agents {
             let cannot_wake = match (may_nudge, self.pane_of(&before.name).zip(before.process)) {
