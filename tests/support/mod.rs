@@ -35,9 +35,10 @@ impl World {
 
     /// With Dokploy's history as `origin.git`, or `None` where the fixture is absent.
     pub fn with_fixture() -> Option<Self> {
-        let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/fixtures/dokploy.fi.xz");
+        let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/fixtures/dokploy.fi.xz");
+        let archive = std::env::var_os("DOKPLOY_HISTORY").map_or_else(beside, PathBuf::from);
         if !archive.exists() {
-            return skip("the Dokploy fixture is absent");
+            return skip("no DOKPLOY_HISTORY");
         }
         let world = Self::empty();
         let import =

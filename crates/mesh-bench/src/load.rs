@@ -1,6 +1,5 @@
 //! meshctl beside itself: with many claims, a watcher that does not read, many worktrees, and a long life.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -129,7 +128,10 @@ pub async fn million(place: &Place) -> Result {
         if done >= next_report || done >= 1e6 {
             next_report += 2e5;
             let memory = mesh.servers.iter().map(Server::resident_mb).collect::<Result<Vec<_>>>()?;
-            let disk = |home: &std::path::PathBuf| Ok(home.join("state.redb").metadata()?.blocks() as f64 * 512e-6);
+            let disk = |home: &std::path::PathBuf| {
+                let kib = output(place.command("du").arg("-sk").arg(home))?;
+                Ok(kib.split('\t').next().unwrap_or_default().parse::<f64>()? * 1.024e-3)
+            };
             let disks = mesh.homes.iter().map(disk).collect::<Result<Vec<_>>>()?;
             println!(
                 "after {done:.0} grants and releases: at most {:.0} MB resident, {:.0} MB on disk",

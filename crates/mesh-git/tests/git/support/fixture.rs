@@ -12,7 +12,7 @@ pub const MIGRATIONS: &str = "[series.migration]\npattern = \"apps/dokploy/drizz
 pub fn fresh_clone() -> Option<Dir> {
     static ORIGIN: OnceLock<Option<PathBuf>> = OnceLock::new();
     let Some(origin) = ORIGIN.get_or_init(import) else {
-        eprintln!("skipped: ../shared/fixtures/dokploy.fi.xz is absent");
+        eprintln!("skipped: no DOKPLOY_HISTORY");
         return None;
     };
     let home = Dir::home();
@@ -24,7 +24,8 @@ pub fn fresh_clone() -> Option<Dir> {
 
 /// Imports into cargo's scratch folder, where later runs find it.
 fn import() -> Option<PathBuf> {
-    let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/fixtures/dokploy.fi.xz");
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/fixtures/dokploy.fi.xz");
+    let archive = std::env::var_os("DOKPLOY_HISTORY").map_or_else(beside, PathBuf::from);
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let origin = scratch.join(format!("dokploy-{}.git", archive.metadata().ok()?.len()));
     if !origin.exists() {
