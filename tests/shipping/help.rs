@@ -41,6 +41,8 @@ fn every_command_has_a_man_page() {
         let page = fs::read_to_string(alone.work.join(format!("pages/man1/{}.1", name.replace(' ', "-")))).unwrap();
         assert!(page.contains(".SH SYNOPSIS") && page.contains("Example"), "{page}");
     }
+    let run = fs::read_to_string(alone.work.join("pages/man1/meshctl-run.1")).unwrap();
+    assert!(run.contains("SYNOPSIS\nmeshctl run [OPTIONS] [PATH]... \\-\\- <COMMAND>...\n"), "{run}");
     alone.ctl("manual --man README.md").exits(1).says("cannot write into README.md");
     assert_eq!(alone.pid(), None);
 }
@@ -62,4 +64,17 @@ fn bash_completes_public_commands_and_their_options() {
     world.sh("meshctl completions zsh").ok().says("#compdef meshctl");
     world.sh("meshctl completions fish").ok().says("complete -c meshctl");
     world.sh("meshctl completions csh").exits(2).says("bash");
+}
+
+#[test]
+fn a_newcomers_slips_get_a_way_forward() {
+    let alone = World::new().machine("alone");
+    assert!(!format!("{:?}", alone.ctl("tasks").exits(2).says("'task'")).contains("task-worker"));
+    alone.ctl("release").exits(2).says("--all");
+    alone.ctl("setup").exits(2).says("claude");
+    alone.ctl("claim README.md my first claim").ok().says("my, first, claim").says("with -m");
+    assert!(!alone.ctl("claim src docs/new.md").ok().out.contains("with -m"));
+    alone.ctl("task add Draft").ok();
+    alone.ctl("task take").exits(3).says("meshctl task ready 1");
+    alone.ctl("night --for 1h").ok().says("meshctl up --nudge");
 }

@@ -16,7 +16,7 @@ fn a_task_goes_from_draft_to_a_verified_commit() {
     assert_eq!([&taken["task"]["place"], &taken["task"]["session"], &taken["claim"]["state"]], ["at", "ada", "held"]);
     in_worktree("check README.md").exits(3).says("scope");
     studio.ctl("claim -x src").exits(3).says("task 1: Parse dates").says("meshctl task show 1");
-    eventually(|| studio.ctl("board").ok().out, |board| board.contains("taken, at"));
+    eventually(|| studio.ctl("board").ok().out, |board| board.contains("taken, ") && !board.contains("(fresh)"));
     let waiter = studio.by("bo", "task take --wait --json").spawn();
 
     laptop.sh("mkdir src/dates && echo a > src/dates/a.rs && git add . && git commit -qm dates").dir("../dates").ok();

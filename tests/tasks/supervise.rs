@@ -223,3 +223,20 @@ fn a_worker_that_fails_while_its_node_is_down_is_started_again() {
     supervisor.wait().exited(0);
     assert_eq!(alone.sees_task(id, "state", "closed")["attempts"], 2);
 }
+
+#[test]
+fn a_drain_says_what_it_waits_for_and_what_it_leaves() {
+    let alone = World::new().node("alone");
+    let held = alone.claim("a", "-x t1.txt");
+    alone.add_task("blocked --path t1.txt");
+    alone.add_task("later --after 1");
+    alone.ctl("task add forgotten").ok();
+    assert!(text(&alone.board()["tasks"][0]["blocked"]).contains(&held));
+    let supervisor = supervise(&alone, "--drain", &format!("{COMMIT}; meshctl land"))
+        .until_it_says("waiting: task 1 (blocked) is ready; it overlaps t1.txt, held by a@alone");
+    alone.by("a", "release --all").ok();
+    let said = supervisor.wait().exited(0).says("left: task 3 (forgotten) is a draft").out;
+    let (closed, next) =
+        (said.find("task 1 (blocked) is closed").unwrap(), said.find("task 2 (later) is taken").unwrap());
+    assert!(closed < next, "{said}");
+}

@@ -30,7 +30,7 @@ pub fn briefing(board: &BoardReply, folder: &str, room: usize) -> String {
         format!("This session has taken task {} ({}); see `meshctl task show {0}`.", task.id, quoted(&task.title))
     };
     page.list(own_tasks.iter().map(own_task), room / 8, "task list");
-    let ready = tasks.iter().filter(|task| task.state == "ready").count();
+    let ready = tasks.iter().filter(|task| task.state == "ready" && task.blocked.is_none()).count();
     if ready > 0 && own_tasks.is_empty() {
         page.line(format!("The queue has {}; `meshctl task take` takes the next.", count(ready, "ready task")));
     }
@@ -40,7 +40,13 @@ pub fn briefing(board: &BoardReply, folder: &str, room: usize) -> String {
     if !own_claims.is_empty() || !own_numbers.is_empty() {
         page.line("This session has:");
         page.list(own_claims.iter().map(|claim| own_claim(claim)), room / 4, "board");
-        page.list(own_numbers.iter().map(|held| number(held)), room / 8, "board");
+        let own_number = |held: &&Number| match me {
+            Some(me) if me.name != held.session => {
+                format!("{}; {} reserved it in this checkout", number(held), held.session)
+            }
+            _ => number(held),
+        };
+        page.list(own_numbers.iter().map(own_number), room / 8, "board");
     }
 
     let own_changes = board.footprints.iter().filter(|changes| changes.ours).flat_map(|changes| &changes.paths);

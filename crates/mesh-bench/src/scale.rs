@@ -7,10 +7,12 @@ use tokio::time::sleep;
 use crate::Result;
 use crate::figures::median;
 use crate::gossip::claims_spread;
-use crate::mesh::Mesh;
+use crate::mesh::{Mesh, Session};
 use crate::server::{Place, Server, eventually};
 
-const IDLE_FOR: Duration = Duration::from_secs(20);
+/// One whole round of renewals at the default TTL.
+const IDLE_FOR: Duration = Duration::from_secs(40);
+const FILLED_AT_ONCE: usize = 4;
 
 /// Hosts around one router, which leads nowhere. On a bridge they would overflow the kernel's table of neighbours.
 struct Star<'a> {
@@ -57,7 +59,7 @@ fn bytes_sent(server: &Server) -> Result<f64> {
 /// Of the median node.
 async fn idle_costs(mesh: &Mesh<'_>) -> Result<String> {
     let each = |cost: fn(&Server) -> Result<f64>| mesh.servers.iter().map(cost).collect::<Result<Vec<_>>>();
-    sleep(IDLE_FOR / 2).await;
+    sleep(Duration::from_secs(8)).await;
     let before = (each(bytes_sent)?, each(Server::cpu_seconds)?);
     sleep(IDLE_FOR).await;
     let per_second = |after: Vec<f64>, before: Vec<f64>| {
@@ -70,6 +72,11 @@ async fn idle_costs(mesh: &Mesh<'_>) -> Result<String> {
         cpu * 100.0,
         median(&each(Server::resident_mb)?)
     ))
+}
+
+/// Each worker's first claim is exclusive.
+async fn claim(session: &mut Session, node: usize, worker: usize, n: usize) -> Result {
+    session.claim(&format!("node{node}/worker{worker}/{n}.rs"), n == 0).await.map(drop)
 }
 
 async fn check_converged(mesh: &Mesh<'_>, node: usize, claims: usize) -> Result {
@@ -91,16 +98,25 @@ pub async fn measure(place: &Place, nodes: usize) -> Result {
     println!("{nodes} nodes: joined one by one in {:.0} s", began.elapsed().as_secs_f64());
     println!("{nodes} nodes, no claims: an idle node {}", idle_costs(&mesh).await?);
 
-    let began = Instant::now();
+    // A node renews once whatever it holds, so this is the figure that more claims must not raise.
     for node in 0..nodes {
-        let work = async |worker: usize| {
+        let mut session = mesh.session(node, "worker-0").await?;
+        let (claimed, ()) = tokio::join!(claim(&mut session, node, 0, 0), sleep(IDLE_FOR / nodes as u32));
+        claimed?;
+    }
+    println!("{nodes} nodes, one exclusive claim each: an idle node {}", idle_costs(&mesh).await?);
+
+    let began = Instant::now();
+    let workers: Vec<_> = (0..nodes).flat_map(|node| (0..10).map(move |worker| (node, worker))).collect();
+    for some in workers.chunks(FILLED_AT_ONCE * 10) {
+        let work = async |&(node, worker): &(usize, usize)| {
             let mut session = mesh.session(node, &format!("worker-{worker}")).await?;
             for n in 0..10 {
-                session.claim(&format!("node{node}/worker{worker}/{n}.rs"), n == 0).await?;
+                claim(&mut session, node, worker, n).await?;
             }
             Result::Ok(())
         };
-        futures_util::future::try_join_all((0..10).map(work)).await?;
+        futures_util::future::try_join_all(some.iter().map(work)).await?;
     }
     for node in 0..nodes {
         eventually(async || check_converged(&mesh, node, nodes * 100).await).await?;

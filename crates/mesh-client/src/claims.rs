@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use crate::client::nonzero_millis;
 use crate::connection::NODE_GONE;
+use crate::describe::some_of;
 use crate::{Client, Result};
 
 /// Paths as they were typed, and seats.
@@ -72,6 +73,16 @@ impl Client {
         let mut reply = self.request_claim(request, on_queued)?;
         let branches = self.branches_carrying(if options.no_scan { Vec::new() } else { paths }, true, &mut reply.gaps);
         Ok(Claimed { reply, branches })
+    }
+
+    /// Says so if what was claimed as paths looks more like an intent whose `-m` was forgotten.
+    pub fn stray_words(&self, options: &ClaimOptions) -> Option<String> {
+        let is_word =
+            |typed: &&String| typed.chars().all(char::is_alphabetic) && !self.options.dir.join(typed).exists();
+        let words: Vec<_> = options.wanted.paths.iter().filter(is_word).collect();
+        let note =
+            || format!("note: {} are not here, and were claimed as paths; give an intent with -m", some_of(&words, 5));
+        (options.intent.is_empty() && words.len() > 1).then(note)
     }
 
     pub(crate) fn claim_request(&self, options: &ClaimOptions) -> Result<ClaimRequest> {

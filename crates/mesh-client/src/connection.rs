@@ -1,7 +1,10 @@
 //! Reaching the node, and starting it if need be.
 
+use std::convert::Infallible;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -23,6 +26,8 @@ pub(crate) type Stub = NodeClient<Channel>;
 
 /// The hidden command that runs a node, with its settings on standard input.
 pub const NODE_COMMAND: &str = "serve";
+/// With this, that node leaves its terminal.
+pub const DETACH_FLAG: &str = "--detach";
 /// The code of the problem that a call gets when the node vanishes under it.
 pub(crate) const NODE_GONE: &str = "node_gone";
 const LONGEST_START: Duration = Duration::from_secs(30);
@@ -63,6 +68,19 @@ impl Client {
     /// The next item of a streamed answer.
     pub(crate) fn next<T>(&self, stream: &mut Streaming<T>, longest: Duration) -> Result<Option<T>> {
         self.wait(longest, stream.message())?.map_err(|status| self.failure(&status))
+    }
+
+    /// Replaces this process with the node.
+    pub fn become_node(&self, settings: &Settings, json: bool) -> Result<Infallible> {
+        let home = self.home()?;
+        home.create()?;
+        let replace = || {
+            let input = tempfile::tempfile_in(home.path())?;
+            input.write_all_at(&settings.encode_to_vec(), 0)?;
+            let words = [NODE_COMMAND, if json { "--json" } else { "--text" }];
+            Err(Command::new(std::env::current_exe()?).args(words).stdin(input).exec())
+        };
+        replace().map_err(|error| home.unusable(&error))
     }
 
     /// Whether a node answers on the socket. Starts none.
@@ -173,7 +191,7 @@ pub(crate) async fn await_start(home: &Home) -> Result<Stub> {
 
 fn spawn(home: &Home, settings: &Settings, report: File) -> io::Result<Child> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["--json", NODE_COMMAND]).env("MESH_HOME", home.path()).current_dir("/");
+    command.args([NODE_COMMAND, DETACH_FLAG, "--json"]).env("MESH_HOME", home.path()).current_dir("/");
     let mut child = command.stdin(Stdio::piped()).stdout(report.try_clone()?).stderr(report).spawn()?;
     child.stdin.take().map(|mut input| input.write_all(&settings.encode_to_vec())).transpose()?;
     Ok(child)

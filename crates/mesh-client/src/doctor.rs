@@ -21,7 +21,9 @@ impl Client {
         checks.extend(diagnosis.unwrap_or_else(|problem| failed("node", problem)));
         if self.is_in_repository() {
             checks.extend(self.check_repository().unwrap_or_else(|problem| failed("repository", problem)));
-            checks.extend(status.ok().map(|status| check_agents(&status)));
+            checks.extend(status.ok().map(|status| {
+                check_agents(&status, self.home().is_ok_and(|home| mesh_os::installed::has_agents(&home)))
+            }));
         }
         checks
     }
@@ -97,9 +99,12 @@ impl Client {
     }
 }
 
-fn check_agents(status: &StatusReply) -> Check {
+fn check_agents(status: &StatusReply, are_installed: bool) -> Check {
     let heard = status.hooks.iter().filter_map(|hook| Some(format!("{} {} ago", hook.client, age(hook.age_seconds?))));
     match heard.collect::<Vec<_>>().join(", ") {
+        none if none.is_empty() && are_installed => {
+            Check::warning("agent hooks", "they were installed, but no event has come", "start a new agent session")
+        }
         none if none.is_empty() => Check::warning(
             "agent hooks",
             "no event ever came",

@@ -21,6 +21,6 @@ pub mod watchdog;
 pub use self::board::Who;
 pub use self::claims::{ClaimOptions, Claimed, ReleaseOptions, Wanted};
 pub use self::client::{Client, Options, git_problem};
-pub use self::connection::NODE_COMMAND;
+pub use self::connection::{DETACH_FLAG, NODE_COMMAND};
 
 pub type Result<T, E = mesh_core::problem::Problem> = std::result::Result<T, E>;

@@ -15,7 +15,8 @@ use crate::frames::{self, Kind};
 use crate::links::Link;
 use crate::network::Shared;
 
-const EVERY: Duration = Duration::from_secs(1);
+/// A gap or a return is repaired at once; this is for what nobody noticed.
+const EVERY: Duration = Duration::from_secs(2);
 /// A link that cannot return a hash in this time is dead.
 const FIRST_ANSWER: Duration = Duration::from_secs(4);
 const WHOLE_EXCHANGE: Duration = Duration::from_secs(120);

@@ -92,7 +92,7 @@ impl Node {
             (false, ..) => Check::ok("mDNS", "it is turned off; saved and static addresses are used"),
             (_, false, _) => Check::warning("mDNS", "it could not be started", hint),
             (_, _, 0) => Check::warning("mDNS", "no member has been seen through it", hint),
-            (_, _, seen) => Check::ok("mDNS", format!("it finds {seen} of {}", count(peers.len(), "peer"))),
+            (_, _, seen) => Check::ok("mDNS", format!("it has seen {seen} of {}", count(peers.len(), "peer"))),
         }
     }
 }

@@ -12,9 +12,9 @@ use mesh_proto::{
     BoardReply, BoardRequest, Caller, Event, EventsRequest, GuardReply, GuardRequest, Path, WhoReply, WhoRequest,
 };
 
-use crate::Result;
 use crate::node::Node;
 use crate::service::Outlet;
+use crate::{Result, tasks};
 
 /// A node that has just started waits this long to hear from the others before it answers without them.
 const SETTLING: Duration = Duration::from_millis(1_500);
@@ -63,7 +63,13 @@ impl Node {
 
     fn board_for(&self, caller: &Caller, owner: &Owner, all_repos: bool) -> BoardReply {
         let gaps = self.gaps_of_reader(caller, all_repos);
-        self.view(Some(owner), |view| view.whole((!all_repos).then_some(&caller.repo), gaps))
+        self.view(Some(owner), |view| {
+            let (board, probe) = (view.whole((!all_repos).then_some(&caller.repo), gaps), tasks::probe(owner, false));
+            BoardReply {
+                tasks: board.tasks.into_iter().map(|task| tasks::judged(view, &probe, task)).collect(),
+                ..board
+            }
+        })
     }
 
     pub async fn board(&self, request: BoardRequest) -> Result<BoardReply> {

@@ -39,6 +39,10 @@ pub fn remember(home: &Home, what: &str, within: &std::path::Path, now: Vec<Inst
     earlier.into_iter().try_for_each(|(note, _)| fs::remove_file(note))
 }
 
+pub fn has_agents(home: &Home) -> bool {
+    all(home).any(|(_, known)| known.what != "git")
+}
+
 pub fn missing(home: &Home) -> Vec<Installed> {
     let is_there = |known: &Installed| {
         fs::read(&known.file).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(&known.mark))

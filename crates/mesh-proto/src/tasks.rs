@@ -40,6 +40,11 @@ impl Viewer<'_> {
             remark: match (sighting, &task.offered) {
                 (Some(_), _) if !is_reachable => "its node is unreachable".into(),
                 (Some(Sighting::Unreadable(cause)), _) => format!("its worktree cannot be read: {cause}"),
+                (Some(Sighting::Worktree { session_died: true }), _)
+                    if holder.is_some_and(|holder| holder.supervised) =>
+                {
+                    "no worker runs; its worktree remains".into()
+                }
                 (Some(Sighting::Worktree { session_died: true }), _) => "its session died; its work remains".into(),
                 (_, Some(to)) => format!("offered to {}", ledger.address(to)),
                 _ => String::new(),

@@ -36,7 +36,7 @@ export function figures({ board, marks }) {
       "queues",
     ],
     [board.claims.filter((claim) => claim.state === "waiting").length, "queued", "", "queues"],
-    [board.tasks.filter((task) => task.state === "ready").length, "ready to take", "", "tasks"],
+    [board.tasks.filter((task) => task.state === "ready" && !task.blocked).length, "ready to take", "", "tasks"],
   ];
   return all.map(([number, label, tone, panel]) =>
     h(

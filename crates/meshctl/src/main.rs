@@ -59,6 +59,9 @@ fn main() -> ExitCode {
     if words == [warden::COMMAND] {
         return warden::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    if words.len() > 1 && words[0] == mesh_client::NODE_COMMAND {
+        return commands::serve::node(&words[1..]);
+    }
     if let Some(code) = commands::agents::intercept(&words) {
         return code;
     }
@@ -66,6 +69,9 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) if !error.use_stderr() || words.is_empty() => error.exit(),
         Err(error) => {
+            // Asked again without the hidden commands, which it would otherwise suggest.
+            let is_unknown = error.kind() == clap::error::ErrorKind::InvalidSubcommand;
+            let error = is_unknown.then(|| public_commands().try_get_matches().err()).flatten().unwrap_or(error);
             let wants_json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
             return Output::new(wants_json).fail(&usage_problem(&error));
         }

@@ -83,12 +83,9 @@ impl TasksInput {
         }
         let mut list = client.tasks(false)?;
         list.tasks.iter_mut().for_each(quote_title);
-        let line = |task: &Task| {
-            describe::headline(task) + &task.blocked.as_ref().map(|why| format!("; it {why}")).unwrap_or_default()
-        };
         let none = list.tasks.is_empty().then(|| "there is no open task".to_owned());
         Ok(text(
-            mesh_client::describe::gaps(&list.gaps).chain(list.tasks.iter().map(line)).chain(none).collect(),
+            mesh_client::describe::gaps(&list.gaps).chain(list.tasks.iter().map(describe::line)).chain(none).collect(),
             "task list",
         ))
     }

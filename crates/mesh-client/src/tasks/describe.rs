@@ -13,16 +13,26 @@ pub fn holder(task: &Task) -> Option<String> {
     Some(format!("{}@{}", task.session.as_ref()?, task.node.as_ref()?))
 }
 
-/// Such as `task 12 (Parse dates) is taken by ada@studio: at, for 5 min`.
+/// Its place in brackets, unless that is the usual one.
+pub fn place(task: &Task) -> String {
+    task.place.as_ref().filter(|place| *place != "at").map(|place| format!(" ({place})")).unwrap_or_default()
+}
+
+/// Such as `task 12 (Parse dates) is taken by ada@studio, for 5 min`.
 pub fn headline(task: &Task) -> String {
     let state = match (holder(task), &task.place, &task.commit) {
-        (Some(holder), Some(place), _) => format!("taken by {holder}: {place}, for {}", age(task.age_seconds)),
+        (Some(holder), Some(_), _) => format!("taken by {holder}, for {}{}", age(task.age_seconds), place(task)),
         (_, _, Some(commit)) => format!("closed, done in {commit:.10}"),
         _ if task.state == "draft" => "a draft".to_owned(),
         _ => task.state.clone(),
     };
     let remark = if task.remark.is_empty() { String::new() } else { format!("; {}", task.remark) };
     format!("task {} ({}) is {state}{remark}", task.id, clip(&task.title, 120))
+}
+
+/// The headline, and what blocks it.
+pub fn line(task: &Task) -> String {
+    headline(task) + &task.blocked.as_ref().map(|why| format!("; it {why}")).unwrap_or_default()
 }
 
 pub fn whole(task: &Task) -> Vec<String> {
@@ -71,11 +81,18 @@ pub fn reply(reply: &TaskReply, in_full: bool) -> Vec<String> {
 
 fn nothing_to_take(blocked: &[Task]) -> Vec<String> {
     let line = |task: &Task| {
-        let place = task.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
+        let place = place(task);
         format!("  task {} ({}) {}{place}", task.id, clip(&task.title, 60), task.blocked.as_deref().unwrap_or_default())
     };
     let more = (blocked.len() > NAMED).then(|| format!("  and {}", count(blocked.len() - NAMED, "more task")));
-    ["nothing to take:".to_owned()].into_iter().chain(blocked.iter().take(NAMED).map(line)).chain(more).collect()
+    let draft = blocked.iter().find(|task| task.state == "draft");
+    let hint = draft.map(|draft| format!("hint: `meshctl task ready {}` lets a draft be taken", draft.id));
+    ["nothing to take:".to_owned()]
+        .into_iter()
+        .chain(blocked.iter().take(NAMED).map(line))
+        .chain(more)
+        .chain(hint)
+        .collect()
 }
 
 pub fn verified(verified: &Verified) -> Vec<String> {

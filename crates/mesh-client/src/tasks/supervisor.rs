@@ -1,6 +1,6 @@
 //! Keeps a number of workers busy on this machine. What it must remember is in the ledger, so it can be restarted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -42,6 +42,8 @@ struct Launched {
     at: Option<Instant>,
     /// How many processes this supervisor has started for the task.
     count: u32,
+    /// Its end has been told, although its process is still tidying up.
+    is_told: bool,
 }
 
 struct Supervisor<'a> {
@@ -50,6 +52,8 @@ struct Supervisor<'a> {
     /// Hears of each task as it starts and ends.
     tell: &'a dyn Fn(&Task, String),
     launched: BTreeMap<u64, Launched>,
+    /// The tasks that it has said it waits for.
+    awaited: BTreeSet<u64>,
     failures: u32,
     /// Found at the start, since an upgrade takes the name away from the running file.
     program: PathBuf,
@@ -75,8 +79,15 @@ impl Client {
         })?;
         let program = std::env::current_exe()
             .map_err(|error| Problem::new("system", error.to_string(), "install meshctl again"))?;
-        let mut supervisor =
-            Supervisor { client: self, options, tell, launched: BTreeMap::new(), failures: 0, program };
+        let mut supervisor = Supervisor {
+            client: self,
+            options,
+            tell,
+            launched: BTreeMap::new(),
+            awaited: BTreeSet::new(),
+            failures: 0,
+            program,
+        };
         loop {
             match supervisor.watch() {
                 Err(problem) if is_passing(&problem) => {
@@ -114,20 +125,30 @@ impl Supervisor<'_> {
             self.fill(&latest.tasks)?;
             let is_settled = |id: &u64| latest.tasks.iter().any(|task| task.id == *id && is_ours(task) && task.working);
             patience = if self.launched.keys().all(is_settled) { Duration::MAX } else { GLANCE };
-            if self.options.drain
-                && self.launched.is_empty()
-                && is_drained(&latest.tasks)
-                && self.is_really_drained()?
-            {
-                return Ok(());
+            if self.launched.is_empty() {
+                self.tell_what_it_awaits(&latest.tasks);
+                if self.options.drain && is_drained(&latest.tasks) && self.ends_drained()? {
+                    return Ok(());
+                }
             }
         }
     }
 
-    fn is_really_drained(&self) -> Result<bool> {
-        self.client
-            .ask_for_tasks(TasksRequest { for_supervisor: true, ..TasksRequest::default() })
-            .map(|list| is_drained(&list.tasks))
+    /// A claim may last for hours, and a silent wait would look like a hang.
+    fn tell_what_it_awaits(&mut self, tasks: &[Task]) {
+        for task in tasks.iter().filter(|task| task.awaits_claim && self.awaited.insert(task.id)) {
+            (self.tell)(task, format!("waiting: {}", describe::line(task)));
+        }
+    }
+
+    /// Asks the leader whether the queue is drained, and if so tells what is left for a person.
+    fn ends_drained(&self) -> Result<bool> {
+        let left = self.client.ask_for_tasks(TasksRequest { for_supervisor: true, ..TasksRequest::default() })?.tasks;
+        let is_drained = is_drained(&left);
+        left.iter()
+            .filter(|_| is_drained)
+            .for_each(|task| (self.tell)(task, format!("left: {}", describe::line(task))));
+        Ok(is_drained)
     }
 
     /// Reports the tasks whose processes have ended, and adopts those of an earlier supervisor.
@@ -136,11 +157,19 @@ impl Supervisor<'_> {
             // The list may be a moment old, and show a task that has just been reported.
             if !self.launched.contains_key(&task.id) && self.client.task(task.id)?.task.as_ref().is_some_and(is_ours) {
                 (self.tell)(task, format!("picked up: {}", describe::headline(task)));
-                self.launched.insert(task.id, Launched { process: None, at: None, count: 0 });
+                self.launched.insert(task.id, Launched { process: None, at: None, count: 0, is_told: false });
             }
         }
         for id in self.launched.keys().copied().collect::<Vec<_>>() {
-            let Launched { process, at, count } = self.launched[&id];
+            // At once, or a task that waited for this one would seem to have started first.
+            if let Some(launched) = self.launched.get_mut(&id).filter(|launched| !launched.is_told)
+                && tasks.iter().all(|open| open.id != id)
+                && let Some(closed) = self.client.task(id)?.task.filter(|task| task.state == "closed")
+            {
+                launched.is_told = true;
+                (self.tell)(&closed, describe::headline(&closed));
+            }
+            let Launched { process, at, count, is_told } = self.launched[&id];
             if process.is_some_and(|process| process::is_alive(&process))
                 || worker::lock(&worker::folder_of(self.client, id)?)?.is_none()
             {
@@ -157,7 +186,9 @@ impl Supervisor<'_> {
             }
             self.launched.remove(&id);
             let why = task.notes.last().filter(|_| task.state != "closed").map(|note| format!("; {}", note.text));
-            (self.tell)(&task, describe::headline(&task) + &why.unwrap_or_default());
+            if !is_told {
+                (self.tell)(&task, describe::headline(&task) + &why.unwrap_or_default());
+            }
             self.tidy(&task)?;
             self.failures = if task.state == "draft" { self.failures + 1 } else { 0 };
             if self.failures == FAILURES_IN_A_ROW {
@@ -242,7 +273,10 @@ impl Supervisor<'_> {
             ..problem
         })?;
         let count = self.launched.get(&task.id).map_or(0, |earlier| earlier.count) + 1;
-        self.launched.insert(task.id, Launched { process: process::identify(pid), at: Some(Instant::now()), count });
+        self.launched.insert(
+            task.id,
+            Launched { process: process::identify(pid), at: Some(Instant::now()), count, is_told: false },
+        );
         Ok(())
     }
 }

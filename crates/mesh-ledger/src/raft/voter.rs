@@ -75,6 +75,7 @@ impl Voter {
             replication_lag_threshold: shared.entries_per_snapshot * 2,
             max_in_snapshot_log_to_keep: shared.entries_per_snapshot / 4,
             api_channel_size: Some(4_096),
+            log_stage_capacity: Some(1),
             backoff: "50ms 100ms 200ms ...300ms".into(),
             ..Config::default()
         };

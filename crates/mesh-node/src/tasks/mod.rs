@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::claim::Owner;
-use mesh_core::ledger::{Command, Obstacle, Outcome, Standing, TaskChange, TaskDenial};
+use mesh_core::ledger::{Command, Obstacle, Outcome, Standing, Take, TaskChange, TaskDenial};
 use mesh_core::limits;
 use mesh_core::problem::Problem;
 use mesh_core::task::{Priority, Spec, Stage, Task, TaskId};
@@ -16,6 +16,7 @@ use mesh_proto::views::Viewer;
 use mesh_proto::{Caller, TaskList, TaskReply, TaskSpec, TasksRequest};
 
 pub use self::sighting::keep_sighting;
+pub use self::taking::probe;
 use crate::node::Node;
 use crate::service::Outlet;
 use crate::{Result, refusals};
@@ -25,6 +26,17 @@ const FRAME: Duration = Duration::from_millis(50);
 fn find<'a>(view: &Viewer<'a>, caller: &Caller, id: TaskId) -> Result<&'a Arc<Task>> {
     let task = view.board.ledger.tasks().get(id).filter(|task| *task.repo == *caller.repo);
     task.ok_or_else(|| denied(TaskDenial::NoSuchTask(id)))
+}
+
+/// Adds what would keep `probe` from taking it.
+pub fn judged(view: &Viewer<'_>, probe: &Take, shown: mesh_proto::Task) -> mesh_proto::Task {
+    let ledger = view.board.ledger;
+    let on_offer = ledger.tasks().get(shown.id).filter(|task| task.stage == Stage::Ready || task.is_lost());
+    let Some((task, obstacle)) = on_offer.and_then(|task| Some((task, ledger.obstacle(task, probe)?))) else {
+        return shown;
+    };
+    let awaits_claim = matches!(obstacle, Obstacle::Claim(_));
+    mesh_proto::Task { blocked: Some(view.obstacle(task, &obstacle)), awaits_claim, ..shown }
 }
 
 fn done(task: mesh_proto::Task) -> TaskReply {
@@ -46,22 +58,16 @@ impl Node {
     }
 
     fn list_tasks(&self, request: &TasksRequest, caller: &Caller, owner: &Owner) -> Result<TaskList> {
-        let (gaps, probe) = (self.gaps(caller, false), taking::probe(owner, request.for_supervisor));
+        let (gaps, probe) = (self.gaps(caller, false), probe(owner, request.for_supervisor));
         self.view(Some(owner), |view| {
-            let judged = |task: &Task, shown: mesh_proto::Task| {
-                let is_on_offer = task.stage == Stage::Ready || task.is_lost();
-                let obstacle = is_on_offer.then(|| view.board.ledger.obstacle(task, &probe)).flatten();
-                let awaits_claim = matches!(obstacle, Some(Obstacle::Claim(_)));
-                mesh_proto::Task { blocked: obstacle.map(|found| view.obstacle(task, &found)), awaits_claim, ..shown }
-            };
-            let whole = |id: &TaskId| find(view, caller, *id).map(|task| judged(task, view.whole_task(task)));
+            let whole = |id: &TaskId| find(view, caller, *id).map(|task| judged(view, &probe, view.whole_task(task)));
             if !request.ids.is_empty() {
                 return Ok(TaskList { tasks: request.ids.iter().map(whole).collect::<Result<_>>()?, gaps });
             }
             let all = view.board.ledger.tasks().iter().map(|task| &**task);
             let closed = all.filter(|task| request.closed_too && task.is_closed() && *task.repo == *caller.repo);
             let listed = view.open_tasks(Some(&caller.repo)).chain(closed);
-            let tasks = listed.map(|task| judged(task, view.task(task))).collect();
+            let tasks = listed.map(|task| judged(view, &probe, view.task(task))).collect();
             Ok(TaskList { tasks, gaps })
         })
     }

@@ -102,6 +102,7 @@ impl Node {
     /// The duty, with the sessions that it watches now and what it will not be able to do for them.
     fn duty_reply(&self, duty: &Duty) -> DutyReply {
         self.review_sessions();
+        let may_nudge = self.settings.lock().nudge;
         self.view(None, |view| {
             let watched = watched(view, duty);
             let trouble = |session: &mesh_proto::Session| {
@@ -117,6 +118,8 @@ impl Node {
                 Some(format!("{}@{} {why}", session.name, session.node))
             };
             let mut warnings: Vec<_> = watched.iter().filter_map(trouble).collect();
+            let no_nudges = "nudges are off, so no session here can be woken; `meshctl up --nudge` turns them on";
+            warnings.extend((watched.is_empty() && duty.nudges && !may_nudge).then(|| no_nudges.to_owned()));
             let on_battery = view.board.ledger.members().get(&view.board.me).is_some_and(|me| me.profile.battery);
             warnings
                 .extend(on_battery.then(|| "this machine has a battery; the duty rests while it sleeps".to_owned()));

@@ -73,7 +73,10 @@ impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let options = ClaimOptions { lasts: self.lasts, pid: self.pid, no_scan: self.no_scan, ..self.request.into() };
         let claimed = cx.client.claim(&options, |queued| cx.out.note(|text| text.lines(describe::waiting(queued))))?;
-        cx.out.show(&claimed, |text| write(text, &claimed, options.wait));
+        cx.out.show(&claimed, |text| {
+            write(text, &claimed, options.wait);
+            text.lines(cx.client.stray_words(&options).filter(|_| claimed.is_granted()));
+        });
         exit_if(!claimed.is_granted(), Exit::Refused)
     }
 }

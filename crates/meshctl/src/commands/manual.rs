@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use mesh_client::Result;
@@ -27,15 +27,35 @@ impl Args {
             return DONE;
         };
         let path = cx.client.options.dir.join(&folder);
-        std::fs::create_dir_all(&path).and_then(|()| clap_mangen::generate_to(commands, &path)).map_err(|error| {
+        std::fs::create_dir_all(&path).and_then(|()| write_pages(commands, &path)).map_err(|error| {
             let message = format!("cannot write into {}: {error}", folder.display());
             Problem::new("unwritable", message, "name a folder of your own, such as ~/.local/share/man/man1")
         })?;
         cx.out.show(&json!({ "folder": folder.to_string_lossy() }), |text| {
             text.line(format!("wrote the man pages into {}", folder.display()));
+            text.line("if `man meshctl` does not find them, add the folder above that one to MANPATH");
         });
         DONE
     }
+}
+
+fn write_pages(commands: clap::Command, folder: &Path) -> std::io::Result<()> {
+    let mut commands = commands.disable_help_subcommand(true);
+    commands.build();
+    let mut unwritten = vec![commands];
+    while let Some(mut command) = unwritten.pop() {
+        unwritten.extend(command.get_subcommands().filter(|below| !below.is_hide_set()).cloned());
+        let usage = command.render_usage().to_string().replace("Usage: ", "").replace('-', "\\-");
+        let (manual, mut page) = (clap_mangen::Man::new(command), Vec::new());
+        manual.render(&mut page)?;
+        let mut page = String::from_utf8_lossy(&page).replace(".SH EXTRA", ".SH EXAMPLES");
+        // clap_mangen's own synopsis lacks the names of values, and `--`.
+        if let Some((start, end)) = page.find(".SH SYNOPSIS").zip(page.find(".SH DESCRIPTION")) {
+            page.replace_range(start..end, &format!(".SH SYNOPSIS\n{usage}\n"));
+        }
+        std::fs::write(folder.join(manual.get_filename()), page)?;
+    }
+    Ok(())
 }
 
 /// The options of every command stand once, at the top, and the text does not depend on the terminal's width.

@@ -23,7 +23,7 @@ mod release;
 mod report;
 mod run;
 mod send;
-mod serve;
+pub mod serve;
 mod service;
 mod session;
 mod setup;
@@ -87,8 +87,6 @@ pub enum Command {
     Recover(recover::Args),
     Completions(completions::Args),
     Manual(manual::Args),
-    #[command(name = mesh_client::NODE_COMMAND, hide = true)]
-    Serve,
     #[command(name = mesh_client::tasks::WORKER_COMMAND, hide = true)]
     Worker(supervise::WorkerArgs),
 }
@@ -132,7 +130,6 @@ impl Command {
             Self::Recover(args) => args.run(cx),
             Self::Completions(args) => args.run(cx),
             Self::Manual(args) => args.run(cx),
-            Self::Serve => serve::node(cx),
         }
     }
 }

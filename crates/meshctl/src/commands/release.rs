@@ -9,7 +9,7 @@ use super::{Context, DONE, Seats};
 #[command(after_help = "Example: meshctl release src/release/")]
 pub struct Args {
     /// A claim's id, or paths. The rest of a claim that they cover in part is kept
-    #[arg(value_name = "ID | PATH", required_unless_present_any = ["seats", "all"])]
+    #[arg(value_name = "ID | PATH")]
     paths: Vec<String>,
     #[command(flatten)]
     seats: Seats,

@@ -1,19 +1,29 @@
+//! The node's own process. It is reached without the parser, whose code and tables would stay in its memory for good.
+
+use std::ffi::OsString;
 use std::io::Read;
 use std::process::ExitCode;
 
-use mesh_client::Result;
+use mesh_client::{DETACH_FLAG, Result};
 use mesh_core::problem::Problem;
+use mesh_os::Home;
 use prost::Message;
 
-use super::{Context, DONE};
+use crate::output::Output;
 
-/// The node, as a command starts it in the background.
-pub fn node(cx: &Context) -> Result<ExitCode> {
+pub fn node(flags: &[OsString]) -> ExitCode {
+    let has = |flag| flags.iter().any(|given| given == flag);
+    if has(DETACH_FLAG) {
+        // So that it outlives the terminal and the process group of whichever command started it.
+        let _ = rustix::process::setsid();
+    }
+    run().map_or_else(|problem| Output::new(has("--json")).fail(&problem), |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Result<()> {
     let mut input = Vec::new();
     let read =
         std::io::stdin().read_to_end(&mut input).and_then(|_| Ok(mesh_proto::Settings::decode(input.as_slice())?));
     let settings = read.map_err(|error| Problem::usage(error.to_string(), "start the node with `meshctl up`"))?;
-    // So that it outlives the terminal and the process group of whichever command started it.
-    let _ = rustix::process::setsid();
-    mesh_node::run(&cx.client.home()?, &settings).and(DONE)
+    mesh_node::run(&Home::from_env()?, &settings)
 }

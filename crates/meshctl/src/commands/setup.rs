@@ -11,6 +11,7 @@ use super::{Context, DONE};
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl setup claude --dry-run")]
 pub struct Args {
+    #[arg(value_name = "git|claude|codex|gemini|cursor")]
     tool: Tool,
     /// Use your own settings, which cover every repository and worktree. Git's hooks are always yours alone, and for one clone
     #[arg(long)]

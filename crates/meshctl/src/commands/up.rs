@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use mesh_client::Result;
 use mesh_proto::Settings;
 
-use super::{Context, DONE, status};
+use super::{Context, status};
 
 /// Start the node, or change its settings; it remembers them
 #[derive(clap::Args)]
@@ -73,7 +73,7 @@ impl Args {
             fleet: self.fleet.map(|folder| cx.client.read_fleet(&folder, self.found)).transpose()?,
         };
         if self.foreground {
-            return mesh_node::run(&cx.client.home()?, &settings).and(DONE);
+            return cx.client.become_node(&settings, cx.out.json).map(|never| match never {});
         }
         status::show(cx, &cx.client.up(settings)?)
     }
