@@ -188,7 +188,7 @@ fn a_number_that_is_someone_elses_is_a_warning() {
     assert_eq!(claude.warnings("docs/adr/0004-ours.md") + &claude.warnings("docs/adr/0001-old.md"), "");
     assert_holds(
         &Claude::begin(&studio, "s-1", "resume").briefing,
-        &["adr number 0004, reserved\n", "0003, reserved for rival"],
+        &["adr number 0004, reserved; claude-", "reserved it in this checkout\n", "0003, reserved for rival"],
     );
 }
 

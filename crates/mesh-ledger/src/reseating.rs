@@ -17,6 +17,7 @@ const HURRY: Duration = Duration::from_millis(20);
 
 pub(crate) async fn keep(shared: Arc<Shared>) {
     loop {
+        shared.seat.voter().inspect(|voter| voter.rest_or_tick());
         let is_changing = match shared.seat.voter().and_then(|voter| Some((voter.leading()?, voter))) {
             Some((leading, voter)) => {
                 shared.confirm(Some(shared.me), shared.world.now() - leading.confirmed_ago);

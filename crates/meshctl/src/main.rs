@@ -65,13 +65,10 @@ fn main() -> ExitCode {
     if let Some(code) = commands::agents::intercept(&words) {
         return code;
     }
-    let Cli { global, command } = match Cli::try_parse() {
+    let Cli { global, command } = match Cli::try_parse().map_err(in_full) {
         Ok(cli) => cli,
         Err(error) if !error.use_stderr() || words.is_empty() => error.exit(),
         Err(error) => {
-            // Asked again without the hidden commands, which it would otherwise suggest.
-            let is_unknown = error.kind() == clap::error::ErrorKind::InvalidSubcommand;
-            let error = is_unknown.then(|| public_commands().try_get_matches().err()).flatten().unwrap_or(error);
             let wants_json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
             return Output::new(wants_json).fail(&usage_problem(&error));
         }
@@ -80,6 +77,14 @@ fn main() -> ExitCode {
     let options = Options { progress: out.progress(), ..global.options() };
     let ran = Client::new(options).and_then(|client| command.run(&Context { client, out: out.clone() }));
     ran.unwrap_or_else(|problem| out.fail(&problem))
+}
+
+/// For speed, a parse builds only the command that is named. Help needs them all, and a suggestion none that is hidden.
+fn in_full(error: clap::Error) -> clap::Error {
+    let mut commands =
+        if error.kind() == clap::error::ErrorKind::InvalidSubcommand { public_commands() } else { Cli::command() };
+    commands.build();
+    commands.try_get_matches().err().unwrap_or(error)
 }
 
 /// The command line without its hidden commands, which the generators of completions would offer.

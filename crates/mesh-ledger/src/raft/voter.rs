@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use mesh_core::ids::{NodeId, RaftId};
@@ -26,12 +27,16 @@ pub(super) type Raft = openraft::Raft<Types, Machine>;
 /// A heartbeat must be answered within its own interval, so this also bounds the round trip between voters.
 const HEARTBEAT_MS: u64 = 300;
 /// The upper end is the leader lease. A silent leader is replaced after that plus a draw from this range.
-const ELECTION_MS: std::ops::Range<u64> = 550..750;
+const ELECTION_MS: std::ops::Range<u64> = 400..700;
+/// How long after an append a follower's clock may rest. With a round of [`Voter::rest_or_tick`], well within the lease.
+const RESTS_FOR: Duration = Duration::from_millis(450);
 
 pub(crate) struct Voter {
     raft: Raft,
     metrics: WatchReceiverOf<Types, RaftMetrics<Types>>,
     pub id: RaftId,
+    appended: Mutex<Option<tokio::time::Instant>>,
+    is_resting: AtomicBool,
     writer: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -90,7 +95,14 @@ impl Voter {
         } else if raft.voter_ids().eq([id]) {
             raft.trigger().elect(false).await.map_err(io::Error::other)?;
         }
-        Ok(Self { metrics: raft.metrics(), raft, id, writer: Mutex::new(Some(writer)) })
+        Ok(Self {
+            metrics: raft.metrics(),
+            raft,
+            id,
+            appended: Mutex::default(),
+            is_resting: false.into(),
+            writer: Mutex::new(Some(writer)),
+        })
     }
 
     /// Returns once nothing more will be written.
@@ -105,7 +117,20 @@ impl Voter {
     }
 
     pub async fn answer(&self, call: RaftCall) -> io::Result<RaftReply> {
-        call.answer(&self.raft).await
+        let reply = call.answer(&self.raft).await?;
+        if matches!(reply, RaftReply::Appended) {
+            *self.appended.lock() = Some(tokio::time::Instant::now());
+        }
+        Ok(reply)
+    }
+
+    /// Stops Raft's clock while no election could be due, since its ticks are most of an idle follower's work.
+    pub fn rest_or_tick(&self) {
+        let is_led = self.appended.lock().is_some_and(|at| at.elapsed() < RESTS_FOR);
+        let rests = is_led && self.metrics.borrow_watched().state == ServerState::Follower;
+        if self.is_resting.swap(rests, Ordering::SeqCst) != rests {
+            self.raft.runtime_config().tick(!rests);
+        }
     }
 
     /// Runs `errand` if this voter leads, and gives how many entries its result rests on.

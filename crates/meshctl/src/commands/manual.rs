@@ -60,8 +60,14 @@ fn write_pages(commands: clap::Command, folder: &Path) -> std::io::Result<()> {
 
 /// The options of every command stand once, at the top, and the text does not depend on the terminal's width.
 fn markdown(command: &clap::Command, name: &str) -> String {
-    let alone = command.clone().bin_name(name).term_width(100);
-    let help = alone.disable_help_flag(true).disable_help_subcommand(true).render_help().to_string();
+    let bare = |command: clap::Command| command.term_width(100).disable_help_flag(true).disable_help_subcommand(true);
+    let command = command.clone().mut_subcommands(|below| {
+        // This builds it, with none of its parent's options.
+        let mut below = bare(below);
+        below.render_usage();
+        below
+    });
+    let help = bare(command.clone()).bin_name(name).render_help().to_string();
     let level = if name.split(' ').count() > 2 { "###" } else { "##" };
     let below = command.get_subcommands().map(|below| markdown(below, &format!("{name} {}", below.get_name())));
     let help: Vec<_> = help.trim_end().lines().map(str::trim_end).collect();

@@ -49,6 +49,7 @@ pub struct Context {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Claim(claim::Args),
     Release(release::Args),
