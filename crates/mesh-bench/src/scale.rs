@@ -12,7 +12,6 @@ use crate::server::{Place, Server, eventually};
 
 /// One whole round of renewals at the default TTL.
 const IDLE_FOR: Duration = Duration::from_secs(40);
-const FILLED_AT_ONCE: usize = 4;
 
 /// Hosts around one router, which leads nowhere. On a bridge they would overflow the kernel's table of neighbours.
 struct Star<'a> {
@@ -107,16 +106,16 @@ pub async fn measure(place: &Place, nodes: usize) -> Result {
     println!("{nodes} nodes, one exclusive claim each: an idle node {}", idle_costs(&mesh).await?);
 
     let began = Instant::now();
-    let workers: Vec<_> = (0..nodes).flat_map(|node| (0..10).map(move |worker| (node, worker))).collect();
-    for some in workers.chunks(FILLED_AT_ONCE * 10) {
-        let work = async |&(node, worker): &(usize, usize)| {
+    // One node at a time, since more would starve the failure detectors of so many nodes on so few cores.
+    for node in 0..nodes {
+        let work = async |worker: usize| {
             let mut session = mesh.session(node, &format!("worker-{worker}")).await?;
             for n in 0..10 {
                 claim(&mut session, node, worker, n).await?;
             }
             Result::Ok(())
         };
-        futures_util::future::try_join_all(some.iter().map(work)).await?;
+        futures_util::future::try_join_all((0..10).map(work)).await?;
     }
     for node in 0..nodes {
         eventually(async || check_converged(&mesh, node, nodes * 100).await).await?;
