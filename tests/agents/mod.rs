@@ -6,3 +6,4 @@ mod messages;
 mod sessions;
 mod setup;
 mod snapshots;
+mod upgrade;

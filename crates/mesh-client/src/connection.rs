@@ -78,7 +78,7 @@ impl Client {
             let input = tempfile::tempfile_in(home.path())?;
             input.write_all_at(&settings.encode_to_vec(), 0)?;
             let words = [NODE_COMMAND, if json { "--json" } else { "--text" }];
-            Err(Command::new(std::env::current_exe()?).args(words).stdin(input).exec())
+            Err(Command::new(crate::program::path()?).args(words).stdin(input).exec())
         };
         replace().map_err(|error| home.unusable(&error))
     }
@@ -190,7 +190,7 @@ pub(crate) async fn await_start(home: &Home) -> Result<Stub> {
 }
 
 fn spawn(home: &Home, settings: &Settings, report: File) -> io::Result<Child> {
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(crate::program::path()?);
     command.args([NODE_COMMAND, DETACH_FLAG, "--json"]).env("MESH_HOME", home.path()).current_dir("/");
     let mut child = command.stdin(Stdio::piped()).stdout(report.try_clone()?).stderr(report).spawn()?;
     child.stdin.take().map(|mut input| input.write_all(&settings.encode_to_vec())).transpose()?;

@@ -13,6 +13,7 @@ pub mod git;
 mod hooks;
 mod messages;
 mod nodes;
+pub mod program;
 pub mod run;
 pub mod service;
 pub mod tasks;

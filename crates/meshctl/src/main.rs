@@ -59,6 +59,7 @@ fn main() -> ExitCode {
     if words == [warden::COMMAND] {
         return warden::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    mesh_client::program::remember();
     if words.len() > 1 && words[0] == mesh_client::NODE_COMMAND {
         return commands::serve::node(&words[1..]);
     }

@@ -70,7 +70,7 @@ pub(super) struct Running(Child);
 pub(super) fn start(client: &Client, question: &Question, session: &str) -> io::Result<Running> {
     let subagent = client.options.agent.as_ref().map(|agent| agent.subagent.clone()).unwrap_or_default();
     let order = serde_json::to_vec(&Order { question: question.clone(), session: session.into(), subagent })?;
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(mesh_client::program::path()?);
     // The client waits for whatever holds the hook's own streams, and may end the hook's group.
     command.arg(COMMAND).arg("-C").arg(&client.options.dir).process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;

@@ -92,7 +92,7 @@ impl Client {
         let (question, answer) = (exchange.path().join("request"), exchange.path().join("answer"));
         write(&question, &LandRequest { branch: Some(branch.clone()), check, base: request.base })?;
         let seated = || {
-            let mut command = Command::new(std::env::current_exe().map_err(unshared)?);
+            let mut command = Command::new(crate::program::path().map_err(unshared)?);
             command.arg(SEATED_COMMAND).args([&question, &answer]).current_dir(&self.options.dir);
             Ok(command)
         };

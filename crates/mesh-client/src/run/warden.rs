@@ -78,7 +78,7 @@ pub(super) struct Warden {
 
 impl Warden {
     pub fn spawn() -> io::Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(crate::program::path()?);
         command.arg(COMMAND).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn()?;
         let group = Pid::from_raw(process.id().ok_or(io::ErrorKind::NotFound)?.cast_signed());

@@ -70,7 +70,7 @@ impl Client {
             text.ok_or_else(|| unknown("paths in UTF-8", "move meshctl or MESH_HOME to such a path"))
         };
         let launch = Launch {
-            program: text(std::env::current_exe().ok().as_deref())?,
+            program: text(crate::program::path().ok().as_deref())?,
             home: text(Some(self.home()?.path()))?,
             path: variable("PATH").unwrap_or_default(),
         };

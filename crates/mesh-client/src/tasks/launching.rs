@@ -12,7 +12,7 @@ use mesh_core::problem::Problem;
 use crate::Result;
 
 /// Workers run in other folders, and a misspelt command must not use up every task's attempts.
-pub(super) fn locate(program: &std::ffi::OsStr, dir: &Path) -> Result<PathBuf> {
+pub(crate) fn locate(program: &std::ffi::OsStr, dir: &Path) -> Result<PathBuf> {
     let folders = match program.as_encoded_bytes().contains(&b'/') {
         true => vec![dir.to_owned()],
         false => std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),

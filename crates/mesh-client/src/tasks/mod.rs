@@ -17,6 +17,7 @@ use mesh_proto::{
 };
 use serde::Serialize;
 
+pub(crate) use self::launching::locate;
 pub use self::supervisor::SuperviseOptions;
 pub use self::worker::{WORKER_COMMAND, work_on};
 use crate::client::nonzero_millis;

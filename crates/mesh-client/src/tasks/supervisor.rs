@@ -55,8 +55,6 @@ struct Supervisor<'a> {
     /// The tasks that it has said it waits for.
     awaited: BTreeSet<u64>,
     failures: u32,
-    /// Found at the start, since an upgrade takes the name away from the running file.
-    program: PathBuf,
 }
 
 fn is_ours(task: &Task) -> bool {
@@ -77,8 +75,6 @@ impl Client {
                 "stop it, and start one with a higher --max; its workers carry on",
             )
         })?;
-        let program = std::env::current_exe()
-            .map_err(|error| Problem::new("system", error.to_string(), "install meshctl again"))?;
         let mut supervisor = Supervisor {
             client: self,
             options,
@@ -86,7 +82,6 @@ impl Client {
             launched: BTreeMap::new(),
             awaited: BTreeSet::new(),
             failures: 0,
-            program,
         };
         loop {
             match supervisor.watch() {
@@ -261,7 +256,7 @@ impl Supervisor<'_> {
             let mut draft = fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder))?;
             io::Write::write_all(&mut draft, &codec::encode(&job))?;
             draft.persist(&file)?;
-            let words = [self.program.clone().into(), WORKER_COMMAND.into(), file.into()];
+            let words = [crate::program::path()?.into(), WORKER_COMMAND.into(), file.into()];
             if tmux {
                 in_window(task::seat(task.id).as_str(), &words)
             } else {

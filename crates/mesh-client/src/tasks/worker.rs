@@ -63,7 +63,7 @@ pub fn work_on(file: &Path, say: &dyn Fn(String)) -> Result<()> {
         let again = || {
             fs::write(file, codec::encode(&job))?;
             let ours = std::env::vars_os().filter(|(name, _)| OF_TERMINAL.iter().any(|kept| name == kept));
-            let mut command = Command::new(std::env::current_exe()?);
+            let mut command = Command::new(crate::program::path()?);
             Err(command.arg(WORKER_COMMAND).arg(file).env_clear().envs(environment).envs(ours).exec())
         };
         return again().map_err(unwritable(file));
