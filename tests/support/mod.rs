@@ -38,7 +38,8 @@ impl World {
         let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/fixtures/dokploy.fi.xz");
         let archive = std::env::var_os("DOKPLOY_HISTORY").map_or_else(beside, PathBuf::from);
         if !archive.exists() {
-            return skip("no DOKPLOY_HISTORY");
+            // It is no part of the project, so no run can require it.
+            return report_skip("no DOKPLOY_HISTORY");
         }
         let world = Self::empty();
         let import =
@@ -159,9 +160,16 @@ pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_else(|| panic!("not text: {value}")).to_owned()
 }
 
+/// Skips a test that lacks a tool or a privilege. Under `.ci/run`, which provides them all, the test fails instead.
+#[track_caller]
+pub fn skip<T>(why: &str) -> Option<T> {
+    assert!(std::env::var_os("MESH_TEST_NO_SKIP").is_none(), "{why}, and MESH_TEST_NO_SKIP forbids skipping");
+    report_skip(why)
+}
+
 /// Says so even while the test's output is captured.
 #[allow(clippy::explicit_write)]
-pub fn skip<T>(why: &str) -> Option<T> {
+fn report_skip<T>(why: &str) -> Option<T> {
     writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap_or_default()).unwrap();
     None
 }
@@ -170,6 +178,13 @@ pub fn skip<T>(why: &str) -> Option<T> {
 pub fn needs(world: &World, programs: &[&str]) -> Option<()> {
     let missing = programs.iter().find(|program| world.sh(&format!("command -v {program}")).run().code != 0);
     missing.map_or(Some(()), |program| skip(&format!("{program} is not installed")))
+}
+
+/// `Some` if the test may make PID and mount namespaces and become other users.
+pub fn needs_root(world: &World) -> Option<()> {
+    needs(world, &["setpriv", "unshare"])?;
+    let probe = "unshare --pid --fork --mount-proc setpriv --reuid 65534 true";
+    if world.sh(probe).run().code == 0 { Some(()) } else { skip("namespaces and other users need root") }
 }
 
 /// The path of libfaketime, if it is installed.

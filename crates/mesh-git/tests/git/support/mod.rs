@@ -22,6 +22,8 @@ pub const ODD_NAMES: [&str; 7] = ["-rf", ":colon", "[a]*.txt", "café.txt", "lin
 pub fn formats() -> Vec<&'static str> {
     let mut flags = vec!["--object-format=sha1", "--object-format=sha256", "--ref-format=reftable"];
     if !Dir::home().try_git("init -q --ref-format=reftable").status.success() {
+        let may_skip = std::env::var_os("MESH_TEST_NO_SKIP").is_none();
+        assert!(may_skip, "this git has no reftables, and MESH_TEST_NO_SKIP forbids skipping them");
         eprintln!("skipped: this git has no reftables");
         flags.pop();
     }
