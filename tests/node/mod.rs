@@ -2,4 +2,5 @@
 
 mod bad_input;
 mod claims;
+mod descriptors;
 mod lifecycle;

@@ -127,9 +127,8 @@ fn hung() -> Problem {
 
 /// `None` if no node listens.
 pub(crate) async fn dial(home: &Home) -> Result<Option<Stub>> {
-    let connected = async { UnixStream::connect(&home.short_socket()?.path).await }.await;
-    let mut stream = match connected {
-        Ok(stream) => Some(TokioIo::new(stream)),
+    let mut first = match connect(home).await {
+        Ok(stream) => Some(stream),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => return Ok(None),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             let hint = "inside an agent's sandbox, use meshctl's MCP tools; otherwise check who owns MESH_HOME";
@@ -137,10 +136,25 @@ pub(crate) async fn dial(home: &Home) -> Result<Option<Stub>> {
         }
         Err(error) => return Err(home.unusable(&error)),
     };
-    let once =
-        tower::service_fn(move |_| std::future::ready(stream.take().ok_or(io::Error::from(ErrorKind::NotConnected))));
-    let channel = Endpoint::from_static("http://node").connect_with_connector(once).await;
+
+    // A node that is short of descriptors closes idle connections, so a later call may need a new one.
+    let home = home.clone();
+    let connector = tower::service_fn(move |_| {
+        let (first, home) = (first.take(), home.clone());
+        async move {
+            match first {
+                Some(stream) => Ok(stream),
+                None => connect(&home).await,
+            }
+        }
+    });
+    let channel = Endpoint::from_static("http://node").connect_with_connector(connector).await;
     Ok(channel.ok().map(|channel| NodeClient::new(channel).max_decoding_message_size(LARGEST_MESSAGE)))
+}
+
+async fn connect(home: &Home) -> io::Result<TokioIo<UnixStream>> {
+    let socket = home.short_socket()?;
+    UnixStream::connect(&socket.path).await.map(TokioIo::new)
 }
 
 pub(crate) fn is_running(home: &Home) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use mesh_core::lifetime::Doubt;
 use mesh_core::text::{clip, count, rough};
 use mesh_git::collisions::{Finding, Verdict};
 use mesh_proto::{Claim, ClaimReply, Footprint, Message, Objection, ReleaseReply, Session};
@@ -212,5 +213,6 @@ pub fn remarks(session: &Session) -> String {
     let marks =
         [(session.silent, "SILENT"), (session.finished, "finished"), (!session.reason.is_empty(), &session.reason)];
     let marks = marks.into_iter().filter(|(applies, _)| *applies).map(|(_, mark)| mark.to_owned());
-    marks.chain(director).collect::<Vec<_>>().join(" · ")
+    let doubt = session.process_unknown.as_deref().map(|code| Doubt::from_code(code).remark());
+    marks.chain(doubt).chain(director).collect::<Vec<_>>().join(" · ")
 }

@@ -8,6 +8,7 @@ use crate::claim::{Claim, Owner, Targets};
 use crate::ids::{ClaimId, NodeId, RequestId};
 use crate::lease::HolderLease;
 use crate::ledger::{Grant, Ledger, Reservation, Standing};
+use crate::lifetime::Doubt;
 use crate::session::{Name, Session, SessionId, SessionState};
 use crate::text::rough;
 use crate::time::Moment;
@@ -188,6 +189,12 @@ impl<'a> Board<'a> {
     pub fn claim(&self, id: &ClaimId) -> Option<Listed<'a>> {
         let granted = self.ledger.grants().get(id).map(|grant| self.exclusive(grant));
         granted.or_else(|| self.bulletin.claim(id).map(|claim| self.advisory(claim)))
+    }
+
+    /// Why the node of `claim` cannot check a process that the claim ends with.
+    pub fn doubt_about(&self, claim: &Claim) -> Option<Doubt> {
+        let mut processes = claim.run.iter().chain(&claim.process);
+        processes.find_map(|process| self.bulletin.session(&claim.owner.session)?.doubt_about(process))
     }
 
     pub fn numbers(&self, repo: Option<&str>) -> Vec<HeldNumber<'a>> {

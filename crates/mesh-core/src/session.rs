@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{NodeId, Process, RepoId};
+use crate::lifetime::{Doubt, SessionEnd};
 use crate::text::fold;
 use crate::time::WallTime;
 use crate::watchdog::Duty;
@@ -137,6 +138,13 @@ pub struct Place {
     pub branch: Arc<str>,
 }
 
+/// A process of which its node cannot tell whether it runs. Whatever is tied to it is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unchecked {
+    pub process: Process,
+    pub doubt: Doubt,
+}
+
 /// What every node knows about a session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
@@ -166,6 +174,9 @@ pub struct Session {
     pub cannot_wake: String,
     /// The start of the latest night that sent it back to work, and how often that did.
     pub pushes: (WallTime, u32),
+    /// Its own process and those of its claims, where they cannot be checked just now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<Unchecked>,
 }
 
 impl Session {
@@ -186,6 +197,7 @@ impl Session {
             finished: false,
             cannot_wake: String::new(),
             pushes: Default::default(),
+            unchecked: Vec::new(),
         }
     }
 
@@ -203,6 +215,20 @@ impl Session {
             return;
         }
         reason.clone_into(&mut self.reason);
+    }
+
+    /// Why it is dead, if it is.
+    pub fn end(&self) -> Option<SessionEnd> {
+        (self.state == SessionState::Dead).then(|| SessionEnd::from_reason(&self.reason))
+    }
+
+    /// Why its own process cannot be checked.
+    pub fn doubt(&self) -> Option<Doubt> {
+        self.doubt_about(&self.process?)
+    }
+
+    pub fn doubt_about(&self, process: &Process) -> Option<Doubt> {
+        self.unchecked.iter().find(|unchecked| unchecked.process == *process).map(|unchecked| unchecked.doubt)
     }
 
     pub fn pushes_in(&self, night: &Duty) -> u32 {

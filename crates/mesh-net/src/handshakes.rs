@@ -22,6 +22,17 @@ impl Handshakes {
         self.0.push_back(AbortOnDropHandle::new(tokio::spawn(bounded)));
     }
 
+    /// Ends the oldest until fewer than `capacity` are left, and returns once their sockets are closed.
+    pub async fn make_room(&mut self, capacity: usize) {
+        self.0.retain(|task| !task.is_finished());
+        while self.0.len() >= capacity
+            && let Some(oldest) = self.0.pop_front()
+        {
+            oldest.abort();
+            drop(oldest.await);
+        }
+    }
+
     pub fn is_busy(&self) -> bool {
         self.0.iter().filter(|task| !task.is_finished()).count() > AT_ONCE / 4
     }

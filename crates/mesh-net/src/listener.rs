@@ -1,5 +1,6 @@
 //! Incoming gRPC: the peer service for members, and the door for anyone with a key.
 
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,11 +9,14 @@ use futures_util::stream::BoxStream;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use mesh_core::ids::NodeId;
+use mesh_os::descriptors::Budget;
 use mesh_proto::door_server::{Door, DoorServer};
 use mesh_proto::peer_server::{Peer, PeerServer};
 use mesh_proto::{Envelope, LARGEST_MESSAGE, Turn};
+use parking_lot::Mutex;
 use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
 use tokio_rustls::LazyConfigAcceptor;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -24,17 +28,46 @@ use crate::talk;
 use crate::tls::{self, Trust};
 
 const LARGEST_KNOCK: usize = 16 << 10;
+/// A member uses one connection. The others are old ones that it has replaced, or those of a copy of its key.
+const CONNECTIONS_PER_MEMBER: usize = 4;
+
+/// Each member's open connections, oldest first. Dropping a sender closes its connection.
+#[derive(Default)]
+struct MemberConnections(Mutex<HashMap<NodeId, VecDeque<oneshot::Sender<()>>>>);
+
+impl MemberConnections {
+    /// Adds a connection. The receiver wakes when it must give way to newer ones.
+    fn add(&self, member: NodeId) -> oneshot::Receiver<()> {
+        let mut all = self.0.lock();
+        all.retain(|_, open| {
+            open.retain(|connection| !connection.is_closed());
+            !open.is_empty()
+        });
+
+        let open = all.entry(member).or_default();
+        if open.len() == CONNECTIONS_PER_MEMBER {
+            open.pop_front();
+        }
+        let (sender, replaced) = oneshot::channel();
+        open.push_back(sender);
+        replaced
+    }
+}
 
 pub(crate) async fn listen(shared: Arc<Shared>, listener: TcpListener) -> io::Result<()> {
     let members = tls::server(&shared.identity, &shared.server_name, tls::GRPC, shared.trust_members())?;
     let door = tls::server(&shared.identity, tls::DOOR, tls::GRPC, Trust::new(|_, _| true))?;
+    let connections = Arc::new(MemberConnections::default());
+    let most_strangers = Budget::current().strangers;
     let mut handshakes = Handshakes::default();
     loop {
-        match listener.accept().await {
-            Ok((tcp, _)) => handshakes.start(receive(shared.clone(), tcp, members.clone(), door.clone())),
+        let Ok((tcp, _)) = listener.accept().await else {
             // Out of file descriptors, most likely, which passes.
-            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-        }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        handshakes.make_room(most_strangers).await;
+        handshakes.start(receive(shared.clone(), tcp, members.clone(), door.clone(), connections.clone()));
     }
 }
 
@@ -43,6 +76,7 @@ async fn receive(
     tcp: TcpStream,
     members: Arc<ServerConfig>,
     door: Arc<ServerConfig>,
+    connections: Arc<MemberConnections>,
 ) -> io::Result<()> {
     tcp.set_nodelay(true)?;
     let start = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), tcp).await?;
@@ -65,9 +99,11 @@ async fn receive(
     http.timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(20)).max_concurrent_streams(1_024);
     let serving = http.serve_connection(TokioIo::new(stream), service);
     let removed = shared.clone().until_removed(key);
+    let replaced = connections.add(key);
     shared.spawn(async move {
         tokio::select! {
             _ = serving => {}
+            _ = replaced => {}
             () = removed => {}
         }
     });

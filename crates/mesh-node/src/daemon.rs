@@ -6,17 +6,17 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use mesh_core::problem::Problem;
-use mesh_os::Home;
+use mesh_os::descriptors::{self, Budget};
+use mesh_os::{Home, relocation};
 use mesh_proto::node_server::NodeServer;
 use mesh_proto::{LARGEST_MESSAGE, LOCAL_DESCRIPTOR};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_stream::StreamExt;
-use tokio_stream::wrappers::UnixListenerStream;
+use tonic::service::Routes;
 
 use crate::node::Node;
 use crate::service::Service;
-use crate::{Result, logs};
+use crate::{Result, local_socket, logs};
 
 /// Runs the node of `home` in this process, with `changes` to its settings, until `down` or a signal.
 pub fn run(home: &Home, changes: &mesh_proto::Settings) -> Result<()> {
@@ -26,6 +26,14 @@ pub fn run(home: &Home, changes: &mesh_proto::Settings) -> Result<()> {
     fs::set_permissions(home.path(), Permissions::from_mode(0o700)).map_err(|error| home.unusable(&error))?;
     lock.set_len(0).and_then(|()| writeln!(&lock, "{}", std::process::id())).map_err(|error| home.unusable(&error))?;
     logs::start(home);
+
+    if let Err(error) = descriptors::raise_limit() {
+        tracing::warn!("the limit on open files was not raised: {error}");
+    }
+    if let Err(error) = relocation::detect(home) {
+        tracing::warn!("this node's PID namespace was not recorded: {error}");
+    }
+
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let runtime = runtime.map_err(|error| home.unusable(&error))?;
     let served = runtime.block_on(serve(home, changes));
@@ -51,27 +59,15 @@ async fn serve(home: &Home, changes: &mesh_proto::Settings) -> Result<()> {
     let mut terminated = signal(SignalKind::terminate()).map_err(unusable)?;
     let mut interrupted = signal(SignalKind::interrupt()).map_err(unusable)?;
     let node = Node::start(home, changes).await?;
+    node.release_claims_left_in_flight().await?;
+
     drop(fs::remove_file(home.socket()));
     let listener = UnixListener::bind(&home.short_socket().map_err(unusable)?.path).map_err(unusable)?;
     fs::set_permissions(home.socket(), Permissions::from_mode(0o600)).map_err(unusable)?;
     tracing::info!("meshctl {} runs as process {}", env!("CARGO_PKG_VERSION"), std::process::id());
 
-    let (health, health_service) = tonic_health::server::health_reporter();
-    health.set_serving::<NodeServer<Service>>().await;
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(LOCAL_DESCRIPTOR)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let is_ours = |stream: &UnixStream| stream.peer_cred().is_ok_and(|peer| peer.uid() == mesh_os::user_id());
-    let callers = UnixListenerStream::new(listener).filter(move |accepted| accepted.as_ref().map_or(true, is_ours));
-    let server = tonic::transport::Server::builder()
-        .add_service(NodeServer::new(Service(node.clone())).max_decoding_message_size(LARGEST_MESSAGE))
-        .add_service(health_service)
-        .add_optional_service(reflection().build_v1().ok())
-        .add_optional_service(reflection().build_v1alpha().ok())
-        .serve_with_incoming_shutdown(callers, node.stopping.clone().cancelled_owned());
-    let server = tokio::spawn(server);
+    let routes = routes(Service(node.clone())).await;
+    let server = tokio::spawn(local_socket::serve(listener, routes, Budget::current().local, node.stopping.clone()));
     tokio::select! {
         () = node.stopping.cancelled() => {}
         _ = terminated.recv() => {}
@@ -83,4 +79,26 @@ async fn serve(home: &Home, changes: &mesh_proto::Settings) -> Result<()> {
     drop(tokio::time::timeout(Duration::from_millis(200), server).await);
     tracing::info!("stopped");
     Ok(())
+}
+
+/// The node's own service, with health and reflection.
+async fn routes(service: Service) -> Routes {
+    let (health, health_service) = tonic_health::server::health_reporter();
+    health.set_serving::<NodeServer<Service>>().await;
+    let mut routes = Routes::builder();
+    routes.add_service(NodeServer::new(service).max_decoding_message_size(LARGEST_MESSAGE));
+    routes.add_service(health_service);
+
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(LOCAL_DESCRIPTOR)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    match (reflection().build_v1(), reflection().build_v1alpha()) {
+        (Ok(current), Ok(older)) => {
+            routes.add_service(current).add_service(older);
+        }
+        (Err(error), _) | (_, Err(error)) => tracing::warn!("gRPC reflection is off: {error}"),
+    }
+    routes.routes().prepare()
 }

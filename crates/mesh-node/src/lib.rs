@@ -1,5 +1,6 @@
 //! The running node: its store, its part in a mesh, and the services that it offers its user.
 
+mod caller_ids;
 mod claims;
 mod clock;
 mod daemon;
@@ -7,6 +8,7 @@ mod diagnosis;
 mod footprints;
 mod journal;
 mod life;
+mod local_socket;
 mod logs;
 mod mail;
 mod membership;
@@ -18,6 +20,7 @@ mod proposing;
 mod queries;
 mod records;
 mod refusals;
+mod runs;
 mod service;
 mod sessions;
 mod store;

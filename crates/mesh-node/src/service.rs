@@ -8,6 +8,8 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
+use crate::caller_ids::{self, FromCaller};
+use crate::local_socket::Peer;
 use crate::node::Node;
 
 pub struct Service(pub Arc<Node>);
@@ -26,6 +28,22 @@ impl<T> Outlet<T> {
 
 fn stopping() -> Problem {
     Problem::new("node_stopping", "the node is stopping", "start it again with `meshctl up`")
+}
+
+/// The message of `request`, with its process ids as this node knows them. Every request with a caller goes through it.
+fn read<T: FromCaller>(request: Request<T>) -> Result<T, Status> {
+    let peer = request.extensions().get::<Peer>().map_or(0, |peer| peer.pid);
+    caller_ids::translate(request.into_inner(), peer).map_err(status_of)
+}
+
+/// Refuses a call that would stay open for long, once so many are open that they could keep a release out.
+fn check_room_to_wait<T>(request: &Request<T>) -> Result<(), Status> {
+    if request.extensions().get::<Peer>().is_none_or(Peer::may_wait) {
+        return Ok(());
+    }
+    let message = "too many commands are waiting on this node for its limit on open files";
+    let hint = "try again when some have ended, or raise the hard limit (`ulimit -Hn`) and restart the node";
+    Err(status_of(Problem::new("too_many_waiting", message, hint)))
 }
 
 impl Service {
@@ -113,118 +131,162 @@ impl node_server::Node for Service {
     }
 
     async fn claim(&self, request: Request<ClaimRequest>) -> Answer<ClaimReply> {
-        self.answer(self.0.claim(request.into_inner(), None)).await
+        // A run goes on to follow its lease, which takes a connection for as long as its command runs.
+        if request.get_ref().wait || request.get_ref().group != 0 {
+            check_room_to_wait(&request)?;
+        }
+        let request = read(request)?;
+        self.answer(self.0.claim(request, None)).await
     }
 
     async fn queue(&self, request: Request<ClaimRequest>) -> Answer<Self::QueueStream> {
+        check_room_to_wait(&request)?;
+        let request = read(request)?;
         Ok(self.stream(|node, outlet| async move {
-            outlet.send(node.claim(request.into_inner(), Some(&outlet)).await?).await;
+            outlet.send(node.claim(request, Some(&outlet)).await?).await;
             Ok(())
         }))
     }
 
     async fn follow(&self, request: Request<ClaimRef>) -> Answer<Self::FollowStream> {
-        Ok(self.stream(|node, outlet| node.follow(request.into_inner(), outlet)))
+        let request = read(request)?;
+        Ok(self.stream(|node, outlet| node.follow(request, outlet)))
     }
 
     async fn confirm(&self, request: Request<ClaimRef>) -> Answer<ClaimList> {
-        self.answer(self.0.confirm(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.confirm(request)).await
     }
 
     async fn release(&self, request: Request<ReleaseRequest>) -> Answer<ReleaseReply> {
-        self.finish(|node| node.release(request.into_inner())).await
+        let request = read(request)?;
+        self.finish(|node| node.release(request)).await
     }
 
     async fn transfer(&self, request: Request<TransferRequest>) -> Answer<ClaimList> {
-        self.answer(self.0.transfer(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.transfer(request)).await
     }
 
     async fn who(&self, request: Request<WhoRequest>) -> Answer<WhoReply> {
-        self.answer(self.0.who(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.who(request)).await
     }
 
     async fn guard(&self, request: Request<GuardRequest>) -> Answer<GuardReply> {
-        self.answer(self.0.guard(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.guard(request)).await
     }
 
     async fn board(&self, request: Request<BoardRequest>) -> Answer<BoardReply> {
-        self.answer(self.0.board(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.board(request)).await
     }
 
     async fn watch_board(&self, request: Request<BoardRequest>) -> Answer<Self::WatchBoardStream> {
-        Ok(self.stream(|node, outlet| node.watch_board(request.into_inner(), outlet)))
+        check_room_to_wait(&request)?;
+        let request = read(request)?;
+        Ok(self.stream(|node, outlet| node.watch_board(request, outlet)))
     }
 
     async fn events(&self, request: Request<EventsRequest>) -> Answer<Self::EventsStream> {
+        if request.get_ref().follow {
+            check_room_to_wait(&request)?;
+        }
         Ok(self.stream(|node, outlet| node.events(request.into_inner(), outlet)))
     }
 
     async fn numbers(&self, request: Request<NumbersRequest>) -> Answer<NumberList> {
-        self.answer(self.0.numbers(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.numbers(request)).await
     }
 
     async fn reserve(&self, request: Request<ReserveRequest>) -> Answer<ReserveReply> {
-        self.finish(|node| node.reserve(request.into_inner())).await
+        let request = read(request)?;
+        self.finish(|node| node.reserve(request)).await
     }
 
     async fn tasks(&self, request: Request<TasksRequest>) -> Answer<TaskList> {
-        self.answer(self.0.tasks(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.tasks(request)).await
     }
 
     async fn watch_tasks(&self, request: Request<TasksRequest>) -> Answer<Self::WatchTasksStream> {
-        Ok(self.stream(|node, outlet| node.watch_tasks(request.into_inner(), outlet)))
+        check_room_to_wait(&request)?;
+        let request = read(request)?;
+        Ok(self.stream(|node, outlet| node.watch_tasks(request, outlet)))
     }
 
     async fn change_task(&self, request: Request<TaskChange>) -> Answer<TaskReply> {
-        self.finish(|node| node.change_task(request.into_inner())).await
+        let request = read(request)?;
+        self.finish(|node| node.change_task(request)).await
     }
 
     async fn take_task(&self, request: Request<TakeRequest>) -> Answer<TaskReply> {
-        self.answer(self.0.take_task(request.into_inner())).await
+        if request.get_ref().wait {
+            check_room_to_wait(&request)?;
+        }
+        let request = read(request)?;
+        self.answer(self.0.take_task(request)).await
     }
 
     async fn offer_task(&self, request: Request<OfferRequest>) -> Answer<TaskReply> {
-        self.finish(|node| node.offer_task(request.into_inner())).await
+        let request = read(request)?;
+        self.finish(|node| node.offer_task(request)).await
     }
 
     async fn change_session(&self, request: Request<SessionChange>) -> Answer<Session> {
-        self.answer(self.0.change_session(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.change_session(request)).await
     }
 
     async fn await_session(&self, request: Request<AwaitRequest>) -> Answer<Session> {
-        self.answer(self.0.await_session(request.into_inner())).await
+        check_room_to_wait(&request)?;
+        let request = read(request)?;
+        self.answer(self.0.await_session(request)).await
     }
 
     async fn add_duty(&self, request: Request<DutyRequest>) -> Answer<DutyReply> {
-        self.finish(|node| node.add_duty(request.into_inner())).await
+        let request = read(request)?;
+        self.finish(|node| node.add_duty(request)).await
     }
 
     async fn remove_duty(&self, request: Request<RemoveDutyRequest>) -> Answer<DutyReply> {
-        self.finish(|node| node.remove_duty(request.into_inner())).await
+        let request = read(request)?;
+        self.finish(|node| node.remove_duty(request)).await
     }
 
     async fn nudge(&self, request: Request<NudgeRequest>) -> Answer<NudgeReply> {
-        self.finish(|node| node.nudge(request.into_inner())).await
+        let request = read(request)?;
+        self.finish(|node| node.nudge(request)).await
     }
 
     async fn push(&self, request: Request<Caller>) -> Answer<PushReply> {
-        self.answer(self.0.push(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.push(request)).await
     }
 
     async fn history(&self, request: Request<HistoryRequest>) -> Answer<HistoryReply> {
-        self.answer(self.0.history(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.history(request)).await
     }
 
     async fn diagnose(&self, request: Request<Caller>) -> Answer<CheckList> {
-        self.answer(self.0.diagnose(request.into_inner())).await
+        let request = read(request)?;
+        self.answer(self.0.diagnose(request)).await
     }
 
     async fn send(&self, request: Request<SendRequest>) -> Answer<SendReply> {
-        self.finish(|node| node.send(request.into_inner())).await
+        let request = read(request)?;
+        self.finish(|node| node.send(request)).await
     }
 
     async fn inbox(&self, request: Request<InboxRequest>) -> Answer<InboxReply> {
-        self.answer(self.0.read_inbox(request.into_inner())).await
+        if request.get_ref().wait {
+            check_room_to_wait(&request)?;
+        }
+        let request = read(request)?;
+        self.answer(self.0.read_inbox(request)).await
     }
 
     async fn mark_read(&self, request: Request<MessageIds>) -> Answer<Empty> {
@@ -233,7 +295,8 @@ impl node_server::Node for Service {
     }
 
     async fn report(&self, request: Request<ReportRequest>) -> Answer<ReportReply> {
-        self.finish(|node| node.report(request.into_inner())).await
+        let request = read(request)?;
+        self.finish(|node| node.report(request)).await
     }
 
     async fn warnings(&self, request: Request<WarningsRequest>) -> Answer<WarningList> {

@@ -1,37 +1,33 @@
 //! The real network, clock and processes, as the replicated ledger sees them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use mesh_core::board::Contact;
 use mesh_core::claim::Claim;
-use mesh_core::ids::{NodeId, Process};
+use mesh_core::ids::NodeId;
 use mesh_core::target::Target;
 use mesh_core::time::{Moment, WallTime};
 use mesh_core::voters::Presence;
 use mesh_ledger::{CallError, Lane, Surroundings, Transport};
 use mesh_net::Network;
-use mesh_os::process::{self, Signal};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 
 use crate::records::Records;
-
-/// A run's own warden stops its command more gently, and never takes this long.
-const LEFT_TO_WARDEN: Duration = Duration::from_secs(6);
+use crate::runs::Runs;
 
 pub struct Wire {
     /// `None` while no port is open.
     pub network: RwLock<Option<Arc<Network>>>,
     records: Arc<Records>,
     pub began: Moment,
-    stopping: Mutex<HashMap<Process, Moment>>,
+    pub runs: Runs,
 }
 
 impl Wire {
     pub fn new(records: Arc<Records>) -> Self {
-        Self { network: RwLock::default(), records, began: mesh_os::now(), stopping: Mutex::default() }
+        let began = mesh_os::now();
+        Self { network: RwLock::default(), records, began, runs: Runs::new(began) }
     }
 
     pub fn network(&self) -> Option<Arc<Network>> {
@@ -73,15 +69,6 @@ impl Surroundings for Wire {
     }
 
     fn ensure_stopped(&self, claim: &Claim) -> bool {
-        let Some(warden) = claim.run else { return true };
-        if process::group_is_gone(&warden) {
-            self.stopping.lock().remove(&warden);
-            return true;
-        }
-        let since = *self.stopping.lock().entry(warden).or_insert_with(mesh_os::now);
-        if !process::is_alive(&warden) || mesh_os::now().since(since) >= LEFT_TO_WARDEN {
-            process::signal_group(&warden, Signal::KILL);
-        }
-        false
+        self.runs.ensure_stopped(claim)
     }
 }

@@ -82,6 +82,11 @@ impl Home {
         self.0.join("cache")
     }
 
+    /// A file for each exclusive claim that has been asked for and not yet answered.
+    pub fn in_flight(&self) -> PathBuf {
+        self.0.join("in-flight")
+    }
+
     /// Locked by the node for as long as it runs, and holding its process id.
     pub fn node_lock(&self) -> io::Result<fs::File> {
         self.lock_file("node.lock")

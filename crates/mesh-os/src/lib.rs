@@ -1,16 +1,19 @@
 //! What meshctl asks of the operating system. All that differs between Linux and macOS is in `platform`.
 
+pub mod descriptors;
 mod home;
 pub mod installed;
+pub mod namespace;
 mod platform;
 pub mod process;
+pub mod relocation;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use mesh_core::time::{Moment, WallTime, millis};
 
 pub use self::home::{Home, ShortPath};
-pub use self::platform::{HAS_LAUNCHD, has_battery};
+pub use self::platform::{HAS_LAUNCHD, LOCAL_NETWORK_HINT, boot_id, has_battery};
 
 /// By these a new process would be taken for the session, the agent or the run that it descends from.
 pub const SESSION_VARIABLES: [&str; 11] = [
@@ -29,8 +32,7 @@ pub const SESSION_VARIABLES: [&str; 11] = [
 
 /// The machine's steady clock. It is the same in every process, runs during suspend, and starts anew at each boot.
 pub fn now() -> Moment {
-    let time = rustix::time::clock_gettime(platform::STEADY_CLOCK);
-    Moment(time.tv_sec.unsigned_abs() * 1_000 + (time.tv_nsec / 1_000_000) as u64)
+    platform::steady_clock()
 }
 
 pub fn wall_time() -> WallTime {

@@ -57,13 +57,17 @@ impl Viewer<'_> {
             note: self.note(listed),
             task: self.board.ledger.task_of(&claim.id),
             targets: Path::all(&claim.targets.paths),
+            process_unknown: self.board.doubt_about(claim).map(|doubt| doubt.code().into()),
         }
     }
 
     fn note(&self, Listed { claim, grant, .. }: Listed<'_>) -> String {
         match (grant.map(|grant| &grant.standing), self.board.contact(&claim.owner.session.node)) {
             (Some(Standing::Lost { to }), _) => format!("lost to {to}"),
-            (Some(Standing::Revoking(Revocation::End { why })), _) => why.clone(),
+            (Some(Standing::Revoking(Revocation::End { why })), _) => match self.board.doubt_about(claim) {
+                Some(doubt) => format!("{why}; {}", doubt.remark()),
+                None => why.clone(),
+            },
             (Some(Standing::Revoking(Revocation::Transfer { to, .. })), _) => {
                 format!("being handed to {}", self.board.ledger.address(&to.0.session))
             }
@@ -74,6 +78,7 @@ impl Viewer<'_> {
                 "its holder has unlanded changes there".into()
             }
             (_, Contact::Silent(span)) => format!("its node was last heard {} ago", rough(span)),
+            _ if let Some(doubt) = self.board.doubt_about(claim) => doubt.remark(),
             _ => String::new(),
         }
     }
@@ -149,6 +154,7 @@ impl Viewer<'_> {
             finished: session.finished,
             silent: session.silent,
             cannot_wake: session.cannot_wake.clone(),
+            process_unknown: session.doubt().map(|doubt| doubt.code().into()),
         }
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Duty, Watch};
 use crate::board::Board;
-use crate::lifetime::PROCESS_GONE;
+use crate::lifetime::SessionEnd;
 use crate::session::{Session, SessionId, SessionState};
 use crate::time::{Moment, WallTime};
 
@@ -140,7 +140,7 @@ impl Vigil {
                 // A session that was closed on purpose, or before the night began, is no alarm.
                 let stays = |(_, session): &(_, &Session)| {
                     session.state != SessionState::Dead
-                        || (session.reason == PROCESS_GONE && session.state_since >= duty.added)
+                        || (session.end() == Some(SessionEnd::ProcessGone) && session.state_since >= duty.added)
                 };
                 let all = board
                     .bulletin

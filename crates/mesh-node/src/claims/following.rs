@@ -5,6 +5,7 @@ use std::sync::Arc;
 use mesh_core::board::ClaimState;
 use mesh_core::ids::ClaimId;
 use mesh_core::problem::{Exit, Problem};
+use mesh_core::time::Moment;
 use mesh_proto::views::Viewer;
 use mesh_proto::{ClaimList, ClaimRef, Lease};
 
@@ -13,7 +14,7 @@ use crate::Result;
 use crate::node::Node;
 use crate::service::Outlet;
 
-pub fn lease_of(view: &Viewer<'_>, id: &ClaimId) -> Lease {
+fn read_lease(view: &Viewer<'_>, id: &ClaimId) -> Lease {
     let Some(listed) = view.board.claim(id).filter(|listed| listed.claim.owner.session.node == view.board.me) else {
         // Just after a restart the ledger may not yet reach as far as the grant.
         let state = if view.board.ledger_is_current { "ended" } else { ClaimState::Uncertain.as_str() };
@@ -28,11 +29,19 @@ pub fn lease_of(view: &Viewer<'_>, id: &ClaimId) -> Lease {
 }
 
 impl Node {
+    /// The lease to tell the holder of `id`.
+    pub(super) fn lease_of(&self, view: &Viewer<'_>, id: &ClaimId) -> Lease {
+        let lease = read_lease(view, id);
+        self.life().wire.runs.note_deadline(id, Moment(lease.until_ms));
+        lease
+    }
+
     pub async fn follow(self: Arc<Self>, request: ClaimRef, outlet: Outlet<Lease>) -> Result<()> {
         let (id, mut told) = (parse_id(&request.id)?, Lease::default());
         while told.state != "ended" {
-            told =
-                self.until(|| Some(self.view(None, |view| lease_of(view, &id))).filter(|lease| *lease != told)).await;
+            told = self
+                .until(|| Some(self.view(None, |view| self.lease_of(view, &id))).filter(|lease| *lease != told))
+                .await;
             outlet.send(told.clone()).await;
         }
         Ok(())

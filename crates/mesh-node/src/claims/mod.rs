@@ -1,6 +1,7 @@
 //! Making a claim, advisory or exclusive.
 
 mod following;
+mod in_flight;
 mod release;
 mod transfer;
 mod unanswered;
@@ -24,7 +25,7 @@ use mesh_proto::{Caller, ClaimReply, ClaimRequest};
 pub use self::unanswered::Unanswered;
 use crate::node::Node;
 use crate::service::Outlet;
-use crate::{Result, clock, refusals};
+use crate::{Result, caller_ids, clock, refusals};
 
 pub fn new_id() -> ClaimId {
     ClaimId::from_random(rand::random())
@@ -35,10 +36,13 @@ fn parse_id(text: &str) -> Result<ClaimId> {
     ClaimId::parse(text).ok_or_else(bad)
 }
 
+/// The process that a claim is to end with. Zero means none.
 pub fn running(pid: u32) -> Result<Option<Process>> {
-    let gone =
-        || Problem::new("no_such_process", format!("no process {pid} is running"), "give the id of a running process");
-    (pid != 0).then(|| process::identify(pid).ok_or_else(gone)).transpose()
+    if pid == 0 {
+        return Ok(None);
+    }
+    let found = process::find(pid).map_err(|doubt| caller_ids::cannot_check(pid, doubt))?;
+    found.map(Some).ok_or_else(|| caller_ids::no_such_process(pid))
 }
 
 pub fn ttl_of(ttl_ms: u64) -> Result<Duration> {
@@ -84,11 +88,12 @@ impl Node {
             lost.map(|listed| view.claim(listed))
         });
         let reply = if request.exclusive {
+            self.life().wire.runs.note_nesting(&claim);
             let waiter = (request.wait && caller.pid != 0).then(|| process::identify(caller.pid)).flatten();
             let ask = Ask { claim, ttl, wait: request.wait, take_over: request.take_over, waiter };
             let outcome = match request.wait {
                 true => self.wait_for(&caller, ask, Duration::from_millis(request.wait_ms), lasts, progress).await?,
-                false => self.life().ledger.claim(ask, caller.patience()).await.map_err(|_| self.no_leader())?,
+                false => self.ask_once(ask, caller.patience()).await?,
             };
             if let Outcome::Granted(grant) = &outcome {
                 self.forget_unanswered(grant.id()).await?;
@@ -103,6 +108,14 @@ impl Node {
             ClaimReply { outcome: "granted".into(), claim: Some(claim), ..ClaimReply::default() }
         };
         Ok(self.with_neighbours(ClaimReply { lost, ..reply }, &caller, &owner, &targets))
+    }
+
+    /// Asks the leader for a new exclusive claim, without waiting in the queue.
+    pub async fn ask_once(&self, ask: Ask, patience: Duration) -> Result<Outcome> {
+        let flight = self.begin_flight(&ask.claim.id);
+        let outcome = self.life().ledger.claim(ask, patience).await.map_err(|_| self.no_leader())?;
+        flight.land(&outcome)?;
+        Ok(outcome)
     }
 
     /// Stores and gossips an advisory claim, or refreshes the one that it repeats.
@@ -128,7 +141,7 @@ impl Node {
             let reply = |outcome: &str| ClaimReply { outcome: outcome.into(), ..ClaimReply::default() };
             match outcome {
                 Outcome::Granted(grant) => {
-                    let lease = Some(following::lease_of(view, grant.id()));
+                    let lease = Some(self.lease_of(view, grant.id()));
                     Ok(ClaimReply { claim: view.grants([&grant]).pop(), lease, ..reply("granted") })
                 }
                 Outcome::Queued { place, blockers } => Ok(ClaimReply {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use mesh_core::board::ClaimState;
 use mesh_core::claim::Claim;
 use mesh_core::ledger::{Ask, Denial, Grant, Outcome};
+use mesh_core::lifetime::ClaimEnd;
 use mesh_proto::{Caller, ClaimReply};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -28,7 +29,12 @@ impl Place<'_> {
         // A later request of the same session has taken the place over.
         life.ledger.ledger().grants().get(place.id()).filter(|now| now.asked == place.asked)?;
         let patience = Duration::from_secs(1);
-        Some(async move { drop(life.ledger.release(vec![place.id().clone()], "its waiter left", patience).await) })
+        Some(async move {
+            let released = life.ledger.release(vec![place.id().clone()], ClaimEnd::WaiterLeft.as_str(), patience).await;
+            if let Err(error) = released {
+                tracing::warn!("claim {} stays in the queue, though its waiter left: {error}", place.id());
+            }
+        })
     }
 }
 
@@ -58,12 +64,17 @@ impl Node {
             let ends_at = lasts.map(|span| clock::steady() + span);
             let ask = Ask { claim: Claim { id: new_id(), ends_at, ..ask.claim.clone() }, ..ask.clone() };
             let patience = caller.patience().min(deadline.duration_since(Instant::now()).max(Duration::from_secs(1)));
+            let flight = self.begin_flight(&ask.claim.id);
             let obstacle = match self.life().ledger.claim(ask.clone(), patience).await {
                 Ok(Outcome::Queued { place, blockers }) => {
                     let mut held = Place { node: self, grant: Some(place.clone()) };
                     // A run's claim ends with its waiter anyway.
                     if let Some(waiter) = ask.waiter.filter(|_| ask.claim.run.is_none()) {
                         self.note_unanswered(place.id(), waiter).await?;
+                    }
+                    // Its waiter's end now releases it. Until then the waiter keeps its place, also across a restart.
+                    if ask.waiter.is_some() {
+                        flight.unmark();
                     }
                     if let Some(progress) = progress {
                         let queued = Outcome::Queued { place: place.clone(), blockers: blockers.clone() };
@@ -72,6 +83,7 @@ impl Node {
                     match timeout_at(deadline, self.until(|| self.turn_of(&place))).await {
                         Ok(Some(granted)) => {
                             let outcome = self.restart_clock(granted, ask, lasts, patience).await;
+                            flight.land(&outcome)?;
                             held.grant = None;
                             return Ok(outcome);
                         }
@@ -86,7 +98,7 @@ impl Node {
                     continue;
                 }
                 Ok(Outcome::Denied(denial @ Denial::HoldingOff(_))) => refusals::denied(denial),
-                Ok(outcome) => return Ok(outcome),
+                Ok(outcome) => return flight.land(&outcome).map(|()| outcome),
                 Err(_) => self.no_leader(),
             };
             if Instant::now() >= deadline {

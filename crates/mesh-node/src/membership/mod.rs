@@ -207,7 +207,7 @@ impl Node {
     fn check_no_run(&self, doing: &str) -> Result<()> {
         let run = self.view(None, |view| {
             let mut claims = view.board.local_claims().map(|listed| listed.claim);
-            claims.find(|claim| claim.run.is_some_and(|warden| mesh_os::process::is_alive(&warden))).cloned()
+            claims.find(|claim| claim.run.is_some_and(|warden| !mesh_os::process::group_is_gone(&warden))).cloned()
         });
         run.map_or(Ok(()), |run| {
             let message =

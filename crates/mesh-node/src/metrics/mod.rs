@@ -2,6 +2,7 @@
 
 mod page;
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -13,13 +14,14 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use mesh_core::problem::Problem;
+use mesh_os::descriptors::Budget;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::Result;
 use crate::node::Node;
 
-const MOST_READERS: usize = 16;
 const LONGEST_READ: Duration = Duration::from_secs(10);
 
 pub struct Exporter {
@@ -51,17 +53,26 @@ impl Node {
     }
 }
 
+/// When it is full the oldest reader gives way, so that idle connections cannot keep Prometheus out.
 async fn serve(node: Arc<Node>, listener: TcpListener) {
-    let mut readers = JoinSet::new();
+    let capacity = Budget::current().metrics;
+    let mut readers: VecDeque<AbortOnDropHandle<()>> = VecDeque::new();
     loop {
-        if readers.len() >= MOST_READERS {
-            readers.join_next().await;
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of file descriptors, most likely, and trying again at once would spin.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+
+        readers.retain(|reader| !reader.is_finished());
+        if readers.len() >= capacity
+            && let Some(oldest) = readers.pop_front()
+        {
+            // Its descriptor is free only once its task has ended.
+            oldest.abort();
+            drop(oldest.await);
         }
-        match listener.accept().await {
-            Ok((stream, _)) => drop(readers.spawn(serve_reader(node.clone(), stream))),
-            // Out of file handles, most likely, and trying again at once would spin.
-            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-        }
+        readers.push_back(AbortOnDropHandle::new(tokio::spawn(serve_reader(node.clone(), stream))));
     }
 }
 

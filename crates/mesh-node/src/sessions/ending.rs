@@ -8,10 +8,10 @@ use mesh_core::claim::{Claim, Owner};
 use mesh_core::event::Event;
 use mesh_core::ids::Process;
 use mesh_core::ledger::{Ask, Outcome};
-use mesh_core::lifetime::PROCESS_GONE;
+use mesh_core::lifetime::{ClaimEnd, SessionEnd};
 use mesh_core::session::{Name, SessionState};
 use mesh_core::task;
-use mesh_os::process::is_alive;
+use mesh_os::process::liveness;
 use mesh_proto::Caller;
 
 use crate::claims::new_id;
@@ -23,13 +23,13 @@ impl Node {
         let Some(session) = self.own_session(name).filter(|session| session.state != SessionState::Dead) else {
             return;
         };
-        if session.process.is_some_and(|former| Some(former) != calling && !is_alive(&former)) {
-            self.end_session(name, PROCESS_GONE).await;
+        if session.process.is_some_and(|former| Some(former) != calling && liveness(&former).is_gone()) {
+            self.end_session(name, SessionEnd::ProcessGone).await;
         }
     }
 
     /// Marks a session dead and releases its claims, remembering them in case it resumes.
-    pub async fn end_session(&self, name: &Name, why: &str) {
+    pub async fn end_session(&self, name: &Name, why: SessionEnd) {
         let Some(session) = self.own_session(name) else { return };
         let (exclusive, advisory): (Vec<Ask>, Vec<Claim>) = self.view(None, |view| {
             // A run, or a claim tied to another process, ends with that process instead.
@@ -63,10 +63,10 @@ impl Node {
             }
         });
         self.amend_session(name, |session| {
-            session.enter_state(SessionState::Dead, why, mesh_os::wall_time());
+            session.enter_state(SessionState::Dead, &why.into_reason(), mesh_os::wall_time());
             session.last_active = crate::clock::steady_date();
         });
-        if let Err(problem) = self.let_go(ids, "its session ended", Duration::ZERO).await {
+        if let Err(problem) = self.let_go(ids, ClaimEnd::SessionEnded.as_str(), Duration::ZERO).await {
             tracing::warn!("the claims of {name} were not released: {problem}");
         }
     }
@@ -95,7 +95,7 @@ impl Node {
         for ask in exclusive.into_iter().filter(is_still_wanted).collect::<Vec<_>>() {
             let (former, ask) = (ask.claim.clone(), Ask { claim: renewed(ask.claim.clone()), ..ask });
             let outcome = match self.check_may_grant(&caller).await {
-                Ok(()) => self.life().ledger.claim(ask, Caller::patience_of(0)).await.ok(),
+                Ok(()) => self.ask_once(ask, Caller::patience_of(0)).await.ok(),
                 Err(_) => None,
             };
             let what = match outcome {

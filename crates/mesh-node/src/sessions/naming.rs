@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use mesh_core::ids::Process;
 use mesh_core::session::Name;
 use mesh_core::text::steers_terminal;
-use mesh_os::process::{identify, is_alive};
+use mesh_os::process::{identify, liveness};
 use mesh_proto::{Agent, Caller};
 
 use super::Private;
@@ -73,16 +73,16 @@ fn of_agent<'a>(
     }
     // One conversation resumed in two processes at once is two workers.
     let runs_elsewhere = |private: &Private| {
-        let is_another = |other: Process| process.is_some_and(|ours| ours != other) && is_alive(&other);
+        let is_another = |other: Process| process.is_some_and(|ours| ours != other) && !liveness(&other).is_gone();
         private.has_own_process && private.process.is_some_and(is_another)
     };
     latest(&|private| has_id(private) && !runs_elsewhere(private)).or_else(|| latest(&in_process))
 }
 
-/// The process that a session ends with. A guess, which may be a wrapper, never replaces one that still runs.
+/// The process that a session ends with. A guess, which may be a wrapper, never replaces one that may still run.
 pub fn process_of(agent: &Agent, calling: Option<Process>, known: Option<Process>) -> Option<Process> {
     let is_guess = agent.shared_process && calling != known;
-    if is_guess && known.is_some_and(|known| is_alive(&known)) { known } else { calling.or(known) }
+    if is_guess && known.is_some_and(|known| !liveness(&known).is_gone()) { known } else { calling.or(known) }
 }
 
 /// Remembers how `caller` was recognised, so that it is recognised again.

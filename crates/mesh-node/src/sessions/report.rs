@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::claim::Owner;
+use mesh_core::lifetime::SessionEnd;
 use mesh_core::session::{Name, SessionState};
 use mesh_core::target::Target;
 use mesh_core::text::clip;
@@ -38,8 +39,8 @@ impl Node {
         let state = SessionState::parse(&request.state);
         let (node, whose) = (self.clone(), owner.clone());
         if request.ends {
-            let why = clip(&request.reason, 200).into_owned();
-            drop(timeout_at(due, tokio::spawn(async move { node.end_session(&whose.session.name, &why).await })).await);
+            let why = SessionEnd::Closed(clip(&request.reason, 200).into_owned());
+            drop(timeout_at(due, tokio::spawn(async move { node.end_session(&whose.session.name, why).await })).await);
         } else if (request.starts || matches!(state, Some(SessionState::Working | SessionState::InTool)))
             && self.has_suspended_claims(name)
         {
@@ -65,7 +66,9 @@ impl Node {
         }
         if let Some(state) = state {
             let (state, reason) = if refused { (SessionState::Working, "") } else { (state, &*request.reason) };
-            self.amend_session(name, |session| session.enter_state(state, &clip(reason, 200), mesh_os::wall_time()));
+            let words = clip(reason, 200).into_owned();
+            let reason = if state == SessionState::Dead { SessionEnd::Closed(words).into_reason() } else { words };
+            self.amend_session(name, |session| session.enter_state(state, &reason, mesh_os::wall_time()));
         }
 
         let mut unread = Vec::new();

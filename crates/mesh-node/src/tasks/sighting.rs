@@ -17,7 +17,7 @@ use crate::node::Node;
 
 const EVERY: Duration = Duration::from_millis(500);
 
-/// Whether the holder of one of this node's tasks is running; `None` if no process of it is known.
+/// Whether the holder of one of this node's tasks may be running; `None` if no process of it is known.
 pub fn is_alive(view: &Viewer<'_>, task: &Task) -> Option<bool> {
     let holder = task.held_by()?;
     let seat = Targets { paths: Vec::new(), ..task.targets() };
@@ -30,7 +30,7 @@ pub fn is_alive(view: &Viewer<'_>, task: &Task) -> Option<bool> {
         return Some(false);
     }
     let processes = holder.process.into_iter().chain(session.and_then(|session| session.process));
-    processes.map(|known| process::is_alive(&known)).max()
+    processes.map(|known| !process::liveness(&known).is_gone()).max()
 }
 
 /// What the board says, before any folder is looked at.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mesh_core::board::Contact;
 use mesh_core::bulletin::Record;
-use mesh_core::lifetime::PROCESS_GONE;
+use mesh_core::lifetime::SessionEnd;
 use mesh_core::session::{Session, SessionId, SessionState};
 use mesh_core::time::{WallTime, millis};
 use mesh_core::watchdog::timeline::{Span, time_in};
@@ -111,7 +111,8 @@ fn timelines(view: &Viewer<'_>, repo: &str, from: WallTime) -> BTreeMap<SessionI
     let mut timelines = BTreeMap::<_, Vec<_>>::new();
     // The time after a session was closed on purpose is nobody's loss.
     let counts = |span: &Span| {
-        (repo.is_empty() || *span.repo == *repo) && (span.state != SessionState::Dead || span.reason == PROCESS_GONE)
+        (repo.is_empty() || *span.repo == *repo)
+            && (span.state != SessionState::Dead || SessionEnd::from_reason(&span.reason) == SessionEnd::ProcessGone)
     };
     for (node, span) in all.into_iter().filter_map(|(node, span)| Some((node, span.after(from).filter(counts)?))) {
         timelines.entry(SessionId { node, name: span.session.clone() }).or_default().push(span);

@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use mesh_core::ids::Process;
+use mesh_core::lifetime::Liveness;
 use mesh_core::watchdog::prompt;
 use mesh_os::process;
 use serde::{Deserialize, Serialize};
@@ -93,7 +94,7 @@ impl Pane {
         let is_alone =
             |inside: &[u32]| !others.iter().any(|other| inside.contains(&other.pid) && process::is_alive(other));
         let refusal = match () {
-            () if !process::is_alive(owner) || !inside.is_some_and(is_alone) => {
+            () if process::liveness(owner) != Liveness::Alive || !inside.is_some_and(is_alone) => {
                 "its pane no longer belongs to it alone"
             }
             () if !process::is_in_foreground(owner.pid) => "it is not in the foreground of its pane",
