@@ -75,6 +75,37 @@ fn the_command_stops_in_time_when_run_and_its_node_are_both_frozen_or_killed() {
     }
 }
 
+/// The words of a run on another seat, with the default TTL, whose command ignores SIGTERM and prints its pid.
+const INNER_RUN: &str = r#"meshctl run -x --seat inner -- sh -c 'trap "" TERM; echo $$ going; exec sleep 600'"#;
+
+fn first_word_as_pid(run: &Background) -> u32 {
+    run.output().split(' ').next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_nested_command_stops_before_the_outer_claim_runs_out_on_a_frozen_node() {
+    let [studio, laptop] = World::new().mesh(["studio", "laptop"]);
+    let outer = laptop.by("a", &format!("run -x --seat deploy --ttl 2s -- {INNER_RUN}"));
+    let outer = outer.spawn().until_it_says("going");
+
+    laptop.freeze();
+    succeed(&studio, first_word_as_pid(&outer));
+    outer.wait().exited(6);
+}
+
+#[test]
+fn a_nested_command_is_stopped_before_the_outer_claim_is_released_even_if_its_warden_is_frozen() {
+    let alone = World::new().node("alone");
+    let outer = alone.by("a", &format!("run -x --seat deploy --ttl 10s -- {INNER_RUN}"));
+    let outer = outer.spawn().until_it_says("going");
+    let pid = first_word_as_pid(&outer);
+    let inner_warden = rustix::process::getpgid(rustix::process::Pid::from_raw(pid.cast_signed())).unwrap();
+
+    signal(inner_warden.as_raw_pid().unsigned_abs(), Signal::STOP);
+    alone.by("b", "release --seat deploy --force -m 'wrong branch' --timeout 1s").ok();
+    succeed(&alone, pid);
+}
+
 #[test]
 fn when_run_and_its_warden_are_killed_the_node_stops_the_group_before_it_releases() {
     let [studio, laptop] = World::new().mesh(["studio", "laptop"]);

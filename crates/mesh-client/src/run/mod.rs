@@ -172,7 +172,7 @@ async fn oversee(
                     None if lease.state == "uncertain" => {}
                     None => {
                         ending = Some(lease);
-                        warden.stop_now();
+                        warden.stop_now().await;
                     }
                 }
             }

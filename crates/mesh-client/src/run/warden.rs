@@ -4,7 +4,7 @@
 
 use std::io::{self, Read, Write};
 use std::process::Stdio;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use mesh_core::time::Moment;
@@ -12,6 +12,8 @@ use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::{Pid, getpid};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdin, Command};
+
+use crate::client::{RUNS_VARIABLE, variable};
 
 /// The hidden command that calls [`serve`].
 pub const COMMAND: &str = "warden";
@@ -46,26 +48,51 @@ impl Deadline {
     }
 }
 
+/// What a warden hears from its `run`.
+enum Order {
+    Until(Deadline),
+    RunIsGone,
+}
+
 /// Reads deadlines from standard input until one passes or the input ends, then stops its own process group.
 pub fn serve() -> io::Result<()> {
     // What is meant for the command reaches the whole group.
     SigSet::all().thread_block()?;
     io::stdout().write_all(b"\n")?;
-    let (sender, later) = mpsc::channel();
     let Some(mut deadline) = Deadline::read(&mut io::stdin()) else { return Ok(()) };
-    std::thread::spawn(move || while Deadline::read(&mut io::stdin()).is_some_and(|next| sender.send(next).is_ok()) {});
-    while mesh_os::now() < deadline.stop_at {
-        match later.recv_timeout(TICK) {
-            Ok(next) => deadline = next,
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => deadline = deadline.hastened(mesh_os::now()),
+    let is_nested = variable(RUNS_VARIABLE).is_some();
+
+    // One sender stays here, so that waiting for an order still takes its time once the input has ended.
+    let (sender, orders) = mpsc::sync_channel(1);
+    let readers_sender = sender.clone();
+    std::thread::spawn(move || read_orders(&readers_sender));
+
+    let mut was_asked_to_stop = false;
+    loop {
+        let now = mesh_os::now();
+        if now >= deadline.stop_at && !was_asked_to_stop {
+            killpg(getpid(), Signal::SIGTERM)?;
+            was_asked_to_stop = true;
+        }
+        if now >= deadline.kill_at {
+            return Ok(killpg(getpid(), Signal::SIGKILL)?);
+        }
+
+        match orders.recv_timeout(TICK.min(deadline.kill_at.since(now))) {
+            Ok(Order::Until(next)) if !was_asked_to_stop => deadline = next,
+            // An outer warden kills this `run` as its own claim runs out, which leaves no time for a grace.
+            Ok(Order::RunIsGone) if is_nested => deadline = Deadline { stop_at: now, kill_at: now },
+            Ok(Order::RunIsGone) => deadline = deadline.hastened(mesh_os::now()),
+            Ok(Order::Until(_)) | Err(_) => {}
         }
     }
-    killpg(getpid(), Signal::SIGTERM)?;
-    while mesh_os::now() < deadline.kill_at {
-        std::thread::sleep(TICK.min(deadline.kill_at.since(mesh_os::now())));
+}
+
+fn read_orders(orders: &mpsc::SyncSender<Order>) -> Result<(), mpsc::SendError<Order>> {
+    while let Some(deadline) = Deadline::read(&mut io::stdin()) {
+        orders.send(Order::Until(deadline))?;
     }
-    Ok(killpg(getpid(), Signal::SIGKILL)?)
+    orders.send(Order::RunIsGone)
 }
 
 /// `run`'s handle on its warden.
@@ -73,7 +100,8 @@ pub(super) struct Warden {
     process: Child,
     group: Pid,
     orders: Option<ChildStdin>,
-    stop_at: Moment,
+    /// The latest one that the warden is sure to have had in time.
+    deadline: Option<Deadline>,
 }
 
 impl Warden {
@@ -82,7 +110,7 @@ impl Warden {
         command.arg(COMMAND).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn()?;
         let group = Pid::from_raw(process.id().ok_or(io::ErrorKind::NotFound)?.cast_signed());
-        Ok(Self { orders: process.stdin.take(), process, group, stop_at: Moment::default() })
+        Ok(Self { orders: process.stdin.take(), process, group, deadline: None })
     }
 
     pub fn id(&self) -> u32 {
@@ -102,7 +130,7 @@ impl Warden {
     /// A deadline that has passed stays passed, since the command may already have been told to stop.
     pub async fn extend(&mut self, deadline: Deadline) {
         if self.is_due() || self.order(deadline).await.is_err() {
-            self.stop_now();
+            self.stop_now().await;
         }
     }
 
@@ -110,18 +138,23 @@ impl Warden {
         let bytes = [deadline.stop_at.0.to_be_bytes(), deadline.kill_at.0.to_be_bytes()].concat();
         self.orders.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&bytes).await?;
         // The warden may have read the clock just before this arrived.
-        if self.stop_at == Moment::default() || !self.is_due() {
-            self.stop_at = deadline.stop_at;
+        if !self.is_due() {
+            self.deadline = Some(deadline);
         }
         Ok(())
     }
 
     pub fn is_due(&self) -> bool {
-        mesh_os::now() >= self.stop_at
+        self.deadline.is_some_and(|deadline| mesh_os::now() >= deadline.stop_at)
     }
 
-    pub fn stop_now(&mut self) {
-        self.orders = None;
+    /// Has the group stopped from now, with its usual grace.
+    pub async fn stop_now(&mut self) {
+        let Some(deadline) = self.deadline else { return };
+        if self.order(deadline.hastened(mesh_os::now())).await.is_err() {
+            // The end of its input stops the group too.
+            self.orders = None;
+        }
     }
 
     /// Leaves it unreaped, so that the group's id cannot go to a stranger.
