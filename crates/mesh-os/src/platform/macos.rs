@@ -61,7 +61,7 @@ pub fn boot_id() -> Option<u64> {
 /// `None` if the process is not listed, or is a zombie that the system no longer describes.
 pub fn facts(pid: u32) -> io::Result<Option<Facts>> {
     let pid = Pid::from_u32(pid);
-    let mut system = System::new();
+    let mut system = System::new().map_err(io::Error::other)?;
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
     let Some(process) = system.process(pid) else { return Ok(None) };
 
@@ -97,7 +97,7 @@ pub fn group_has_only_zombies(group: u32, may_signal: bool) -> io::Result<bool> 
 
 /// Every process that is listed.
 pub fn pids() -> io::Result<Vec<u32>> {
-    let mut system = System::new();
+    let mut system = System::new().map_err(io::Error::other)?;
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing());
     Ok(system.processes().keys().map(|pid| pid.as_u32()).collect())
 }
