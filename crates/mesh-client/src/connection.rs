@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -174,7 +175,7 @@ pub(crate) async fn start(home: &Home, settings: &Settings) -> Result<Stub> {
             }
             if let Some(child) = &mut child {
                 if child.try_wait().map_err(unusable)?.is_some() {
-                    return Err(why_it_stopped(&fs::read_to_string(&report).unwrap_or_default()));
+                    return Err(why_it_stopped(child, &report));
                 }
             } else if lock.try_lock().is_ok() && !is_running(home) {
                 child = Some(File::create(&report).and_then(|report| spawn(home, settings, report)).map_err(unusable)?);
@@ -206,20 +207,23 @@ pub(crate) async fn await_start(home: &Home) -> Result<Stub> {
 fn spawn(home: &Home, settings: &Settings, report: File) -> io::Result<Child> {
     let mut command = Command::new(crate::program::path()?);
     command.args([NODE_COMMAND, DETACH_FLAG, "--json"]).env("MESH_HOME", home.path()).current_dir("/");
-    let mut child = command.stdin(Stdio::piped()).stdout(report.try_clone()?).stderr(report).spawn()?;
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(report).spawn()?;
     child.stdin.take().map(|mut input| input.write_all(&settings.encode_to_vec())).transpose()?;
     Ok(child)
 }
 
-fn why_it_stopped(report: &str) -> Problem {
+/// The cause comes through a pipe, since a full disk is one of the causes. A crash is in the file `report`.
+fn why_it_stopped(node: &mut Child, report: &Path) -> Problem {
     #[derive(serde::Deserialize)]
     struct Failure {
         error: Problem,
     }
-    match serde_json::from_str::<Failure>(report) {
-        Ok(Failure { error }) if error.code == "usage" => error.exiting(Exit::Usage),
-        Ok(Failure { error }) => error,
-        Err(_) => {
+    let printed = node.stdout.take().and_then(|output| serde_json::from_reader(output).ok());
+    match printed {
+        Some(Failure { error }) if error.code == "usage" => error.exiting(Exit::Usage),
+        Some(Failure { error }) => error,
+        None => {
+            let report = fs::read_to_string(report).unwrap_or_default();
             let message = format!("the node stopped as it started: {}", report.trim());
             Problem::new("node_failed", message, "run `meshctl up --foreground` to watch it start")
         }

@@ -71,6 +71,12 @@ impl Client {
         self.ask_within(A_TURN, async |node| node.remove_node(request).await)
     }
 
+    /// Raises the mesh's rule level to this node's, if no member but those named is below it.
+    pub fn raise(&self, leave_behind: Vec<String>) -> Result<RaiseReply> {
+        let request = RaiseRequest { leave_behind, patience_ms: self.patience_ms() };
+        self.ask_within(A_TURN, async |node| node.raise(request).await)
+    }
+
     pub fn leave(&self, force: bool) -> Result<StatusReply> {
         let request = LeaveRequest { force, patience_ms: self.patience_ms() };
         self.ask_within(A_TURN, async |node| node.leave(request).await)

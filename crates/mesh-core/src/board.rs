@@ -51,6 +51,16 @@ pub enum Contact {
     Silent(Duration),
 }
 
+impl Contact {
+    /// Without the length of a silence, for telling whether anything but the time has changed.
+    pub fn ageless(self) -> Self {
+        match self {
+            Self::Silent(_) => Self::Silent(Duration::ZERO),
+            heard => heard,
+        }
+    }
+}
+
 /// What only a claim's own node knows about it.
 #[derive(Debug, Clone)]
 pub struct Holdings {
@@ -71,6 +81,9 @@ impl Holdings {
 
     /// The state of this node's own `grant`.
     pub fn state(&self, grant: &Grant, now: Moment) -> ClaimState {
+        if self.lease.is_renounced() {
+            return ClaimState::Lost;
+        }
         if grant.is_granted() && self.is_releasing(grant) {
             return ClaimState::Revoking;
         }

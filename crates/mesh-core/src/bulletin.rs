@@ -9,6 +9,7 @@ use crate::claim::{Claim, ClaimIndex, Owner, Targets};
 use crate::event::Event;
 use crate::ids::{ClaimId, NodeId};
 use crate::ledger::Reservation;
+use crate::level::{self, Announcement, Level};
 use crate::session::{Name, Place, Session, SessionId};
 use crate::target::Target;
 use crate::time::WallTime;
@@ -28,8 +29,10 @@ pub enum Record {
     Notice(Notice),
     Span(Span),
     MissingHooks(MissingHooks),
-    /// Which meshctl its node runs.
+    /// Which meshctl its node runs, as an [`Announcement`].
     Version(String),
+    /// This session of its node has as many unread messages as are kept. Not gossiped at level 1.
+    FullInbox(Name),
     /// Written by a later version, so the board cannot be complete.
     #[serde(skip)]
     Undecodable,
@@ -105,7 +108,7 @@ impl Record {
             Self::Provisional(Provisional { series, reservation, .. }) => {
                 format!("provisional/{}/{}/{}", reservation.owner.place.repo, series.key(), reservation.number)
             }
-            Self::Message(message) => format!("message/{}", message.id),
+            Self::Message(message) => Self::message_key(message.id),
             Self::Receipt(receipt) => format!("receipt/{}", receipt.id),
             Self::Duty(duty) => duty.key(),
             Self::Nudge(nudge) => nudge.key(),
@@ -113,8 +116,24 @@ impl Record {
             Self::Span(span) => span.key(),
             Self::MissingHooks(hooks) => hooks.key(),
             Self::Version(_) => Self::VERSION_KEY.into(),
+            Self::FullInbox(session) => Self::full_inbox_key(session),
             Self::Undecodable => String::new(),
         }
+    }
+
+    /// A record that is no part of what this build shows, such as one of a later kind, leaves the board complete.
+    pub fn decode(key: &str, bytes: &[u8]) -> Option<Self> {
+        const SHOWN: [&str; 7] = ["claim", "session", "footprint", "provisional", "message", "duty", "hooks"];
+        let is_shown = key.split_once('/').is_some_and(|(kind, _)| SHOWN.contains(&kind));
+        crate::codec::decode(bytes).ok().or(is_shown.then_some(Self::Undecodable))
+    }
+
+    pub fn message_key(id: u64) -> String {
+        format!("message/{id}")
+    }
+
+    pub fn full_inbox_key(session: &Name) -> String {
+        format!("full-inbox/{}", session.key())
     }
 
     pub fn claim_key(id: &ClaimId) -> String {
@@ -219,6 +238,18 @@ impl Bulletin {
         self.records.get(&(Arc::from(key), *owner))
     }
 
+    pub fn announcement(&self, owner: &NodeId) -> Option<Announcement<'_>> {
+        match &**self.get(owner, Record::VERSION_KEY)? {
+            Record::Version(text) => Some(Announcement::decode(text)),
+            _ => None,
+        }
+    }
+
+    /// The highest rule level that `owner` is known to understand.
+    pub fn level_of(&self, owner: &NodeId) -> Level {
+        self.announcement(owner).map_or(level::FIRST, |announced| announced.level)
+    }
+
     pub fn claim_count(&self) -> usize {
         self.claims
     }
@@ -244,6 +275,13 @@ impl Bulletin {
 
     pub fn sessions_of(&self, owner: NodeId) -> impl Iterator<Item = &Session> {
         self.owned_under(owner, "session/").filter_map(as_session)
+    }
+
+    pub fn full_inboxes_of(&self, owner: NodeId) -> impl Iterator<Item = &Name> {
+        self.owned_under(owner, "full-inbox/").filter_map(|record| match record {
+            Record::FullInbox(session) => Some(session),
+            _ => None,
+        })
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &Claim> {

@@ -15,11 +15,21 @@ pub const TRUSTED_SHARE: f64 = 0.9;
 pub struct HolderLease {
     trusted_share: f64,
     renewal_sent: Option<Moment>,
+    is_renounced: bool,
 }
 
 impl HolderLease {
     pub fn new(trusted_share: f64) -> Self {
-        Self { trusted_share, renewal_sent: None }
+        Self { trusted_share, renewal_sent: None, is_renounced: false }
+    }
+
+    /// From now on nothing is held, whatever was confirmed. For a node that learns that it is out of its mesh.
+    pub fn renounce(&mut self) {
+        self.is_renounced = true;
+    }
+
+    pub fn is_renounced(&self) -> bool {
+        self.is_renounced
     }
 
     /// Notes a committed renewal. The caller must have applied it, so that it knows what lapsed before.
@@ -29,7 +39,7 @@ impl HolderLease {
 
     /// Until when this node's own `grant` is held, if it ever was.
     pub fn held_until(&self, grant: &Grant) -> Option<Moment> {
-        let sent = self.renewal_sent.filter(|_| grant.is_granted())?;
+        let sent = self.renewal_sent.filter(|_| grant.is_granted() && !self.is_renounced)?;
         Some(sent + grant.ttl.mul_f64(self.trusted_share))
     }
 

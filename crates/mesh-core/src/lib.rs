@@ -5,12 +5,13 @@ pub mod bulletin;
 pub mod claim;
 pub mod codec;
 pub mod event;
+pub mod fork;
 pub mod gossip;
 pub mod guard;
 pub mod ids;
-
 pub mod lease;
 pub mod ledger;
+pub mod level;
 pub mod lifetime;
 pub mod limits;
 pub mod meeting;

@@ -21,12 +21,22 @@ pub enum Presence {
 
 /// The voters to move to. It is the present set when no change is both possible and better.
 pub fn wanted(ledger: &Ledger, presence: impl Fn(&NodeId) -> Presence) -> BTreeSet<RaftId> {
+    wanted_among(ledger, |_| true, presence)
+}
+
+/// The same, where only the `eligible` members may vote.
+pub fn wanted_among(
+    ledger: &Ledger,
+    eligible: impl Fn(&NodeId) -> bool,
+    presence: impl Fn(&NodeId) -> Presence,
+) -> BTreeSet<RaftId> {
     let seated = &ledger.seating().voters;
     let is_seated = |member: &Member| seated.contains(&member.profile.raft_id);
     // Seating a node that is not here could cost the majority.
     let can_sit = |(node, member): &(&NodeId, &Member)| is_seated(member) || presence(node) == Presence::Here;
     let mut pool: Vec<_> =
         ledger.members().iter().filter(|(_, member)| !member.profile.ephemeral && !member.leaving).collect();
+    pool.retain(|(node, _)| eligible(node));
     let anchored = pool.iter().any(|entry| entry.1.profile.anchor && can_sit(entry));
     pool.retain(|(_, member)| member.profile.anchor || !anchored);
     pool.retain(can_sit);
@@ -36,7 +46,10 @@ pub fn wanted(ledger: &Ledger, presence: impl Fn(&NodeId) -> Presence) -> BTreeS
         Presence::Away(absence) => absence < SEAT_KEPT_FOR,
         Presence::Going => false,
     };
-    pool.sort_by_key(|(node, member)| (!is_active(node), member.profile.battery, !is_seated(member), **node));
+    pool.sort_by_key(|(node, member)| {
+        let is_away = presence(node) != Presence::Here;
+        (!is_active(node), member.profile.battery, !is_seated(member), is_away, **node)
+    });
     let here = pool.iter().filter(|(node, _)| presence(node) == Presence::Here).count();
     let sizes: &[usize] = if anchored { &[5, 3, 1] } else { &[3, 1] };
     let holds_majority = |size: usize| here * 2 > size || size == seated.len();

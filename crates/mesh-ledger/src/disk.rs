@@ -50,11 +50,6 @@ impl Write {
         }
     }
 
-    /// The bytes of its value.
-    pub(crate) fn size(&self) -> usize {
-        if let Self::Put(_, _, value) = self { value.len() } else { 0 }
-    }
-
     pub fn meta<T: Serialize + ?Sized>(name: &str, value: &T) -> Self {
         Self::Put(Table::Meta, name.into(), codec::encode(value))
     }
@@ -69,7 +64,7 @@ pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> io::Result<bool>;
 
 #[async_trait]
 pub trait Disk: Send + Sync + 'static {
-    /// Applies all of `writes` or none, and returns once they are synced.
+    /// Applies all of `writes` or none, and returns once they are synced. After an error it is unknown which.
     async fn commit(&self, writes: Vec<Write>) -> io::Result<()>;
     fn get(&self, table: Table, key: &[u8]) -> io::Result<Option<Vec<u8>>>;
     fn scan_back(&self, table: Table, visit: Visitor<'_>) -> io::Result<()>;

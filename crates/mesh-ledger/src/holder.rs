@@ -8,12 +8,13 @@ use std::time::Duration;
 use mesh_core::board::Holdings;
 use mesh_core::ids::{ClaimId, RequestId};
 use mesh_core::lease::HolderLease;
-use mesh_core::ledger::{Command, Denial, GIVEN_UP, Outcome, Standing};
+use mesh_core::ledger::{Command, Denial, Outcome, Standing};
 use parking_lot::{Mutex, RwLock};
 use tokio::time::{sleep, timeout};
 
-use crate::disk::{Disk, Write};
+use crate::disk::Disk;
 use crate::proposer::{NoLeader, Ticket};
+use crate::releases::{self, Pending, Reason};
 use crate::replicated::Shared;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -28,22 +29,17 @@ pub enum Released {
     Pending,
 }
 
-/// Releases that nobody waits for any more, each with its condition and its reason.
-type Pending = BTreeMap<ClaimId, (RequestId, String)>;
-
 pub(crate) struct Holder {
     pub holdings: RwLock<Holdings>,
     /// The reasons of the releases that are pending. Their conditions are in `holdings`.
-    reasons: Mutex<BTreeMap<ClaimId, String>>,
+    reasons: Mutex<BTreeMap<ClaimId, Reason>>,
     /// Held while storing, so that an older list never overwrites a newer.
     stored: tokio::sync::Mutex<Pending>,
 }
 
 impl Holder {
-    pub const PENDING: &str = "pending_releases";
-
     pub fn load(disk: &dyn Disk, lease: HolderLease) -> io::Result<Self> {
-        let pending: Pending = disk.meta(Self::PENDING)?.unwrap_or_default();
+        let pending = releases::load(disk)?;
         let releasing = pending.iter().map(|(id, (before, _))| (id.clone(), *before)).collect();
         Ok(Self {
             holdings: Holdings { lease, releasing }.into(),
@@ -69,10 +65,10 @@ impl Holder {
         }
     }
 
-    fn defer(&self, id: &ClaimId, why: &str) {
+    fn defer(&self, id: &ClaimId, why: &Reason) {
         let holdings = self.holdings.read();
         if holdings.releasing.contains_key(id) {
-            self.reasons.lock().insert(id.clone(), why.to_owned());
+            self.reasons.lock().insert(id.clone(), why.clone());
         }
     }
 
@@ -85,7 +81,7 @@ impl Holder {
         let mut stored = self.stored.lock().await;
         let pending = self.pending();
         if pending != *stored {
-            disk.commit(vec![Write::meta(Self::PENDING, &pending)]).await?;
+            disk.commit(releases::store(&pending)).await?;
             *stored = pending;
         }
         Ok(())
@@ -103,7 +99,7 @@ impl Drop for Forsaken<'_> {
     fn drop(&mut self) {
         if let Some(claim) = self.claim.take() {
             self.shared.holder.mark(&[(claim.clone(), following(self.ticket.id))]);
-            self.shared.holder.defer(&claim, GIVEN_UP);
+            self.shared.holder.defer(&claim, &Reason::Abandoned);
             self.shared.replica.changed.send_replace(());
         }
     }
@@ -116,7 +112,7 @@ pub(crate) async fn claim(
     patience: Duration,
 ) -> Result<Outcome, NoLeader> {
     let mut forsaken = Forsaken { shared, claim: Some(id), ticket: Ticket::open(shared) };
-    let Ok(outcome) = timeout(patience, shared.commit(command, &mut forsaken.ticket)).await else {
+    let Ok(outcome) = shared.within(patience, shared.commit(command, &mut forsaken.ticket)).await else {
         drop(forsaken);
         drop(shared.holder.store(&*shared.disk).await);
         return Err(NoLeader);
@@ -132,7 +128,7 @@ pub(crate) async fn claim(
 pub(crate) async fn release(
     shared: Arc<Shared>,
     ids: Vec<ClaimId>,
-    why: String,
+    why: Reason,
     patience: Duration,
 ) -> io::Result<Released> {
     let before = shared.requests.lock().next();
@@ -143,9 +139,9 @@ pub(crate) async fn release(
         while claims.iter().filter(|(id, _)| !has_stopped(&shared, id)).count() > 0 {
             sleep(POLL).await;
         }
-        shared.commit(Command::Release { claims: claims.clone(), why: why.clone() }, &mut Ticket::open(&shared)).await
+        shared.commit(why.command(claims.clone()), &mut Ticket::open(&shared)).await
     };
-    if timeout(patience, releasing).await.is_ok() {
+    if shared.within(patience, releasing).await.is_ok() {
         finish(&shared, &claims, &why);
         return Ok(Released::Now);
     }
@@ -162,7 +158,7 @@ fn has_stopped(shared: &Shared, id: &ClaimId) -> bool {
 
 pub(crate) async fn keep_renewing(shared: Arc<Shared>) {
     let mut changed = shared.replica.changed.subscribe();
-    loop {
+    while !shared.replica.is_halted() {
         changed.mark_unchanged();
         let due = shared.read(|ledger, holdings| holdings.lease.next_renewal(ledger, &shared.me));
         match due.map(|due| due.since(shared.world.now())) {
@@ -211,7 +207,7 @@ async fn send_pending(shared: &Shared) {
     // Sent while an earlier request is open, a release could be overtaken by the very claim that it is meant to end.
     // Read first, so that no request below it can still take a listed release back.
     let settled = shared.requests.lock().settled();
-    let mut by_reason: BTreeMap<String, Vec<_>> = BTreeMap::new();
+    let mut by_reason: BTreeMap<Reason, Vec<_>> = BTreeMap::new();
     for (id, (before, why)) in shared.holder.pending() {
         let before = asked_again(shared, &id, before).map_or(before, following);
         if has_stopped(shared, &id) && before <= settled && shared.is_current() {
@@ -220,14 +216,14 @@ async fn send_pending(shared: &Shared) {
     }
     for (why, claims) in by_reason {
         shared.holder.mark(&claims);
-        if shared.propose(Command::Release { claims: claims.clone(), why: why.clone() }, PATIENCE).await.is_ok() {
+        if shared.propose(why.command(claims.clone()), PATIENCE).await.is_ok() {
             finish(shared, &claims, &why);
         }
     }
 }
 
 /// After a release has committed. One that another request overtook stays pending, in case that is never answered.
-fn finish(shared: &Shared, claims: &[(ClaimId, RequestId)], why: &str) {
+fn finish(shared: &Shared, claims: &[(ClaimId, RequestId)], why: &Reason) {
     for (id, before) in claims {
         match asked_again(shared, id, *before) {
             Some(_) => shared.holder.defer(id, why),

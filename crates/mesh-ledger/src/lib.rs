@@ -3,14 +3,19 @@
 //! The disk, the network and the clock come in as traits, so the simulation runs this very code.
 
 mod disk;
+mod disputes;
 mod expiry;
 mod feed;
+mod halt;
 mod holder;
+mod letters;
 mod marks;
 mod messages;
 mod proposer;
 mod raft;
+mod raising;
 mod redb_disk;
+mod releases;
 mod replica;
 mod replicated;
 mod reseating;
@@ -20,8 +25,11 @@ mod wal;
 mod world;
 
 pub use self::disk::{Disk, Table, Write};
+pub use self::halt::Halt;
 pub use self::holder::Released;
+pub use self::marks::Mark;
 pub use self::proposer::NoLeader;
+pub use self::raising::NotRaised;
 pub use self::redb_disk::{FORMAT, RedbDisk};
 pub use self::replicated::{Options, Replicated};
 pub use self::world::{CallError, Lane, Surroundings, Transport};

@@ -17,12 +17,12 @@ const PEERS_LIVES_KEPT: usize = 3;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(RaftId, u64, u64)", into = "(RaftId, u64, u64)")]
-pub(crate) struct Mark {
-    pub seat: RaftId,
+pub struct Mark {
+    pub(crate) seat: RaftId,
     /// Drawn at each start. A counter would repeat itself in a copy.
-    pub life: u64,
+    pub(crate) life: u64,
     /// Counted over all lives.
-    pub writes: u64,
+    pub(crate) writes: u64,
 }
 
 impl From<(RaftId, u64, u64)> for Mark {
@@ -61,6 +61,11 @@ impl Marks {
         Ok(Self { own, past, peers: disk.meta(Self::PEERS)?.unwrap_or_default() })
     }
 
+    /// What this node remembers of `peer`.
+    pub fn of(&self, peer: &NodeId) -> Vec<Mark> {
+        self.peers.get(peer).cloned().unwrap_or_default()
+    }
+
     pub fn hear(&mut self, peer: NodeId, mark: Mark) {
         let lives = self.peers.entry(peer).or_default();
         match lives.iter_mut().find(|known| (known.seat, known.life) == (mark.seat, mark.life)) {
@@ -70,8 +75,12 @@ impl Marks {
         lives.drain(..lives.len().saturating_sub(PEERS_LIVES_KEPT));
     }
 
-    /// Whether a peer that remembers `mark` of this node knows more of its present seat than this folder does.
-    pub fn has_forgotten(&self, mark: &Mark) -> bool {
+    /// Whether a peer that remembers `marks` of this node knows more of its present seat than this folder does.
+    pub fn has_forgotten(&self, marks: &[Mark]) -> bool {
+        marks.iter().any(|mark| self.never_reached(mark))
+    }
+
+    fn never_reached(&self, mark: &Mark) -> bool {
         let mut lives = self.past.iter().chain([&self.own]);
         // A life that is not listed may just be older than the list.
         let oldest = self.past.first().unwrap_or(&self.own);

@@ -3,21 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mesh_core::fork::Account;
 use mesh_core::ids::{NodeId, RaftId};
 use mesh_core::ledger::{Outcome, Request, Step};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::marks::Mark;
 use crate::raft::{RaftCall, RaftReply};
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Letter<T> {
-    pub mark: Mark,
-    /// What the sender remembers of the receiver.
-    pub your_marks: Vec<Mark>,
-    pub body: T,
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Call {
@@ -37,6 +29,10 @@ pub(crate) enum Call {
         applied: u64,
         wait: bool,
     },
+    /// Gives the caller's account of its ledger, and asks for the receiver's. Answered even across a fork.
+    Testify(Box<Account>),
+    /// Asks a voter to replace a leader that is too old to commit a raise.
+    StandForElection,
 }
 
 /// What only a leader can do.
@@ -64,6 +60,10 @@ pub(crate) enum Reply {
         confirmed_ago: Option<Duration>,
     },
     Unable(String),
+    /// The caller is ahead. It should look for this answer's tip in its history, and then repeat the call.
+    Again,
+    Forked,
+    Account(Box<Account>),
 }
 
 #[derive(Serialize, Deserialize)]

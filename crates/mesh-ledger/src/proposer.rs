@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use mesh_core::ids::{NodeId, RequestId};
 use mesh_core::ledger::{Command, Denial, Outcome, Request};
 use mesh_core::voters::Presence;
@@ -65,23 +66,41 @@ impl Drop for Ticket<'_> {
 
 impl Shared {
     pub async fn propose(&self, command: Command, patience: Duration) -> Result<Outcome, NoLeader> {
-        timeout(patience, self.commit(command, &mut Ticket::open(self))).await.map_err(|_| NoLeader)
+        self.within(patience, self.commit(command, &mut Ticket::open(self))).await
     }
 
     pub async fn sync(&self, patience: Duration) -> Result<(), NoLeader> {
-        timeout(patience, self.run_errand(Errand::Read)).await.map(drop).map_err(|_| NoLeader)
+        self.within(patience, self.run_errand(Errand::Read)).await.map(drop)
+    }
+
+    /// Waits for `answer`, but not past `patience` or a halt.
+    pub async fn within<T>(&self, patience: Duration, answer: impl Future<Output = T>) -> Result<T, NoLeader> {
+        tokio::select! {
+            biased;
+            () = self.replica.until_halted() => Err(NoLeader),
+            answer = timeout(patience, answer) => answer.map_err(|_| NoLeader),
+        }
     }
 
     pub async fn commit<'a>(&'a self, command: Command, ticket: &mut Ticket<'a>) -> Outcome {
         loop {
+            // Nothing new is asked for while it is open whether this side of a fork goes on.
+            if !matches!(command, Command::Renew | Command::Reconcile(_)) {
+                self.disputes.until_none_is_open().await;
+            }
             let (sent, renews) = (self.world.now(), command.renews());
+            let level = self.replica.read().level();
+            let command = match command.for_level(level) {
+                Ok(command) => command,
+                Err(denial) => return Outcome::Denied(denial),
+            };
             let request = Request {
                 node: self.me,
                 id: ticket.id,
                 settled: self.requests.lock().settled().seq.min(ticket.id.seq),
                 seen: self.replica.applied(),
                 at: self.world.wall_time(),
-                command: command.clone(),
+                command,
             };
             match self.run_errand(Errand::Commit(Arc::new(request))).await {
                 // An earlier life of this node counted higher than this one remembers.
@@ -112,7 +131,8 @@ impl Shared {
             let target = self.whom_to_ask(believed, round);
             let reply = tokio::select! {
                 biased;
-                reply = self.attempt(target, &errand) => reply,
+                // Boxed, since it would make the future of every request to the node larger and deeper.
+                reply = self.attempt(target, &errand).boxed() => reply,
                 // The one being asked may never answer; its successor will.
                 true = async { leader.wait_for(|now| *now != believed && *now != Some(target)).await.is_ok() } => {
                     round = 0;

@@ -1,4 +1,7 @@
-//! The real disk: a redb file, and in front of it a write-ahead log that is folded in when it is full or at a read.
+//! The real disk: one redb file.
+//!
+//! Damage must never pass for an older state. So every commit has two phases, without which redb would take a harmed
+//! last commit for a torn one and drop it, and every checksum is verified when the file is opened.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,28 +13,25 @@ use parking_lot::Mutex;
 use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 
 use crate::disk::{Disk, Table, Visitor, Write};
-use crate::wal::Wal;
+use crate::marks::Marks;
+use crate::wal;
 
-/// The version of everything in a node's folder. Format 1 had no write-ahead log.
-pub const FORMAT: u32 = 2;
+/// The version of everything in a node's folder. Format 2 had a write-ahead log, and formats 1 and 2 no rule levels.
+pub const FORMAT: u32 = 3;
 
 const CACHE_BYTES: usize = 1 << 20;
-const LAP: &str = "wal_lap";
+/// Present for as long as a store of format 2 has commits in its log.
+const WAL_LAP: &str = "wal_lap";
 
 type Bytes = &'static [u8];
 
 #[derive(Clone)]
-pub struct RedbDisk(Arc<Files>);
+pub struct RedbDisk(Arc<StateFile>);
 
-struct Files {
+struct StateFile {
     path: PathBuf,
-    /// `None` after an error, when only opening them again can tell what they hold.
-    open: Mutex<Option<Open>>,
-}
-
-struct Open {
-    database: Arc<Database>,
-    wal: Wal,
+    /// `None` after an error, when only opening it again can tell what it holds.
+    database: Mutex<Option<Arc<Database>>>,
 }
 
 fn definition(table: Table) -> TableDefinition<'static, Bytes, Bytes> {
@@ -62,59 +62,45 @@ impl RedbDisk {
 
     /// Opens a store that exists. A damaged, empty or missing file is an error, never an empty store.
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self(Arc::new(Files { path: path.to_owned(), open: Some(Open::load(path)?).into() })))
+        let database = load(path)?;
+        take_in_wal(&database, &path.with_extension("wal"))?;
+        Ok(Self(Arc::new(StateFile { path: path.to_owned(), database: Some(database).into() })))
     }
 
     /// The table with every commit so far. Reading it holds up no later one.
     fn table(&self, table: Table) -> io::Result<(ReadOnlyTable<Bytes, Bytes>, Arc<Database>)> {
-        self.0.with(|open| {
-            if !open.wal.is_empty() {
-                open.fold(Vec::new())?;
-            }
-            Ok((read(&open.database, table)?, open.database.clone()))
-        })
+        self.0.with(|database| Ok((read(database, table)?, database.clone())))
     }
 }
 
-impl Files {
-    fn with<T>(&self, work: impl FnOnce(&mut Open) -> io::Result<T>) -> io::Result<T> {
-        let mut slot = self.open.lock();
-        let mut open = slot.take().map_or_else(|| Open::load(&self.path), Ok)?;
-        let result = work(&mut open)?;
-        *slot = Some(open);
+impl StateFile {
+    fn with<T>(&self, work: impl FnOnce(&Arc<Database>) -> io::Result<T>) -> io::Result<T> {
+        let mut slot = self.database.lock();
+        let database = slot.take().map_or_else(|| load(&self.path), Ok)?;
+        let result = work(&database)?;
+        *slot = Some(database);
         Ok(result)
     }
 }
 
-impl Open {
-    fn load(path: &Path) -> io::Result<Self> {
-        let database = Arc::new(Database::builder().set_cache_size(CACHE_BYTES).open(path).map_err(to_io)?);
-        let (meta, wal) = (read(&database, Table::Meta)?, path.with_extension("wal"));
-        let lap = meta.get(LAP.as_bytes()).map_err(to_io)?.map(|lap| codec::decode(lap.value())).transpose()?;
-        drop(meta);
-        if lap.is_none() {
-            Wal::create(&wal)?;
-        }
-        let mut open = Self { database, wal: Wal::open(&wal, lap.unwrap_or(u64::MAX))? };
-        // The last record may be in the page cache only, so nothing is ever appended after it.
-        open.fold(Vec::new())?;
-        Ok(open)
-    }
+fn load(path: &Path) -> io::Result<Arc<Database>> {
+    let mut builder = Database::builder();
+    builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
+    builder.open(path).map(Arc::new).map_err(to_io)
+}
 
-    fn commit(&mut self, writes: Vec<Write>) -> io::Result<()> {
-        let size: usize = writes.iter().map(Write::size).sum();
-        let is_logged = size < CACHE_BYTES / 4 && self.wal.append(&codec::encode(&writes))?;
-        if is_logged { Ok(()) } else { self.fold(writes) }
+/// Converts a store of format 2. One commit takes in the log's records and ends its use, so a crash loses none.
+fn take_in_wal(database: &Database, wal: &Path) -> io::Result<()> {
+    let meta = read(database, Table::Meta)?;
+    let get = |name: &str| meta.get(name.as_bytes()).map_err(to_io);
+    if let Some(lap) = get(WAL_LAP)? {
+        let mut writes = wal::read(wal, codec::decode(lap.value())?, get(Marks::OWN)?.is_some())?;
+        writes.push(Write::Delete(Table::Meta, WAL_LAP.into()));
+        apply(database, writes).map_err(to_io)?;
     }
-
-    /// Moves the log's records into the database, with `later` after them, and begins a new lap.
-    fn fold(&mut self, later: Vec<Write>) -> io::Result<()> {
-        let (mut writes, lap) = (Vec::new(), rand::random());
-        self.wal.replay(|record| Ok(codec::decode(record).map(|logged: Vec<Write>| writes.extend(logged))?))?;
-        writes.extend(later.into_iter().chain([Write::meta(LAP, &lap)]));
-        apply(&self.database, writes).map_err(to_io)?;
-        self.wal.begin(lap);
-        Ok(())
+    match std::fs::remove_file(wal) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
     }
 }
 
@@ -124,7 +110,8 @@ fn read(database: &Database, table: Table) -> io::Result<ReadOnlyTable<Bytes, By
 
 fn apply(database: &Database, mut writes: Vec<Write>) -> Result<(), redb::Error> {
     writes.sort_by_key(Write::table);
-    let transaction = database.begin_write()?;
+    let mut transaction = database.begin_write()?;
+    transaction.set_two_phase_commit(true);
     for run in writes.chunk_by(|a, b| a.table() == b.table()) {
         let mut table = transaction.open_table(definition(run[0].table()))?;
         for (position, write) in run.iter().enumerate() {
@@ -145,8 +132,8 @@ fn apply(database: &Database, mut writes: Vec<Write>) -> Result<(), redb::Error>
 #[async_trait]
 impl Disk for RedbDisk {
     async fn commit(&self, writes: Vec<Write>) -> io::Result<()> {
-        let files = self.0.clone();
-        tokio::task::spawn_blocking(move || files.with(|open| open.commit(writes))).await?
+        let file = self.0.clone();
+        tokio::task::spawn_blocking(move || file.with(|database| apply(database, writes).map_err(to_io))).await?
     }
 
     fn get(&self, table: Table, key: &[u8]) -> io::Result<Option<Vec<u8>>> {

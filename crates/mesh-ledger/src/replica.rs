@@ -14,6 +14,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
 use crate::disk::{Disk, Write};
+use crate::halt::Halt;
 use crate::messages::News;
 
 /// A follower further behind than this gets a snapshot.
@@ -25,6 +26,8 @@ pub(crate) struct Replica {
     /// How far the copy reached after the last step that was more than a renewal.
     notable: AtomicU64,
     pub changed: watch::Sender<()>,
+    /// Once set, the copy moves no further.
+    pub halted: watch::Sender<Option<Halt>>,
     disk: Arc<dyn Disk>,
     /// How far the stored copy reaches. Held while saving, so that it never goes back.
     saved: tokio::sync::Mutex<u64>,
@@ -41,6 +44,7 @@ impl Replica {
             recent: Mutex::default(),
             notable: 0.into(),
             changed: watch::Sender::new(()),
+            halted: watch::Sender::new(None),
             disk,
             saved,
         })
@@ -58,10 +62,36 @@ impl Replica {
         self.notable.load(Ordering::SeqCst)
     }
 
-    /// `None` if `step` is not the next.
+    pub fn is_halted(&self) -> bool {
+        self.halted.borrow().is_some()
+    }
+
+    pub async fn until_halted(&self) {
+        // The sender is `self`, so this cannot fail.
+        let _ = self.halted.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// The first reason stands.
+    pub fn halt(&self, reason: Halt) {
+        self.halted.send_modify(|halted| _ = halted.get_or_insert(reason));
+        self.changed.send_replace(());
+    }
+
+    /// `None` if `step` is not the next, or the copy has halted.
     pub fn apply(&self, step: Step) -> Option<Outcome> {
+        if self.is_halted() {
+            return None;
+        }
         let mut ledger = self.ledger.write();
-        let (events, outcome) = (ledger.event_count(), ledger.apply(&step)?);
+        let events = ledger.event_count();
+        let outcome = match ledger.try_apply(&step) {
+            Ok(outcome) => outcome?,
+            Err(too_new) => {
+                tracing::error!("{too_new}");
+                self.halt(Halt::TooOld);
+                return None;
+            }
+        };
         let is_renewal = matches!(&step.change, Change::Request(request) if matches!(request.command, Command::Renew));
         if !is_renewal || ledger.event_count() != events {
             self.notable.store(ledger.applied(), Ordering::SeqCst);
@@ -82,7 +112,7 @@ impl Replica {
             News::Snapshot(bytes) => {
                 let newer: Ledger = codec::decode(&bytes)?;
                 let mut ledger = self.ledger.write();
-                if newer.applied() > ledger.applied() {
+                if newer.applied() > ledger.applied() && !self.is_halted() {
                     self.notable.store(newer.applied(), Ordering::SeqCst);
                     *ledger = newer;
                     self.recent.lock().clear();

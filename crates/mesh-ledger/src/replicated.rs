@@ -7,27 +7,32 @@ use std::time::Duration;
 
 use mesh_core::board::Holdings;
 use mesh_core::codec;
-use mesh_core::ids::{NodeId, RaftId};
+use mesh_core::ids::{ClaimId, NodeId, RaftId};
 use mesh_core::lease::HolderLease;
-use mesh_core::ledger::{Ask, Carry, Command, Ledger, Outcome, Take};
+use mesh_core::ledger::{Ask, Carry, Command, Ledger, Outcome, Relation, Take};
+use mesh_core::level::Level;
 use mesh_core::time::Moment;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::disk::{Disk, Table, Write};
+use crate::disputes::Disputes;
+use crate::halt::Halt;
 use crate::holder::{Holder, Released};
-use crate::marks::Marks;
-use crate::messages::{Call, Letter, Reply};
+use crate::letters::Peers;
+use crate::marks::{Mark, Marks};
+use crate::messages::Call;
 use crate::proposer::{NoLeader, Requests};
+use crate::raising::NotRaised;
+use crate::releases::{self, Reason};
 use crate::replica::Replica;
 use crate::seat::Seat;
-use crate::world::{CallError, Lane, Surroundings, Transport};
-use crate::{expiry, feed, holder, raft, reseating, seat};
+use crate::world::{Surroundings, Transport};
+use crate::{disputes, expiry, feed, halt, holder, raft, reseating, seat};
 
 /// A copy counts as current for this long after a leader confirmed it: two heartbeats of the feed, or an election.
 const CURRENT_FOR: Duration = Duration::from_secs(4);
-const LARGEST_SHARED: usize = 64 << 10;
 const CARRY: &str = "carry";
 
 pub struct Options {
@@ -45,11 +50,13 @@ pub struct Options {
 pub(crate) struct Shared {
     pub me: NodeId,
     pub disk: Arc<dyn Disk>,
-    transport: Arc<dyn Transport>,
+    pub transport: Arc<dyn Transport>,
     pub world: Arc<dyn Surroundings>,
     pub entries_per_snapshot: u64,
     pub replica: Arc<Replica>,
     pub marks: Arc<Mutex<Marks>>,
+    pub peers: Mutex<Peers>,
+    pub disputes: Disputes,
     pub seat: Seat,
     pub requests: Mutex<Requests>,
     pub holder: Holder,
@@ -68,8 +75,9 @@ impl Replicated {
     /// The writes after which a store belongs to `ledger`'s mesh, and remembers nothing of another.
     pub fn start_from(ledger: &Ledger, raft_id: RaftId, carry: Option<&Carry>) -> Vec<Write> {
         let mut writes = raft::erase_log();
-        writes.extend([Marks::PEERS, Holder::PENDING].map(|name| Write::Delete(Table::Meta, name.into())));
+        writes.extend(releases::store(&releases::Pending::new()));
         writes.extend([
+            Write::Delete(Table::Meta, Marks::PEERS.into()),
             Write::meta(Replica::STORED, ledger),
             Write::meta(Seat::ID, &raft_id),
             Write::meta(CARRY, &carry),
@@ -94,6 +102,8 @@ impl Replicated {
             entries_per_snapshot,
             replica: Arc::new(Replica::load(disk.clone())?),
             marks: Arc::new(marks.into()),
+            peers: Mutex::default(),
+            disputes: Disputes::new(),
             seat,
             requests: Requests::new(incarnation).into(),
             holder: Holder::load(&*disk, HolderLease::new(trusted_share))?,
@@ -105,8 +115,15 @@ impl Replicated {
     }
 
     pub fn start(&self) {
+        self.start_after(std::future::ready(()));
+    }
+
+    /// The same, but this node neither votes nor leads until `cleared` is done.
+    pub fn start_after(&self, cleared: impl Future<Output = ()> + Send + 'static) {
         let (shared, mut tasks) = (&self.shared, self.tasks.lock());
-        tasks.spawn(seat::keep(shared.clone()));
+        tasks.spawn(seat::keep(shared.clone(), cleared));
+        tasks.spawn(disputes::keep_settling(shared.clone()));
+        tasks.spawn(halt::renounce_when_halted(shared.clone()));
         tasks.spawn(feed::follow(shared.clone()));
         tasks.spawn(feed::keep_saved(shared.clone()));
         tasks.spawn(holder::keep_renewing(shared.clone()));
@@ -157,7 +174,53 @@ impl Replicated {
 
     /// Why this node cannot write its log just now.
     pub fn disk_failure(&self) -> Option<String> {
-        self.shared.seat.failure()
+        self.shared.seat.failure().filter(|_| !self.shared.replica.is_halted())
+    }
+
+    /// Whether this node's own copy of the ledger has it as the only voter.
+    pub fn is_sole_voter(&self) -> bool {
+        self.shared.is_sole_voter()
+    }
+
+    /// Why this node has stopped taking part, once it has.
+    pub fn halted(&self) -> watch::Receiver<Option<Halt>> {
+        self.shared.replica.halted.subscribe()
+    }
+
+    /// From this moment the node holds nothing and grants nothing.
+    pub fn renounce(&self) {
+        self.shared.halt(Halt::Renounced);
+    }
+
+    /// Where this node's ledger ends, for another member's [`Self::is_forked_from`].
+    pub fn tip(&self) -> Vec<u8> {
+        codec::encode(&self.ledger().tip())
+    }
+
+    /// Whether `node`, whose ledger ends at `tip`, has another history. If so, the two begin to settle it.
+    pub fn is_forked_from(&self, node: NodeId, tip: &[u8]) -> bool {
+        // A level 1 node sends none.
+        codec::decode(tip).is_ok_and(|tip| self.shared.compare(node, &tip) == Relation::Forked)
+    }
+
+    /// The members that were lately seen with another history.
+    pub fn rivals(&self) -> Vec<NodeId> {
+        self.shared.disputes.rivals(self.shared.world.now())
+    }
+
+    /// What this node remembers of the promises of `node`.
+    pub fn marks_of(&self, node: &NodeId) -> Vec<Mark> {
+        self.shared.marks.lock().of(node)
+    }
+
+    /// Whether a peer that remembers `marks` of this node has seen promises that this folder lacks.
+    pub fn has_forgotten(&self, marks: &[Mark]) -> bool {
+        self.shared.marks.lock().has_forgotten(marks)
+    }
+
+    /// Raises the mesh's rule level, whoever is left behind by that.
+    pub async fn raise(&self, level: Level, patience: Duration) -> Result<(), NotRaised> {
+        self.shared.raise(level, patience).await
     }
 
     /// Whether `node` may talk to this one. A voter counts even before its admission has been applied here.
@@ -183,14 +246,18 @@ impl Replicated {
     }
 
     /// Stops treating this node's `claims` as held, and ends them in the ledger now or when a leader is back.
-    pub async fn release(
-        &self,
-        claims: Vec<mesh_core::ids::ClaimId>,
-        why: &str,
-        patience: Duration,
-    ) -> io::Result<Released> {
+    pub async fn release(&self, claims: Vec<ClaimId>, why: &str, patience: Duration) -> io::Result<Released> {
+        self.let_go(claims, Reason::Stated(why.to_owned()), patience).await
+    }
+
+    /// The same for claims whose clients never heard of them. A task that came with one is given back.
+    pub async fn abandon(&self, claims: Vec<ClaimId>, patience: Duration) -> io::Result<Released> {
+        self.let_go(claims, Reason::Abandoned, patience).await
+    }
+
+    async fn let_go(&self, claims: Vec<ClaimId>, why: Reason, patience: Duration) -> io::Result<Released> {
         // On a task of its own, so that a client that hangs up cannot leave it half done.
-        tokio::spawn(holder::release(self.shared.clone(), claims, why.to_owned(), patience)).await?
+        tokio::spawn(holder::release(self.shared.clone(), claims, why, patience)).await?
     }
 
     /// Brings the local ledger up to everything that was committed before the call.
@@ -201,6 +268,11 @@ impl Replicated {
     /// Whether `node` answers a call.
     pub async fn answers(&self, node: NodeId, patience: Duration) -> bool {
         self.shared.call(node, Call::Hello, patience).await.is_ok()
+    }
+
+    /// Whether a call to `node` has just failed, which shows sooner than gossip that something is wrong with it.
+    pub fn call_failed(&self, node: &NodeId) -> bool {
+        self.shared.call_failed(node)
     }
 
     /// What this node brought from working alone and has yet to enter in the mesh's ledger.
@@ -214,9 +286,7 @@ impl Replicated {
 
     /// Answers what `from` sent through its [`Transport`].
     pub async fn answer(&self, from: NodeId, request: &[u8]) -> io::Result<Vec<u8>> {
-        let call = self.shared.open_letter(from, request)?;
-        let reply = self.shared.respond(from, call).await;
-        Ok(self.shared.seal(&from, reply))
+        Ok(self.shared.answer(from, request).await)
     }
 }
 
@@ -227,8 +297,12 @@ impl Shared {
         look(&ledger, &self.holder.holdings.read_recursive())
     }
 
+    pub fn is_sole_voter(&self) -> bool {
+        self.replica.read().seating().voters.iter().eq([&self.seat.id()])
+    }
+
     pub fn is_current(&self) -> bool {
-        self.confirmed_ago().is_some_and(|ago| ago < CURRENT_FOR)
+        self.confirmed_ago().is_some_and(|ago| ago < CURRENT_FOR) && !self.replica.is_halted()
     }
 
     pub fn confirmed_ago(&self) -> Option<Duration> {
@@ -255,35 +329,5 @@ impl Shared {
         if is_new || (!was_current && self.is_current()) {
             self.replica.changed.send_replace(());
         }
-    }
-
-    pub async fn call(&self, to: NodeId, call: Call, timeout: Duration) -> Result<Reply, CallError> {
-        let (is_watch, letter) = (matches!(call, Call::Watch { .. }), self.seal(&to, call));
-        let lane = if is_watch || letter.len() > LARGEST_SHARED { Lane::Apart } else { Lane::Shared };
-        let answer = tokio::time::timeout(timeout, self.transport.call(to, letter, lane)).await;
-        let answer = answer.map_err(|_| CallError("no answer in time".into()))??;
-        match self.open_letter(to, &answer).map_err(|error| CallError(error.to_string()))? {
-            Reply::Unable(cause) => Err(CallError(cause)),
-            reply => Ok(reply),
-        }
-    }
-
-    fn seal<T: serde::Serialize>(&self, to: &NodeId, body: T) -> Vec<u8> {
-        let (mark, your_marks) = {
-            let marks = self.marks.lock();
-            (marks.own, marks.peers.get(to).cloned().unwrap_or_default())
-        };
-        codec::encode(&Letter { mark, your_marks, body })
-    }
-
-    fn open_letter<T: serde::de::DeserializeOwned>(&self, from: NodeId, bytes: &[u8]) -> io::Result<T> {
-        let letter: Letter<T> = codec::decode(bytes)?;
-        let mut marks = self.marks.lock();
-        marks.hear(from, letter.mark);
-        if letter.your_marks.iter().any(|mark| marks.has_forgotten(mark)) {
-            self.seat.disown();
-            return Err(io::Error::other("this node started from an old copy of its folder, and is taking a new seat"));
-        }
-        Ok(letter.body)
     }
 }

@@ -70,7 +70,13 @@ fn presence(shared: &Shared, node: &NodeId) -> Presence {
 }
 
 fn wanted(shared: &Shared) -> BTreeSet<RaftId> {
-    voters::wanted(&shared.replica.read(), |node| presence(shared, node))
+    let ledger = shared.replica.read();
+    let can_follow = |node: &NodeId| {
+        // Either can be missing or stale. A node that is seated wrongly just never catches up.
+        let level = shared.world.level_of(node).max(shared.level_heard_from(node).unwrap_or_default());
+        *node == shared.me || level >= ledger.level()
+    };
+    voters::wanted_among(&ledger, can_follow, |node| presence(shared, node))
 }
 
 /// Makes the next change, and returns whether more are to come.

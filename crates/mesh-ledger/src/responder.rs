@@ -18,6 +18,11 @@ impl Shared {
     pub async fn respond(&self, from: NodeId, call: Call) -> Reply {
         match call {
             Call::Hello => Reply::Hello,
+            Call::Testify(account) => self.testify(from, *account),
+            Call::StandForElection => {
+                self.stand_for_election().await;
+                Reply::Hello
+            }
             Call::Raft { to, call } => self.respond_as_voter(from, to, call).await,
             Call::Lead { errand: Errand::Commit(request), pass_on: true, .. } if request.node != from => {
                 Reply::Unable("a request must come from its own node".into())
@@ -53,7 +58,7 @@ impl Shared {
     }
 
     pub async fn respond_as_leader(&self, errand: Errand, applied: u64, pass_on: bool) -> Reply {
-        if let Some(voter) = self.seat.voter().filter(|voter| voter.claims_to_lead())
+        if let Some(voter) = self.seat.voter().filter(|voter| voter.claims_to_lead() && !self.replica.is_halted())
             && let Ok(Some((outcome, reach))) = timeout(Duration::from_secs(30), voter.lead(&errand)).await
         {
             let steps = self.replica.steps_from(applied, STEPS_WITH_ANSWER).unwrap_or_default();

@@ -108,10 +108,11 @@ impl Seat {
     }
 }
 
-pub(crate) async fn keep(shared: Arc<Shared>) {
-    greet_if_unchecked(&shared).await;
+/// Raft does not start before `cleared` is done.
+pub(crate) async fn keep(shared: Arc<Shared>, cleared: impl Future<Output = ()>) {
+    tokio::join!(greet_if_unchecked(&shared), cleared);
     let mut first = true;
-    loop {
+    while !shared.replica.is_halted() {
         if let Err(error) = tend(&shared, first).await {
             tracing::error!("the Raft log cannot be used: {error}");
             *shared.seat.failure.lock() = Some(error.to_string());
@@ -121,13 +122,14 @@ pub(crate) async fn keep(shared: Arc<Shared>) {
         first = false;
         drop(timeout(shared.world.now().until_next(Duration::from_secs(1)), shared.seat.wake.notified()).await);
     }
+    shared.seat.close().await;
 }
 
 /// A sole voter needs nobody's consent to grant, so it first lets the others say if it is an old copy or a clone.
 async fn greet_if_unchecked(shared: &Shared) {
     let others: Vec<_> = {
         let ledger = shared.replica.read();
-        let is_sole_voter = ledger.seating().voters.iter().eq([&shared.seat.id()]);
+        let is_sole_voter = shared.is_sole_voter();
         ledger.members().keys().copied().filter(|node| is_sole_voter && *node != shared.me).collect()
     };
     join_all(others.into_iter().map(|node| shared.call(node, Call::Hello, GREETING_TIMEOUT))).await;

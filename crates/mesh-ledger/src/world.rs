@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use mesh_core::claim::Claim;
 use mesh_core::ids::NodeId;
+use mesh_core::level::{self, Level};
 use mesh_core::target::Target;
 use mesh_core::time::{Moment, WallTime};
 use mesh_core::voters::Presence;
@@ -29,6 +30,10 @@ pub trait Surroundings: Send + Sync + 'static {
     fn now(&self) -> Moment;
     fn wall_time(&self) -> WallTime;
     fn presence(&self, node: &NodeId) -> Presence;
+    /// The highest rule level that `node` has announced.
+    fn level_of(&self, _node: &NodeId) -> Level {
+        level::HIGHEST
+    }
     /// Where the holder of `claim` has changes that have not landed.
     fn unlanded(&self, claim: &Claim) -> Vec<Target>;
     /// Whether nothing runs under this node's `claim` any more. Asked repeatedly, it must bring that about.

@@ -18,8 +18,17 @@ pub async fn write(stream: &mut (impl AsyncWrite + Unpin), kind: Kind) -> io::Re
     stream.write_all(&bytes).await
 }
 
-/// Memory grows with the bytes that arrive, never with the length that is announced.
+/// The next frame of a kind that this build knows. Those of a later version are passed over.
 pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Kind> {
+    loop {
+        if let Some(kind) = read_any(stream).await?.kind {
+            return Ok(kind);
+        }
+    }
+}
+
+/// Memory grows with the bytes that arrive, never with the length that is announced.
+async fn read_any(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Frame> {
     let length = stream.read_u32().await?;
     if length > LARGEST_FRAME {
         return Err(io::Error::new(io::ErrorKind::InvalidData, "an oversized gossip frame"));
@@ -28,7 +37,7 @@ pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Kind> {
     if stream.take(length.into()).read_to_end(&mut bytes).await? < length as usize {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    Ok(Frame::decode(bytes.as_slice())?.kind.ok_or(mesh_proto::MalformedFrame)?)
+    Ok(Frame::decode(bytes.as_slice())?)
 }
 
 #[cfg(test)]
@@ -44,9 +53,19 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_frame_of_an_unknown_kind_is_passed_over() {
+        let field_15_of_two_bytes = [15 << 3 | 2, 2, 7, 7];
+        let mut bytes = [4_u32.to_be_bytes(), field_15_of_two_bytes].concat();
+        write(&mut bytes, Kind::Ping(mesh_proto::Ping {})).await.unwrap();
+        assert_eq!(read(&mut bytes.as_slice()).await.unwrap(), Kind::Ping(mesh_proto::Ping {}));
+    }
+
+    #[tokio::test]
     async fn a_frame_that_ends_early_is_an_error_and_not_a_shorter_frame() {
         let mut bytes = Vec::new();
-        write(&mut bytes, Kind::Compare(mesh_proto::Compare { digest_hash: vec![1; 32] })).await.unwrap();
+        write(&mut bytes, Kind::Compare(mesh_proto::Compare { digest_hash: vec![1; 32], tip: Vec::new() }))
+            .await
+            .unwrap();
         assert!(read(&mut bytes.as_slice()).await.is_ok());
         assert_eq!(read(&mut &bytes[..bytes.len() - 1]).await.unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
     }

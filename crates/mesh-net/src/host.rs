@@ -28,6 +28,14 @@ pub trait Host: Send + Sync + 'static {
     fn contact_changed(&self, node: NodeId, reachable: bool);
     /// A member says that another machine is already running with this node's key.
     fn found_to_be_a_clone(&self);
+    /// Where this node's ledger ends. It travels with gossip, so that any two members that meet compare histories.
+    fn tip(&self) -> Vec<u8> {
+        Vec::new()
+    }
+    /// Whether `node`, whose ledger ends at `tip`, has another history.
+    fn is_forked_from(&self, _node: NodeId, _tip: &[u8]) -> bool {
+        false
+    }
     async fn answer(&self, from: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>>;
     async fn answer_door(&self, stranger: Stranger, request: Vec<u8>) -> io::Result<Vec<u8>>;
 }

@@ -119,10 +119,16 @@ impl Shared {
         let greeting = async {
             let mut pushes = connection.open_uni().await?;
             let yours = mesh_proto::Version::of(&node, self.host.gossip().version(&node));
-            frames::write(&mut pushes, Kind::Hello(Hello { instance: self.instance, yours: Some(yours) })).await?;
+            let hello = Hello { instance: self.instance, yours: Some(yours), tip: self.host.tip() };
+            frames::write(&mut pushes, Kind::Hello(hello)).await?;
             let mut pushed = connection.accept_uni().await?;
             match frames::read(&mut pushed).await? {
-                Kind::Hello(Hello { instance, yours: Some(ours) }) => Ok((pushes, pushed, instance, ours.read()?.1)),
+                Kind::Hello(Hello { tip, .. }) if self.host.is_forked_from(node, &tip) => {
+                    Err(io::Error::other("its ledger has another history"))
+                }
+                Kind::Hello(Hello { instance, yours: Some(ours), .. }) => {
+                    Ok((pushes, pushed, instance, ours.read()?.1))
+                }
                 _ => Err(io::Error::from(MalformedFrame)),
             }
         };

@@ -229,8 +229,17 @@ impl Network {
         self.shared.lines.retain(|_| false);
         self.shared.discovery.lock().take();
         drop(tokio::time::timeout(Duration::from_millis(100), self.endpoint.wait_idle()).await);
-        // The endpoint may outlive this call, and must not read packets meant for the next one on this port.
-        drop(UdpSocket::bind("127.0.0.1:0").and_then(|elsewhere| self.endpoint.rebind(elsewhere)));
+        if let Err(error) = self.let_go_of_port() {
+            tracing::warn!("the port stays in use until its connections have closed: {error}");
+        }
+    }
+
+    /// The endpoint may outlive its network, and must neither keep the port nor read packets meant for the next one.
+    fn let_go_of_port(&self) -> io::Result<()> {
+        let elsewhere = UdpSocket::bind("127.0.0.1:0")?;
+        // quinn keeps reading its previous socket, so it takes a second move to drop that.
+        self.endpoint.rebind(elsewhere.try_clone()?)?;
+        self.endpoint.rebind(elsewhere)
     }
 }
 

@@ -75,7 +75,8 @@ impl Shared {
             link.repair.notified().await;
             let began = self.host.now();
             let (mut send, mut receive) = link.connection.open_bi().await?;
-            frames::write(&mut send, Kind::Compare(Compare { digest_hash: self.digest_hash() })).await?;
+            let compare = Compare { digest_hash: self.digest_hash(), tip: self.host.tip() };
+            frames::write(&mut send, Kind::Compare(compare)).await?;
             let answer = timeout(FIRST_ANSWER, frames::read(&mut receive)).await??;
             if !matches!(answer, Kind::Ping(_)) {
                 let exchanging = async {
@@ -92,15 +93,20 @@ impl Shared {
         let mut open = futures_util::stream::FuturesUnordered::new();
         loop {
             tokio::select! {
-                streams = link.connection.accept_bi() => open.push(timeout(WHOLE_EXCHANGE, self.answer_repair(streams?))),
+                streams = link.connection.accept_bi() => open.push(timeout(WHOLE_EXCHANGE, self.answer_repair(link, streams?))),
                 Some(_) = futures_util::StreamExt::next(&mut open) => {}
             }
         }
     }
 
-    async fn answer_repair(&self, (mut send, mut receive): (SendStream, RecvStream)) -> io::Result<()> {
-        if !matches!(frames::read(&mut receive).await?, Kind::Compare(theirs) if theirs.digest_hash != self.digest_hash())
-        {
+    async fn answer_repair(&self, link: &Link, (mut send, mut receive): (SendStream, RecvStream)) -> io::Result<()> {
+        let opening = frames::read(&mut receive).await?;
+        if matches!(&opening, Kind::Compare(theirs) if self.host.is_forked_from(link.node, &theirs.tip)) {
+            // With no repair, neither side counts the other as heard from.
+            self.links.close(&link.node);
+            return Ok(());
+        }
+        if !matches!(opening, Kind::Compare(theirs) if theirs.digest_hash != self.digest_hash()) {
             return frames::write(&mut send, Kind::Ping(Ping {})).await;
         }
         let digest = self.host.gossip().digest();

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mesh_core::bulletin::Record;
 use mesh_core::ids::NodeId;
+use mesh_core::level::{self, Announcement};
 use mesh_core::text::count;
 use mesh_core::voters;
 use mesh_net::Network;
@@ -140,19 +140,19 @@ fn check_majority(view: &Viewer<'_>) -> Check {
 }
 
 fn check_versions(view: &Viewer<'_>) -> Check {
-    let ours = env!("CARGO_PKG_VERSION");
-    let other = |node: &NodeId| match &**view.board.bulletin.get(node, Record::VERSION_KEY)? {
-        Record::Version(theirs) if theirs != ours => {
-            Some(format!("{} runs {theirs}", view.board.ledger.node_name(node)))
-        }
-        _ => None,
+    let (ledger, bulletin) = (view.board.ledger, view.board.bulletin);
+    let ours = Announcement { version: env!("CARGO_PKG_VERSION"), level: level::HIGHEST };
+    let described = |announced: Announcement<'_>| format!("{} (rule level {})", announced.version, announced.level);
+    let differing = |node: &NodeId| {
+        let theirs = bulletin.announcement(node).filter(|theirs| *theirs != ours)?;
+        Some(format!("{} runs {}", ledger.node_name(node), described(theirs)))
     };
-    match view.board.ledger.members().keys().filter_map(other).collect::<Vec<_>>().join(", ") {
-        none if none.is_empty() => Check::ok("versions", format!("every node heard from runs {ours}")),
-        others => Check::warning(
-            "versions",
-            format!("this node runs {ours}; {others}"),
-            "install the newest on each machine, then run `meshctl down` and `meshctl up` there",
-        ),
+
+    let others: Vec<_> = ledger.members().keys().filter_map(differing).collect();
+    if others.is_empty() {
+        return Check::ok("versions", format!("every node heard from runs {}", described(ours)));
     }
+    let detail = format!("this node runs {}; {}", described(ours), others.join(", "));
+    let hint = "install the newest on each machine, then run `meshctl down` and `meshctl up` there";
+    Check::warning("versions", detail, hint)
 }

@@ -62,6 +62,15 @@ impl Journal {
         self.changed.send_replace(());
     }
 
+    /// The write that goes with a new ledger, whose events are counted anew even if its mesh has the same name.
+    pub fn erase_cursor() -> Write {
+        Write::Delete(Table::Meta, CURSOR.into())
+    }
+
+    pub fn forget_cursor(&self) {
+        self.state.lock().cursor = None;
+    }
+
     /// What happened in a mesh before this node joined it is not its history.
     pub fn begin_with(&self, ledger: &Ledger) {
         let mut state = self.state.lock();

@@ -5,11 +5,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use mesh_core::claim::Claim;
 use mesh_core::event::Event;
 use mesh_core::gossip::{Delta, Gossip};
 use mesh_core::ids::NodeId;
 use mesh_core::lease::TRUSTED_SHARE;
 use mesh_core::ledger::Carry;
+use mesh_core::level::Level;
+use mesh_core::session::Name;
 use mesh_core::time::Moment;
 use mesh_ledger::{Options, Replicated, Write};
 use mesh_net::{Config, Host, Identity, Network, Sockets, Stranger};
@@ -19,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Result;
 use crate::journal::Journal;
-use crate::membership::{self, Shutout};
+use crate::membership::{self, Entered, Shutout};
 use crate::records::Records;
 use crate::store::{Settings, Store};
 use crate::wire::Wire;
@@ -37,6 +40,7 @@ pub struct Life {
     pub carry: Mutex<Option<Carry>>,
     /// Held while that is being entered.
     pub entering: tokio::sync::Mutex<()>,
+    pub entered: Mutex<Entered>,
     pub ended: CancellationToken,
     incarnation: u64,
     records: Arc<Records>,
@@ -87,6 +91,7 @@ impl Life {
             shutout,
             carry,
             entering: tokio::sync::Mutex::default(),
+            entered: Mutex::default(),
             ended,
             incarnation,
             records,
@@ -137,7 +142,44 @@ impl Life {
     }
 
     pub fn shutout(&self) -> Option<Shutout> {
-        *self.shutout.borrow()
+        let told = *self.shutout.borrow();
+        told.or_else(|| self.ledger.halted().borrow().as_ref().and_then(Shutout::of))
+    }
+
+    /// From this moment the node holds nothing. The first reason stands.
+    pub fn shut_out(&self, reason: Shutout) {
+        if self.shutout().is_none() {
+            self.shutout.send_replace(Some(reason));
+        }
+        self.ledger.renounce();
+    }
+
+    pub async fn until_shut_out(&self) -> Shutout {
+        let mut halted = self.ledger.halted();
+        loop {
+            if let Some(shutout) = self.shutout() {
+                return shutout;
+            }
+            // The sender belongs to `self`, so this cannot fail.
+            let _ = halted.changed().await;
+        }
+    }
+
+    pub fn note_too_old(&self, joiner: &Name, level: Level) {
+        let text = format!("{joiner} was not admitted: upgrade meshctl there, as the mesh runs at rule level {level}");
+        self.journal.record(Event::new(mesh_os::wall_time(), "node_too_old", text), None);
+    }
+
+    pub fn has_void_claims(&self) -> bool {
+        self.shutout().is_some_and(Shutout::voids_claims)
+    }
+
+    /// The exclusive claims that this node's copy of the ledger gives it, or would give back.
+    pub fn held_claims(&self) -> Vec<Claim> {
+        self.ledger.read(|ledger, holdings| {
+            let own = ledger.grants().of_node(&self.me).filter(|grant| !holdings.is_releasing(grant));
+            own.filter(|grant| grant.is_granted() || grant.is_regainable()).map(|grant| grant.claim.clone()).collect()
+        })
     }
 }
 
@@ -174,7 +216,15 @@ impl Host for Life {
     }
 
     fn found_to_be_a_clone(&self) {
-        self.shutout.send_replace(Some(Shutout::Clone));
+        self.shut_out(Shutout::Clone);
+    }
+
+    fn tip(&self) -> Vec<u8> {
+        self.ledger.tip()
+    }
+
+    fn is_forked_from(&self, node: NodeId, tip: &[u8]) -> bool {
+        self.ledger.is_forked_from(node, tip)
     }
 
     async fn answer(&self, from: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>> {

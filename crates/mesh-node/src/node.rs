@@ -8,10 +8,12 @@ use mesh_core::bulletin::Record;
 use mesh_core::claim::Owner;
 use mesh_core::event::Event;
 use mesh_core::ids::NodeId;
+use mesh_core::level::{self, Announcement};
 use mesh_net::Sockets;
 use mesh_os::Home;
 use mesh_proto::views::Viewer;
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +30,8 @@ use crate::{Result, mail, numbers, observer, sweep, tasks, watchdog};
 
 /// Time alone changes what the board says, so nobody waits for a change longer than this before looking again.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
+
+pub type Lens = fn(Contact) -> Contact;
 
 pub struct Node {
     pub store: Arc<Store>,
@@ -46,6 +50,8 @@ pub struct Node {
     pub turning: tokio::sync::Mutex<()>,
     /// Held from reading this node's own claims or numbers until a change to them is stored.
     pub amending: tokio::sync::Mutex<()>,
+    /// Changes each time that this node leaves a mesh.
+    pub departures: watch::Sender<()>,
     pub stopping: CancellationToken,
 }
 
@@ -74,15 +80,17 @@ impl Node {
             exporter: Mutex::default(),
             turning: tokio::sync::Mutex::default(),
             amending: tokio::sync::Mutex::default(),
+            departures: watch::Sender::new(()),
             stopping: CancellationToken::new(),
         });
+        let announcement = Announcement { version: env!("CARGO_PKG_VERSION"), level: level::HIGHEST };
+        node.records.put(Record::Version(announcement.encode()));
         node.begin(changes).await?;
         node.spawn(observer::watch_records(node.clone(), record_changes));
         node.spawn(node.clone().take_surveys(surveys));
         node.spawn(sweep::keep(node.clone()));
         node.spawn(mail::keep_delivering(node.clone()));
         node.spawn(tasks::keep_sighting(node.clone()));
-        node.records.put(Record::Version(env!("CARGO_PKG_VERSION").into()));
         node.spawn(watchdog::keep(node.clone()));
         node.spawn(numbers::keep_confirming(node.clone()));
         Ok(node)
@@ -115,6 +123,11 @@ impl Node {
 
     /// Looks at the board as `caller` sees it. `look` must not write any record.
     pub fn view<T>(&self, caller: Option<&Owner>, look: impl FnOnce(&Viewer<'_>) -> T) -> T {
+        self.view_through(|contact| contact, caller, look)
+    }
+
+    /// The same, with what is known of each member's reachability passed through `lens`.
+    pub fn view_through<T>(&self, lens: Lens, caller: Option<&Owner>, look: impl FnOnce(&Viewer<'_>) -> T) -> T {
         let life = self.life();
         let takes_part = life.shutout().is_none();
         let (leader, is_current) =
@@ -123,7 +136,7 @@ impl Node {
         let lagging = self.records.gossip().lagging(&members);
         let contact = |node: &NodeId| match life.wire.contact(node) {
             Contact::Current if lagging.contains(node) => Contact::Behind,
-            contact => contact,
+            contact => lens(contact),
         };
         life.ledger.read(|ledger, holdings| {
             let (bulletin, now) = (&*self.records.bulletin(), mesh_os::now());

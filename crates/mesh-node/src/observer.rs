@@ -23,8 +23,9 @@ pub async fn watch_ledger(node: Arc<Node>, life: Arc<Life>) {
             known = life.ledger.ledger().members().keys().copied().collect();
             node.records.keep_only(&known);
             life.wire.network().inspect(|network| network.members_changed());
+            node.inbox.post_came.notify_one();
             if !known.contains(&life.me) {
-                life.shutout.send_replace(Some(Shutout::Removed));
+                life.shut_out(Shutout::Removed);
             }
         }
         node.journal.changed.send_replace(());

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use mesh_core::ledger::{Command, Outcome};
+use mesh_core::ledger::{Command, Denial, Outcome};
 use mesh_core::problem::{Exit, Problem};
 use mesh_core::voters;
 use mesh_proto::Caller;
@@ -16,9 +16,26 @@ use crate::refusals::denied;
 impl Node {
     /// Commits `command`. A denial or a missing leader is an error.
     pub async fn propose(&self, command: Command, patience: Duration) -> Result<Outcome> {
+        let unanswered = || {
+            let cause = self.no_leader();
+            let message = format!("{}; whether the request still takes effect is unknown", cause.message);
+            let hint = format!("see `meshctl events` before you repeat it; {}", cause.hint);
+            Problem { message, hint, ..cause }
+        };
+        self.propose_or(command, patience, unanswered).await
+    }
+
+    /// The same, with the problem to give if no answer comes. The command may then still commit.
+    pub async fn propose_or(
+        &self,
+        command: Command,
+        patience: Duration,
+        unanswered: impl FnOnce() -> Problem,
+    ) -> Result<Outcome> {
         let life = self.life();
         life.shutout().map_or(Ok(()), |shutout| Err(shutout.problem()))?;
-        match life.ledger.propose(command, patience).await.map_err(|_| self.no_leader())? {
+        match life.ledger.propose(command, patience).await.map_err(|_| unanswered())? {
+            Outcome::Denied(Denial::NeedsLevel(level)) => Err(self.level_too_low(level)),
             Outcome::Denied(denial) => Err(denied(denial)),
             outcome => Ok(outcome),
         }
@@ -50,10 +67,23 @@ impl Node {
     /// Refuses unless this node may ask for claims and numbers on behalf of `caller`.
     pub async fn check_may_grant(&self, caller: &Caller) -> Result<()> {
         self.estrangement(caller).map_or(Ok(()), Err)?;
-        self.enter_carry(caller.patience()).await.map(drop)
+        self.enter_carry(caller.patience()).await
+    }
+
+    /// `what` completes "it is unknown whether", and `how` says how to find out.
+    pub fn outcome_unknown(&self, what: &str, how: &str) -> Problem {
+        let message = format!("it is unknown whether {what}: {}", self.no_leader().message);
+        Problem::new("outcome_unknown", message, format!("once a leader is back, {how}")).exiting(Exit::NoLeader)
     }
 
     pub fn no_leader(&self) -> Problem {
+        if let Some(shutout) = self.life().shutout() {
+            return shutout.problem();
+        }
+        if let Some(fork) = self.fork_warnings().pop() {
+            let hint = "the voters settle within seconds which side goes on; see `meshctl status`";
+            return Problem::new("forked", fork, hint).exiting(Exit::NoLeader);
+        }
         if let Some(failure) = self.life().ledger.disk_failure() {
             return self.store.unwritable(io::Error::other(failure));
         }

@@ -12,7 +12,7 @@ use mesh_proto::{
     BoardReply, BoardRequest, Caller, Event, EventsRequest, GuardReply, GuardRequest, Path, WhoReply, WhoRequest,
 };
 
-use crate::node::Node;
+use crate::node::{Lens, Node};
 use crate::service::Outlet;
 use crate::{Result, tasks};
 
@@ -46,8 +46,13 @@ impl Node {
 
     /// Every reason why what `caller` is shown may lack something.
     pub fn gaps(&self, caller: &Caller, all_repos: bool) -> Vec<String> {
+        self.gaps_through(|contact| contact, caller, all_repos)
+    }
+
+    fn gaps_through(&self, lens: Lens, caller: &Caller, all_repos: bool) -> Vec<String> {
         let mut gaps: Vec<_> = self.estrangement(caller).map(|problem| problem.message).into_iter().collect();
-        gaps.extend(self.view(None, |view| view.board.gaps((!all_repos).then_some(&caller.repo))));
+        gaps.extend(self.view_through(lens, None, |view| view.board.gaps((!all_repos).then_some(&caller.repo))));
+        gaps.extend(self.fork_warnings());
         if self.life().carry.lock().is_some() {
             gaps.push("what this node held before it joined has yet to be entered".into());
         }
@@ -55,15 +60,15 @@ impl Node {
     }
 
     /// The same for an answer that lists footprints, which a checkout lacks until it has been read once.
-    fn gaps_of_reader(&self, caller: &Caller, all_repos: bool) -> Vec<String> {
+    fn gaps_of_reader(&self, lens: Lens, caller: &Caller, all_repos: bool) -> Vec<String> {
         let unread = self.footprints.is_unread(&caller.checkout);
         let unread = unread.then(|| format!("{} is still being read", caller.checkout));
-        self.gaps(caller, all_repos).into_iter().chain(unread).collect()
+        self.gaps_through(lens, caller, all_repos).into_iter().chain(unread).collect()
     }
 
-    fn board_for(&self, caller: &Caller, owner: &Owner, all_repos: bool) -> BoardReply {
-        let gaps = self.gaps_of_reader(caller, all_repos);
-        self.view(Some(owner), |view| {
+    fn board_for(&self, lens: Lens, caller: &Caller, owner: &Owner, all_repos: bool) -> BoardReply {
+        let gaps = self.gaps_of_reader(lens, caller, all_repos);
+        self.view_through(lens, Some(owner), |view| {
             let (board, probe) = (view.whole((!all_repos).then_some(&caller.repo), gaps), tasks::probe(owner, false));
             BoardReply {
                 tasks: board.tasks.into_iter().map(|task| tasks::judged(view, &probe, task)).collect(),
@@ -74,7 +79,7 @@ impl Node {
 
     pub async fn board(&self, request: BoardRequest) -> Result<BoardReply> {
         let caller = request.caller.unwrap_or_default();
-        Ok(self.board_for(&caller, &self.reader(&caller).await?, request.all_repos))
+        Ok(self.board_for(|contact| contact, &caller, &self.reader(&caller).await?, request.all_repos))
     }
 
     pub async fn watch_board(self: Arc<Self>, request: BoardRequest, outlet: Outlet<BoardReply>) -> Result<()> {
@@ -82,11 +87,11 @@ impl Node {
         let (owner, mut shown) = (self.reader(&caller).await?, None);
         let mut changed = self.journal.changed.subscribe();
         loop {
-            let board = self.board_for(&caller, &owner, request.all_repos);
-            let ageless = Some(board.clone().ageless());
+            let board = |lens| self.board_for(lens, &caller, &owner, request.all_repos);
+            let ageless = (!request.ticks).then(|| board(Contact::ageless).ageless());
             if request.ticks || ageless != shown {
                 shown = ageless;
-                outlet.send(board).await;
+                outlet.send(board(|contact| contact)).await;
             }
             tokio::time::sleep(FRAME).await;
             drop(tokio::time::timeout(Duration::from_secs(1), changed.changed()).await);
@@ -96,7 +101,7 @@ impl Node {
     pub async fn who(&self, request: WhoRequest) -> Result<WhoReply> {
         let caller = request.caller.unwrap_or_default();
         let targets = request.targets.unwrap_or_default().read(&caller.repo)?;
-        let (owner, gaps) = (self.reader(&caller).await?, self.gaps_of_reader(&caller, false));
+        let (owner, gaps) = (self.reader(&caller).await?, self.gaps_of_reader(|contact| contact, &caller, false));
         Ok(self.view(Some(&owner), |view| {
             let mut claims = view.board.stand_ins(&targets, None);
             claims.retain(|stand_in| view.board.claim(&stand_in.claim.id).is_none());

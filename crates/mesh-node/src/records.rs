@@ -113,7 +113,7 @@ impl Records {
             self.unsaved.lock().insert(owner);
         }
         for Entry { key, value, .. } in entries {
-            self.post(owner, &key, value.map(|bytes| codec::decode(&bytes).unwrap_or(Record::Undecodable)));
+            self.post(owner, &key, value.and_then(|bytes| Record::decode(&key, &bytes)));
         }
         true
     }

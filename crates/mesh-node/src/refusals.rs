@@ -53,11 +53,20 @@ pub fn denied(denial: Denial) -> Problem {
             let hint = format!("run `meshctl task drop {task}`, and let the other session take it");
             Problem::new("task_claim", format!("that claim stays with task {task}"), hint)
         }
+        Denial::NeedsLevel(level) => {
+            let message = format!("that needs rule level {level}, which the mesh has not reached");
+            Problem::new("needs_level", message, "`meshctl status` names the machines to upgrade")
+        }
         Denial::LastVoter => {
             let hint = "remove the others first, or join a machine that is not ephemeral";
             Problem::new("last_voter", "no other node could take over the ledger", hint)
         }
     }
+}
+
+pub fn left_while_waiting() -> Problem {
+    let hint = "its holder may still be at work in that mesh; join it again, or claim anew to work alone";
+    Problem::new("left_mesh", "this node left its mesh while the claim was awaited", hint).exiting(Exit::NoLeader)
 }
 
 pub fn too_many_claims() -> Problem {

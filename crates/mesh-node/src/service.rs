@@ -114,6 +114,10 @@ impl node_server::Node for Service {
         self.finish(|node| node.join(request.into_inner())).await
     }
 
+    async fn raise(&self, request: Request<RaiseRequest>) -> Answer<RaiseReply> {
+        self.answer(self.0.raise_level(request.into_inner())).await
+    }
+
     async fn remove_node(&self, request: Request<RemoveNodeRequest>) -> Answer<StatusReply> {
         self.answer(self.0.remove_node(request.into_inner())).await
     }

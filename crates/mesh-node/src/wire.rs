@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use mesh_core::board::Contact;
 use mesh_core::claim::Claim;
 use mesh_core::ids::NodeId;
+use mesh_core::level::Level;
 use mesh_core::target::Target;
 use mesh_core::time::{Moment, WallTime};
 use mesh_core::voters::Presence;
@@ -62,6 +63,10 @@ impl Surroundings for Wire {
             Contact::Silent(span) => Presence::Away(span),
             Contact::Current | Contact::Behind => Presence::Here,
         }
+    }
+
+    fn level_of(&self, node: &NodeId) -> Level {
+        self.records.bulletin().level_of(node)
     }
 
     fn unlanded(&self, claim: &Claim) -> Vec<Target> {

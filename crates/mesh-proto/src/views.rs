@@ -64,6 +64,9 @@ impl Viewer<'_> {
     fn note(&self, Listed { claim, grant, .. }: Listed<'_>) -> String {
         match (grant.map(|grant| &grant.standing), self.board.contact(&claim.owner.session.node)) {
             (Some(Standing::Lost { to }), _) => format!("lost to {to}"),
+            (Some(_), _) if claim.owner.session.node == self.board.me && self.board.holdings.lease.is_renounced() => {
+                "its node is shut out of the mesh".into()
+            }
             (Some(Standing::Revoking(Revocation::End { why })), _) => match self.board.doubt_about(claim) {
                 Some(doubt) => format!("{why}; {}", doubt.remark()),
                 None => why.clone(),
@@ -203,6 +206,7 @@ impl Viewer<'_> {
                 this: *node == self.board.me,
                 silent_seconds,
                 addresses: member.profile.addresses.iter().map(ToString::to_string).collect(),
+                level: self.board.bulletin.level_of(node),
             }
         });
         let mut members: Vec<_> = members.collect();
@@ -254,14 +258,10 @@ impl Viewer<'_> {
 }
 
 impl BoardReply {
-    /// Without what changes merely because time passes.
+    /// Without the ages. Notes and gaps also say how long a node has been silent, if the board was told.
     pub fn ageless(mut self) -> Self {
         self.claims.iter_mut().for_each(|claim| claim.age_seconds = 0);
         self.nodes.iter_mut().for_each(|node| node.silent_seconds = None);
-        // These say in words how long a node has been silent.
-        for text in self.claims.iter_mut().map(|claim| &mut claim.note).chain(&mut self.gaps) {
-            text.retain(|c| !c.is_ascii_digit());
-        }
         self.numbers.iter_mut().for_each(|number| number.age_seconds = 0);
         self.sessions.iter_mut().for_each(|session| session.state_seconds = 0);
         self.duties.iter_mut().for_each(|duty| duty.seconds_left = None);

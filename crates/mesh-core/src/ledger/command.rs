@@ -6,16 +6,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admission, Grant, Invite, NumberRequest, Numbers, Profile, Reservation, Seating, Take, TaskChange, TaskDenial,
+    Admission, Grant, Invite, NumberRequest, Numbers, Profile, Reservation, Sealed, Seating, Take, TaskChange,
+    TaskDenial,
 };
 use crate::claim::{Claim, Owner};
 use crate::ids::{ClaimId, NodeId, Process, RepoId, RequestId};
+use crate::level::Level;
 use crate::session::{Name, SessionId};
 use crate::target::Target;
 use crate::task::{Task, TaskId};
 use crate::time::{Moment, WallTime};
 
-/// The reason for releasing what was granted to a request that was never answered.
+/// The printed reason of a [`Command::Abandon`], and at level 1 also how it is written in the log.
 pub const GIVEN_UP: &str = "its client had given up";
 
 /// One committed log entry.
@@ -110,6 +112,19 @@ pub enum Command {
         node: NodeId,
         why: String,
     },
+    /// Raises the mesh's rule level. `origin` is random, and identifies an epoch that has no identity yet.
+    Raise {
+        level: Level,
+        origin: u64,
+    },
+    /// Releases claims whose requests were never answered, and gives back any task that came with one.
+    Abandon {
+        claims: Vec<(ClaimId, RequestId)>,
+    },
+    /// Takes in the numbers that the losing side of a fork gave out.
+    Reconcile(Numbers),
+    /// How every command but a renewal is written from level 2 on.
+    Sealed(Sealed),
 }
 
 impl Command {
@@ -200,4 +215,6 @@ pub enum Denial {
     Task(TaskDenial),
     /// The claim belongs to this task, and stays with its holder.
     TaskCannotMove(TaskId),
+    /// The mesh is below this level, so the command was not proposed.
+    NeedsLevel(Level),
 }

@@ -7,6 +7,7 @@ use super::{Ask, Carry, Denial, Grant, Ledger, Outcome, Standing};
 use crate::claim::Claim;
 use crate::event::Event;
 use crate::ids::{NodeId, RequestId};
+use crate::level::{self, Level};
 use crate::limits;
 
 impl Ledger {
@@ -118,8 +119,8 @@ impl Ledger {
     }
 
     /// Safe to repeat: what is already here is left alone.
-    pub(super) fn import(&mut self, node: NodeId, carry: &Carry, asked: RequestId) -> Outcome {
-        let (mut lost, of_tasks) = (Vec::new(), self.import_tasks(node, &carry.tasks));
+    pub(super) fn import(&mut self, node: NodeId, carry: &Carry, asked: RequestId, rules: Level) -> Outcome {
+        let (mut lost, of_tasks) = (Vec::new(), self.import_tasks(node, &carry.tasks, rules));
         for ask in &carry.claims {
             let targets = of_tasks.get(&ask.claim.id).unwrap_or(&ask.claim.targets).clone();
             let ask = &Ask { claim: Claim { targets, ..ask.claim.clone() }, ..ask.clone() };
@@ -136,7 +137,10 @@ impl Ledger {
                 _ => lost.push(self.lose(&wanted, "a mesh that can grant nothing now".into())),
             }
         }
-        let repeated = self.import_numbers(&carry.numbers);
+        let repeated = match rules {
+            level::FIRST => self.import_numbers(&carry.numbers),
+            _ => self.reconcile_numbers(&carry.numbers),
+        };
         Outcome::Imported { lost, repeated }
     }
 

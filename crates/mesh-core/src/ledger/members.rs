@@ -79,6 +79,13 @@ impl Ledger {
         self.members.get(node).map_or_else(|| format!("removed-{node}"), |member| member.profile.name.to_string())
     }
 
+    /// The names of `nodes`, sorted.
+    pub fn node_names<'a>(&self, nodes: impl IntoIterator<Item = &'a NodeId>) -> Vec<String> {
+        let mut names: Vec<_> = nodes.into_iter().map(|node| self.node_name(node)).collect();
+        names.sort();
+        names
+    }
+
     pub fn node_named(&self, name: &Name) -> Option<NodeId> {
         self.members.iter().find(|(_, member)| member.profile.name == *name).map(|(node, _)| *node)
     }

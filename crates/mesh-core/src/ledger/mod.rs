@@ -5,10 +5,14 @@
 mod command;
 mod grant;
 mod granting;
+mod history;
+mod levels;
 mod members;
 mod numbers;
 mod queue;
 mod receipts;
+mod recovering;
+mod repeats;
 mod revoking;
 mod table;
 mod tasks;
@@ -21,14 +25,19 @@ use serde::{Deserialize, Serialize};
 
 pub use self::command::{Ask, Carry, Change, Command, Denial, GIVEN_UP, Outcome, Request, Step};
 pub use self::grant::{Grant, Revocation, Standing};
+pub use self::history::{History, Point, Relation, Tip};
+pub use self::levels::{Sealed, TooNew};
 pub use self::members::{Admission, Invite, Member, Profile, Seating};
 pub use self::numbers::{Counter, NumberRequest, Numbers, Reservation};
 use self::receipts::Receipts;
+pub use self::recovering::{Recovery, Remains, Survivor};
+pub use self::repeats::Repeat;
 pub use self::table::GrantTable;
 pub use self::tasks::{Obstacle, Take, TaskChange, TaskDenial, Tasks};
 use crate::claim::Targets;
 use crate::event::Event;
 use crate::ids::{MeshId, NodeId};
+use crate::level::{self, Level};
 use crate::session::SessionId;
 use crate::time::WallTime;
 
@@ -40,6 +49,11 @@ pub struct Ledger {
     mesh: MeshId,
     /// How many log entries have been applied, which is also the index of the next.
     applied: u64,
+    #[serde(default = "level::first")]
+    level: Level,
+    /// `None` at the first level.
+    #[serde(default)]
+    history: Option<History>,
     members: BTreeMap<NodeId, Member>,
     /// Keys that were shut out, the latest last.
     removed: VecDeque<NodeId>,
@@ -63,11 +77,13 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// A mesh of one.
+    /// A mesh of one, at the first level.
     pub fn found(mesh: MeshId, founder: NodeId, profile: Profile) -> Self {
         Self {
             mesh,
             applied: 0,
+            level: level::FIRST,
+            history: None,
             seating: Seating { voters: [profile.raft_id].into(), ..Seating::default() },
             members: [(founder, Member { profile, leaving: false })].into(),
             removed: VecDeque::new(),
@@ -105,24 +121,50 @@ impl Ledger {
         next
     }
 
-    /// Applies the next entry. A step that is not the next changes nothing and gives `None`.
+    /// Applies the next entry. A step that is not the next, or is too new, changes nothing and gives `None`.
     pub fn apply(&mut self, step: &Step) -> Option<Outcome> {
+        self.try_apply(step).unwrap_or(None)
+    }
+
+    /// The same, but a step that needs a newer build is an error.
+    pub fn try_apply(&mut self, step: &Step) -> Result<Option<Outcome>, TooNew> {
         if step.index != self.applied {
-            return None;
+            return Ok(None);
         }
-        self.applied += 1;
         let outcome = match &step.change {
-            Change::Nothing => Outcome::Done,
-            Change::Seating(seating) => self.reseat(seating),
-            Change::Request(request) => self.serve(request),
+            Change::Nothing => {
+                self.begin_step(step);
+                Outcome::Done
+            }
+            Change::Seating(seating) => {
+                self.begin_step(step);
+                self.reseat(seating)
+            }
+            Change::Request(request) => {
+                let (command, rules) = request.command.unseal()?;
+                self.begin_step(step);
+                self.serve(request, &command, rules)
+            }
         };
         while let Some(targets) = self.unblocked.pop() {
             self.advance(&targets);
         }
-        Some(outcome)
+        Ok(Some(outcome))
     }
 
-    fn serve(&mut self, request: &Request) -> Outcome {
+    fn begin_step(&mut self, step: &Step) {
+        self.applied += 1;
+        if let Some(history) = &mut self.history {
+            history.extend(&step.change);
+        }
+    }
+
+    fn serve(&mut self, request: &Request, command: &Command, rules: Level) -> Outcome {
+        // A level 1 node cannot read past the entry, so the mesh must not stay at that level by denying it.
+        if let Command::Raise { level, origin } = command {
+            self.at = request.at;
+            return self.raise(*level, *origin);
+        }
         if !self.members.contains_key(&request.node) {
             return Outcome::Denied(Denial::NotAMember);
         }
@@ -130,22 +172,27 @@ impl Ledger {
             return earlier;
         }
         self.at = request.at;
-        let outcome = self.execute(request).unwrap_or_else(Outcome::Denied);
+        let outcome = self.execute(request, command, rules).unwrap_or_else(Outcome::Denied);
         if let Some(receipts) = self.receipts.get_mut(&request.node) {
             receipts.close(request, &outcome);
         }
         outcome
     }
 
-    fn execute(&mut self, request: &Request) -> Result<Outcome, Denial> {
+    fn execute(&mut self, request: &Request, command: &Command, rules: Level) -> Result<Outcome, Denial> {
         let node = request.node;
-        if request.command.renews() {
+        if command.renews() {
             self.renew(node, request.seen);
         }
-        match &request.command {
+        match command {
             Command::Renew => Ok(Outcome::Done),
             Command::Claim(ask) => self.claim(ask, request.id),
+            // Level 1 has no other way to say that a claim was abandoned.
+            Command::Release { claims, why } if rules == level::FIRST && why == GIVEN_UP => {
+                Ok(self.abandon(node, claims))
+            }
             Command::Release { claims, why } => Ok(self.release(node, claims, why)),
+            Command::Abandon { claims } => Ok(self.abandon(node, claims)),
             Command::Force { claim, by, why } => self.force(claim, by, why),
             Command::Transfer { claim, by, to, note } => self.transfer(claim, by, to, note),
             Command::Stopped { claims } => Ok(self.stopped(node, claims, request.seen)),
@@ -156,7 +203,10 @@ impl Ledger {
                 self.numbers.mark_landed(repo, series, numbers);
                 Ok(Outcome::Done)
             }
-            Command::Import(carry) => Ok(self.import(node, carry, request.id)),
+            Command::Import(carry) => Ok(self.import(node, carry, request.id, rules)),
+            Command::Reconcile(numbers) => {
+                Ok(Outcome::Imported { lost: Vec::new(), repeated: self.reconcile_numbers(numbers) })
+            }
             Command::AddTask { by, task } => self.add_task(by, task),
             Command::ChangeTask { by, id, change } => self.change_task(by, *id, change),
             Command::TakeTask(take) => self.take_task(take, request.id),
@@ -164,6 +214,8 @@ impl Ledger {
             Command::Admit { node: joiner, profile, admission } => self.admit(node, *joiner, profile, admission),
             Command::Update(profile) => self.update(node, profile),
             Command::Remove { node, why } => self.remove(node, why),
+            // A raise was served above, and no proposer seals twice.
+            Command::Raise { .. } | Command::Sealed(_) => Ok(Outcome::Done),
         }
     }
 

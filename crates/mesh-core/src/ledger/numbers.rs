@@ -71,7 +71,11 @@ impl Counter {
         self.reservations.values()
     }
 
-    fn has_given(&self, number: u64) -> bool {
+    pub(super) fn reservation(&self, number: u64) -> Option<&Reservation> {
+        self.reservations.get(&number)
+    }
+
+    pub(super) fn has_given(&self, number: u64) -> bool {
         self.given.range(..=number).next_back().is_some_and(|(_, last)| number <= *last)
     }
 
@@ -159,8 +163,8 @@ impl Ledger {
         Ok(Outcome::Reserved((first..=last).collect()))
     }
 
-    /// Adds what `other` gave out, keeping this ledger's holder where both name one. Only for a ledger that has not
-    /// started, since the change is not a step.
+    /// Adds what `other` gave out, keeping this ledger's holder where both name one. From outside, only for a ledger
+    /// that has not started, since the change is not a step.
     pub fn absorb_numbers(&mut self, other: &Numbers) {
         for (repo, series, theirs) in other.counters() {
             let ours = self.numbers.counter_mut(repo, series);
@@ -172,7 +176,7 @@ impl Ledger {
         }
     }
 
-    /// Merges a joining node's counters, and describes each number that both sides gave out.
+    /// The rule of level 1: merges a joining node's counters, and describes each number that both sides gave out.
     pub(super) fn import_numbers(&mut self, brought: &Numbers) -> Vec<String> {
         let mut repeated = Vec::new();
         for (repo, series, theirs) in brought.counters() {

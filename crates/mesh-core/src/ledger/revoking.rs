@@ -12,22 +12,32 @@ use crate::target::Target;
 
 impl Ledger {
     pub(super) fn release(&mut self, node: NodeId, claims: &[(ClaimId, RequestId)], why: &str) -> Outcome {
-        let what = if why.is_empty() { "released".to_owned() } else { format!("released: {why}") };
+        let freed: Vec<_> = claims.iter().filter_map(|claim| self.release_one(node, claim, why)).collect();
+        self.advance_past(&freed)
+    }
+
+    pub(super) fn abandon(&mut self, node: NodeId, claims: &[(ClaimId, RequestId)]) -> Outcome {
         let mut freed = Vec::new();
-        for (id, unless_asked_since) in claims {
-            let ours = |grant: &&Arc<Grant>| grant.node() == node && grant.asked < *unless_asked_since;
-            let Some(grant) = self.grants.get(id).filter(ours).cloned() else { continue };
-            match &grant.standing {
-                Standing::Revoking(then) => self.conclude(&grant, then),
-                Standing::Waiting { .. } => self.end(&grant, "wait_ended", "no longer awaited"),
-                _ => self.end(&grant, "claim_released", &what),
+        for claim in claims {
+            if let Some(grant) = self.release_one(node, claim, GIVEN_UP) {
+                self.undo_take(grant.id());
+                freed.push(grant);
             }
-            if why == GIVEN_UP {
-                self.undo_take(id);
-            }
-            freed.push(grant);
         }
         self.advance_past(&freed)
+    }
+
+    fn release_one(&mut self, node: NodeId, claim: &(ClaimId, RequestId), why: &str) -> Option<Arc<Grant>> {
+        let (id, unless_asked_since) = claim;
+        let ours = |grant: &&Arc<Grant>| grant.node() == node && grant.asked < *unless_asked_since;
+        let grant = self.grants.get(id).filter(ours).cloned()?;
+        match &grant.standing {
+            Standing::Revoking(then) => self.conclude(&grant, then),
+            Standing::Waiting { .. } => self.end(&grant, "wait_ended", "no longer awaited"),
+            _ if why.is_empty() => self.end(&grant, "claim_released", "released"),
+            _ => self.end(&grant, "claim_released", &format!("released: {why}")),
+        }
+        Some(grant)
     }
 
     pub(super) fn force(&mut self, id: &ClaimId, by: &SessionId, why: &str) -> Result<Outcome, Denial> {

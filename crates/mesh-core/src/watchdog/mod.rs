@@ -64,6 +64,18 @@ pub struct Nudge {
     /// A session's address, or `duty NAME`.
     pub by: String,
     pub clear: bool,
+    /// `None` from a level 1 node.
+    #[serde(default)]
+    pub asker: Option<Asker>,
+}
+
+/// What kind of thing asked for a nudge.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Asker {
+    Session,
+    Duty,
+    /// Its pushes are counted, and limited.
+    Night,
 }
 
 /// A file in which `setup` installed hooks that are no longer there.
@@ -85,6 +97,14 @@ pub struct Lapse {
 }
 
 impl Nudge {
+    pub fn is_by_night(&self) -> bool {
+        match self.asker {
+            Some(asker) => asker == Asker::Night,
+            // A level 1 node has only the printed form. No session's address can match it, as each holds `@`.
+            None => self.by.strip_prefix("duty ") == Some(NIGHT),
+        }
+    }
+
     pub fn key(&self) -> String {
         format!("nudge/{}", self.id)
     }
@@ -103,6 +123,10 @@ impl Duty {
 
     pub fn is_night(&self) -> bool {
         self.watch == Watch::Repository
+    }
+
+    pub fn as_asker(&self) -> Asker {
+        if self.is_night() { Asker::Night } else { Asker::Duty }
     }
 
     pub fn is_on(&self, now: WallTime) -> bool {

@@ -51,6 +51,10 @@ impl Machine {
         Ok(Self { replica, applied, snapshot: Arc::new(snapshot.into()), storing: Arc::default() })
     }
 
+    fn check_not_halted(&self) -> io::Result<()> {
+        if self.replica.is_halted() { Err(io::Error::other("the ledger has halted")) } else { Ok(()) }
+    }
+
     async fn store_snapshot(&self) -> io::Result<()> {
         let _alone = self.storing.lock().await;
         // A snapshot that was slow to build must not replace one installed meanwhile.
@@ -95,6 +99,8 @@ impl RaftStateMachine<Types> for Machine {
             };
             self.applied.last_log_id = Some(entry.log_id);
             let outcome = self.replica.apply(Step { index: entry.log_id.index, change });
+            // Raft must not count the entry as applied, or it would drop it from the log with the next snapshot.
+            self.check_not_halted()?;
             if let Some(responder) = responder {
                 responder.send(outcome);
             }
@@ -108,6 +114,7 @@ impl RaftStateMachine<Types> for Machine {
 
     async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, snapshot: Image) -> io::Result<()> {
         self.replica.take_in(News::Snapshot(snapshot.into_bytes().into()))?;
+        self.check_not_halted()?;
         self.applied = meta.clone();
         self.store_snapshot().await
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use mesh_core::ids::{NodeId, RaftId};
 use mesh_core::ledger::Outcome;
 use openraft::async_runtime::WatchReceiver;
+use openraft::raft::TransferLeaderRequest;
 use openraft::type_config::alias::WatchReceiverOf;
 use openraft::{ChangeMembers, Config, Instant, RaftMetrics, ReadPolicy, ServerState, SnapshotPolicy, StepDownPolicy};
 use parking_lot::Mutex;
@@ -210,6 +211,13 @@ impl Voter {
     async fn change(&self, change: ChangeMembers<RaftId, Key>) -> io::Result<()> {
         let changing = self.raft.change_membership(change, false);
         tokio::time::timeout(Duration::from_secs(3), changing).await?.map(drop).map_err(io::Error::other)
+    }
+
+    /// Starts an election as if the leader had handed over, so that its lease does not stand in the way.
+    pub async fn take_over(&self) -> io::Result<()> {
+        let vote = self.metrics.borrow_watched().vote;
+        let request = TransferLeaderRequest::new(vote, self.id, None);
+        self.raft.handle_transfer_leader(request).await.map_err(io::Error::other)?.map_err(io::Error::other)
     }
 
     pub async fn hand_over(&self, to: RaftId) -> io::Result<()> {

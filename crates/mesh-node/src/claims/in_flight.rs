@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mesh_core::ids::ClaimId;
-use mesh_core::ledger::{GIVEN_UP, Outcome};
+use mesh_core::ledger::Outcome;
 use mesh_os::Home;
 use parking_lot::Mutex;
 
@@ -102,7 +102,8 @@ impl Node {
 
         let claims: Vec<_> = files.iter().filter_map(|file| claim_marked_by(file)).collect();
         if !claims.is_empty() {
-            self.let_go(claims, GIVEN_UP, Duration::ZERO).await?;
+            let abandoned = self.life().ledger.abandon(claims, Duration::ZERO).await;
+            abandoned.map_err(|error| self.store.unwritable(error))?;
         }
         files.iter().try_for_each(|file| remove(file)).map_err(unusable)
     }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use mesh_core::board::{ClaimState, Listed};
 use mesh_core::bulletin::Record;
-use mesh_core::claim::{Claim, Targets};
+use mesh_core::claim::{Claim, Owner, Targets};
 use mesh_core::event::Event;
 use mesh_core::ids::ClaimId;
-use mesh_core::ledger::{Ask, Command, Outcome};
+use mesh_core::ledger::{Ask, Command, Denial, Outcome};
 use mesh_core::limits;
 use mesh_core::problem::Problem;
 use mesh_core::text::shell_word;
@@ -17,8 +17,8 @@ use mesh_proto::views::Viewer;
 use mesh_proto::{Caller, ReleaseReply, ReleaseRequest};
 
 use super::{new_id, parse_id};
-use crate::Result;
 use crate::node::Node;
+use crate::{Result, refusals};
 
 /// A claim to end, as it stood when it was chosen.
 struct Chosen {
@@ -28,6 +28,24 @@ struct Chosen {
     ttl: Option<Duration>,
     /// The targets that were not named, and so stay claimed.
     rest: Option<Targets>,
+}
+
+impl Chosen {
+    /// Whether it must be revoked through the ledger, so that its holder stops first.
+    fn is_forced(&self, force: bool) -> bool {
+        self.ttl.is_some() && (!self.shown.ours || (force && self.shown.run))
+    }
+}
+
+/// Adds what a release had already done when it failed.
+fn after_part(mut problem: Problem, done: &ReleaseReply) -> Problem {
+    for (claims, what) in [(&done.released, "ended"), (&done.kept, "made for what was to be kept")] {
+        let ids: Vec<_> = claims.iter().map(|claim| claim.id.as_str()).collect();
+        if !ids.is_empty() {
+            problem.message += &format!("; these claims were already {what}: {}", ids.join(", "));
+        }
+    }
+    problem
 }
 
 pub(super) fn no_such_claim(id: &ClaimId) -> Problem {
@@ -65,37 +83,79 @@ impl Node {
         }
         let owner = self.recognise(&caller).await?;
         self.settle().await;
-        let life = self.life();
-        if request.force && life.ledger.is_current() {
+        let choose = || self.view(Some(&owner), |view| choose(view, &request, &ids, &named));
+        // Forcing needs a leader, and with none it fails here, having changed nothing.
+        let needs_leader = choose().is_ok_and(|chosen| chosen.iter().any(|one| one.is_forced(request.force)));
+        if needs_leader || (request.force && self.life().ledger.is_current()) {
             self.sync(caller.patience()).await?;
         }
-        let chosen = self.view(Some(&owner), |view| choose(view, &request, &ids, &named))?;
+        let (forced, own): (Vec<_>, Vec<_>) = choose()?.into_iter().partition(|one| one.is_forced(request.force));
+
         let mut reply = ReleaseReply::default();
-        let (mut own, mut forced) = (Vec::new(), Vec::new());
-        for Chosen { claim, shown, ttl, rest } in chosen {
-            if let Some(rest) = rest {
-                reply
-                    .kept
-                    .extend(self.keep(&caller, Claim { id: new_id(), targets: rest, ..claim.clone() }, ttl).await?);
-            }
-            if ttl.is_some() && (!shown.ours || (request.force && shown.run)) {
-                let force = Command::Force { claim: claim.id.clone(), by: owner.session.clone(), why: why.to_string() };
-                self.propose(force, caller.patience()).await?;
-                forced.push(claim.id);
-            } else {
-                if !shown.ours {
-                    let what = format!("was forced by {}: {why}", life.ledger.ledger().address(&owner.session));
-                    self.record(Event::about_claim(mesh_os::wall_time(), "claim_forced", &claim, &what).told());
+        let releasing = async {
+            self.force(&caller, &owner, forced, &why, &mut reply).await?;
+            self.release_own(&caller, &owner, own, &why, &mut reply).await
+        };
+        releasing.await.map_err(|problem| after_part(problem, &reply))?;
+        reply.released.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(reply)
+    }
+
+    async fn force(
+        &self,
+        caller: &Caller,
+        by: &Owner,
+        claims: Vec<Chosen>,
+        why: &str,
+        reply: &mut ReleaseReply,
+    ) -> Result<()> {
+        let (life, ids) = (self.life(), Vec::from_iter(claims.iter().map(|chosen| chosen.claim.id.clone())));
+        for Chosen { claim, shown, .. } in claims {
+            let force = Command::Force { claim: claim.id.clone(), by: by.session.clone(), why: why.to_owned() };
+            match life.ledger.propose(force, caller.patience()).await {
+                // One that has ended meanwhile is as good as forced.
+                Ok(Outcome::Denied(denial)) if denial != Denial::NoSuchClaim => return Err(refusals::denied(denial)),
+                Ok(_) => reply.released.push(shown),
+                Err(_) => {
+                    let what = format!("claim {} is forced", claim.id);
+                    return Err(self.outcome_unknown(&what, "`meshctl board` shows its state"));
                 }
-                own.push(claim.id);
+            }
+        }
+        let have_ended = || ids.iter().all(|id| life.ledger.ledger().grants().get(id).is_none());
+        reply.pending |= !self.within(caller.patience() / 2, have_ended).await;
+        Ok(())
+    }
+
+    /// Ends claims of this node's sessions that need no revocation.
+    async fn release_own(
+        self: &Arc<Self>,
+        caller: &Caller,
+        by: &Owner,
+        claims: Vec<Chosen>,
+        why: &str,
+        reply: &mut ReleaseReply,
+    ) -> Result<()> {
+        for Chosen { claim, ttl, rest, .. } in &claims {
+            if let Some(rest) = rest {
+                let rest = Claim { id: new_id(), targets: rest.clone(), ..claim.clone() };
+                reply.kept.extend(self.keep(caller, rest, *ttl).await?);
+            }
+        }
+
+        let life = self.life();
+        let patience = if life.ledger.is_current() { caller.patience() } else { caller.patience() / 4 };
+        let ids = claims.iter().map(|chosen| chosen.claim.id.clone()).collect();
+        reply.pending |= self.let_go(ids, why, patience).await? == Released::Pending;
+
+        for Chosen { claim, shown, .. } in claims {
+            if !shown.ours {
+                let what = format!("was forced by {}: {why}", life.ledger.ledger().address(&by.session));
+                self.record(Event::about_claim(mesh_os::wall_time(), "claim_forced", &claim, &what).told());
             }
             reply.released.push(shown);
         }
-        let patience = if life.ledger.is_current() { caller.patience() } else { caller.patience() / 4 };
-        reply.pending = self.let_go(own, &why, patience).await? == Released::Pending;
-        let have_ended = || forced.iter().all(|id| self.life().ledger.ledger().grants().get(id).is_none());
-        reply.pending |= !self.within(caller.patience() / 2, have_ended).await;
-        Ok(reply)
+        Ok(())
     }
 
     /// Claims what is left of a claim before that one ends, so that it is never free in between.

@@ -18,7 +18,8 @@ impl Node {
         Problem::check_length("the note", &request.note, limits::INTENT_BYTES)?;
         self.check_may_grant(&caller).await?;
         let owner = self.enter(&caller).await?;
-        self.settle().await;
+        // With no leader it fails here, having changed nothing.
+        self.sync(caller.patience()).await?;
         let (to, fence) = self.view(Some(&owner), |view| {
             let listed = view.board.claim(&id).ok_or_else(|| no_such_claim(&id))?;
             if !view.is_ours(&listed.claim.owner) {
@@ -38,11 +39,21 @@ impl Node {
             let place = session.place_in(&ours.repo).cloned().unwrap_or_else(unplaced);
             Ok(((Owner { session: recipient, place, whole_checkout: false }, session.process), grant.fence))
         })?;
+        let recipient = to.0.session.node;
         let transfer =
             Command::Transfer { claim: id.clone(), by: owner.session.clone(), to: Box::new(to), note: request.note };
-        self.propose(transfer, caller.patience()).await?;
+        let unknown = || self.outcome_unknown("the claim is handed over", "`meshctl board` shows who holds it");
+        self.propose_or(transfer, caller.patience(), unknown).await?;
         let has_moved = || self.life().ledger.ledger().grants().get(&id).is_none_or(|grant| grant.fence != fence);
         self.within(caller.patience(), has_moved).await;
-        Ok(ClaimList { claims: self.view(Some(&owner), |view| view.grants(view.board.ledger.grants().get(&id))) })
+        self.view(Some(&owner), |view| {
+            let ledger = view.board.ledger;
+            let grant = ledger.grants().get(&id);
+            if grant.is_none() && !ledger.members().contains_key(&recipient) {
+                let message = format!("claim {id} was released instead, as its recipient's node left the mesh");
+                return Err(Problem::new("recipient_gone", message, "claim it again"));
+            }
+            Ok(ClaimList { claims: view.grants(grant) })
+        })
     }
 }

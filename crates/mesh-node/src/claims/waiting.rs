@@ -59,8 +59,13 @@ impl Node {
     ) -> Result<Outcome> {
         let deadline = Instant::now() + if longest.is_zero() { FOR_EVER } else { longest.min(FOR_EVER) };
         let mut has_complained = false;
+        let departures = self.departures.subscribe();
         loop {
             self.check_may_grant(caller).await?;
+            // Alone, the node would grant at once what another machine still holds.
+            if departures.has_changed().unwrap_or(true) {
+                return Err(refusals::left_while_waiting());
+            }
             let ends_at = lasts.map(|span| clock::steady() + span);
             let ask = Ask { claim: Claim { id: new_id(), ends_at, ..ask.claim.clone() }, ..ask.clone() };
             let patience = caller.patience().min(deadline.duration_since(Instant::now()).max(Duration::from_secs(1)));

@@ -35,7 +35,7 @@ async fn try_doors(node: &Arc<Node>, life: &Arc<Life>, discovery: Option<&Discov
     let addresses =
         ours.flat_map(|sighting| sighting.addresses).chain(mesh_net::resolve(&settings.peers).await).collect();
     let profile = node.profile(&settings, new_raft_id());
-    let knock = Knock::Join { secret: None, profile: profile.clone() };
+    let knock = Knock::join(None, profile.clone());
     match door::knock(&life.identity, Expected::CertifiedBy(fleet), addresses, &knock).await {
         Ok(Answer::Admitted(ledger)) => {
             let (node, life) = (node.clone(), life.clone());
@@ -45,7 +45,7 @@ async fn try_doors(node: &Arc<Node>, life: &Arc<Life>, discovery: Option<&Discov
                 if life.ended.is_cancelled() {
                     Ok(())
                 } else {
-                    node.move_into(&ledger, settings, profile.raft_id).await
+                    node.move_into(&ledger, settings, profile.raft_id).await.map(drop)
                 }
             });
             moving.await.unwrap_or(Ok(()))

@@ -1,11 +1,14 @@
 //! Inviting a node, and being the one that joins.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::board::Contact;
+use mesh_core::claim::Claim;
+use mesh_core::event::Event;
 use mesh_core::ids::RaftId;
-use mesh_core::ledger::{Carry, Command, Invite, Ledger, Outcome, Profile};
+use mesh_core::ledger::{Command, Denial, Invite, Ledger, Profile};
 use mesh_core::problem::{Exit, Problem};
 use mesh_core::{limits, voters};
 use mesh_ledger::{Replicated, Surroundings};
@@ -14,8 +17,9 @@ use mesh_proto::{Caller, InviteReply, InviteRequest, JoinReply, JoinRequest};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use super::carrying::{self, dropped_warning};
 use super::door::{self, Answer, Knock};
-use super::new_raft_id;
+use super::{backups, new_raft_id};
 use crate::life::Life;
 use crate::node::Node;
 use crate::store::Settings;
@@ -44,7 +48,12 @@ impl Node {
         let (token, now) = (Token::new(life.me, addresses), clock::steady());
         let invite = Invite { secret_hash: Token::hash_of(&token.secret), uses, issuer: life.me, expires: now + valid };
         self.propose(Command::Invite { invite, now }, Caller::patience_of(request.patience_ms)).await?;
-        Ok(InviteReply { token: token.to_string(), uses, valid_seconds: valid.as_secs() })
+        Ok(InviteReply {
+            token: token.to_string(),
+            uses,
+            valid_seconds: valid.as_secs(),
+            level: life.ledger.ledger().level(),
+        })
     }
 
     pub async fn join(self: Arc<Self>, request: JoinRequest) -> Result<JoinReply> {
@@ -52,22 +61,31 @@ impl Node {
         let (turn, life) = (self.turning.lock().await, self.life());
         check_free_to_join(&life, &token)?;
         self.check_no_run("join")?;
+
         let mut settings = Settings { open: true, ephemeral: request.ephemeral, shutout: None, ..self.settings() };
         self.bind(&mut settings)?;
         let profile = self.profile(&settings, new_raft_id());
         let admitted = seek_inviter(&life, &settings, &token, profile.clone(), patience).await;
         let ledger = admitted.inspect_err(|_| drop(self.sockets.lock().take_if(|_| !self.settings().open)))?;
-        if life.shutout().is_some() || ledger.mesh() != life.ledger.ledger().mesh() {
-            self.move_into(&ledger, settings, profile.raft_id).await?;
+        let mut moved = Moved::default();
+        if !is_already_in(&life, &ledger) {
+            moved = self.move_into(&ledger, settings, profile.raft_id).await.map_err(admitted_but_not_moved)?;
         }
         drop(turn);
+
         // It has joined either way; what it brought is entered as soon as a leader answers.
-        let (lost, repeated_numbers) = match self.enter_carry(patience).await {
-            Ok(Some(Outcome::Imported { lost, repeated })) => (self.view(None, |view| view.grants(&lost)), repeated),
-            _ => Default::default(),
-        };
+        let unentered = self.enter_carry(patience).await.err();
         self.within(Duration::from_secs(3), || self.has_arrived(&token)).await;
-        Ok(JoinReply { status: Some(self.status()), lost, repeated_numbers })
+        let entered = std::mem::take(&mut *self.life().entered.lock());
+        let dropped = [moved.dropped, entered.dropped].concat();
+
+        let mut status = self.status();
+        status.warnings.extend(dropped_warning(&dropped, moved.former.as_deref()));
+        status.warnings.extend(unentered.map(|problem| {
+            format!("what this node brought is not yet entered, and clashes will show in `meshctl events`: {problem}")
+        }));
+        let lost = self.view(None, |view| view.grants(&entered.lost));
+        Ok(JoinReply { status: Some(status), lost, repeated_numbers: entered.repeated, dropped })
     }
 
     /// Whether the inviter's records are here, and the voters are what they will be with this node.
@@ -92,43 +110,59 @@ impl Node {
         ledger: &Ledger,
         mut settings: Settings,
         raft_id: RaftId,
-    ) -> Result<()> {
+    ) -> Result<Moved> {
         let life = self.life();
         if let Some(member) = ledger.members().get(&life.me) {
             settings.name = member.profile.name.clone();
         }
         let unentered = life.unentered().await;
-        self.turn(settings, |old| Ok(Replicated::start_from(ledger, raft_id, Some(&luggage(old, unentered))))).await
+        let mut moved = Moved::default();
+        let mut uncarried = Vec::new();
+        let writes = |old: &Life| {
+            let packed = carrying::pack(old, unentered, Some(ledger.mesh()));
+            moved = Moved { dropped: packed.dropped, former: backups::keep_former(&self.store, &old.ledger.ledger())? };
+            uncarried = old.held_claims();
+            uncarried.retain(|claim| !packed.carry.claims.iter().any(|ask| ask.claim.id == claim.id));
+            Ok(Replicated::start_from(ledger, raft_id, Some(&packed.carry)))
+        };
+        self.turn(settings, writes).await?;
+
+        self.record_dropped(&moved.dropped);
+        self.end_uncarried(&life, uncarried).await;
+        Ok(moved)
     }
 
-    /// Enters what this node brought along, if it has not, and gives the ledger's answer.
-    pub async fn enter_carry(&self, patience: Duration) -> Result<Option<Outcome>> {
-        let life = self.life();
-        if life.carry.lock().is_none() {
-            return Ok(None);
+    /// Tells the holders of claims that did not come along, and keeps the new ledger from giving those back.
+    async fn end_uncarried(&self, old: &Life, claims: Vec<Claim>) {
+        const WHY: &str = "ended as its node joined anew";
+        // A node that was shut out has told them already.
+        for claim in claims.iter().filter(|_| !old.has_void_claims()) {
+            self.record(Event::about_claim(mesh_os::wall_time(), "claim_lost", claim, WHY).told());
         }
-        let _alone = tokio::time::timeout(patience, life.entering.lock()).await.map_err(|_| self.no_leader())?;
-        let Some(brought) = life.carry.lock().clone() else { return Ok(None) };
-        let outcome = self.propose(Command::Import(Box::new(brought)), patience).await?;
-        life.ledger.forget_carry().await.map_err(|error| self.store.unwritable(error))?;
-        *life.carry.lock() = None;
-        Ok(Some(outcome))
+        let mut ids: Vec<_> = claims.into_iter().map(|claim| claim.id).collect();
+        ids.retain(|id| self.life().ledger.ledger().grants().get(id).is_some());
+        if let Err(problem) = self.let_go(ids, WHY, Duration::ZERO).await {
+            tracing::warn!("claims from before the join were not released: {problem}");
+        }
     }
 }
 
-/// What a node takes from one mesh to the next: every number, and its claims and tasks only if it was alone.
-pub(super) fn luggage(old: &Life, unentered: Option<Carry>) -> Carry {
-    let (mut ledger, unentered) = (old.ledger.ledger().clone(), unentered.unwrap_or_default());
-    ledger.absorb_numbers(&unentered.numbers);
-    let mut carry = ledger.carry(&old.me);
-    old.ledger.read(|_, holdings| {
-        carry.claims.retain(|ask| old.is_alone() && !holdings.releasing.contains_key(&ask.claim.id))
-    });
-    carry.claims.extend(unentered.claims);
-    // Tasks that a mesh still hands out must not be handed out by another too.
-    carry.tasks.retain(|_| old.is_alone());
-    carry.tasks.extend(unentered.tasks);
-    carry
+#[derive(Default)]
+pub(super) struct Moved {
+    dropped: Vec<String>,
+    /// A backup of the ledger that was replaced.
+    former: Option<PathBuf>,
+}
+
+/// A mesh's name and epoch prove nothing: two recoveries, or an old copy of a folder, have those in common.
+fn is_already_in(life: &Life, theirs: &Ledger) -> bool {
+    let is_listed = theirs.members().get(&life.me).is_some_and(|me| me.profile.raft_id == life.ledger.raft_id());
+    is_listed && life.shutout().is_none() && !life.is_alone() && life.ledger.ledger().shares_history_with(theirs)
+}
+
+fn admitted_but_not_moved(cause: Problem) -> Problem {
+    let message = format!("the mesh has admitted this node, which could not move into it: {}", cause.message);
+    Problem { message, hint: format!("{}; the same `meshctl join` then finishes it", cause.hint), ..cause }
 }
 
 fn check_free_to_join(life: &Life, token: &Token) -> Result<()> {
@@ -160,7 +194,7 @@ async fn seek_inviter(
 ) -> Result<Ledger> {
     let discovery = settings.uses_mdns().then(Discovery::browse).and_then(Result::ok);
     let known = [token.addresses.clone(), mesh_net::resolve(&settings.peers).await].concat();
-    let knock = Arc::new(Knock::Join { secret: Some(token.secret.to_vec().into()), profile });
+    let knock = Arc::new(Knock::join(Some(token.secret.to_vec().into()), profile));
     let (deadline, mut knocks, mut next) = (Instant::now() + patience, JoinSet::new(), Duration::ZERO);
     let hint = "check that it is up and that its port is open, or name it with `meshctl up --peer HOST:PORT`";
     let tried: Vec<_> = known.iter().map(ToString::to_string).collect();
@@ -178,10 +212,12 @@ async fn seek_inviter(
             }
             Some(Ok(Ok(answer))) = knocks.join_next() => match answer {
                 Answer::Admitted(ledger) => return Ok(*ledger),
+                Answer::Denied(Denial::NeedsLevel(_)) => return Err(super::Shutout::TooOld.problem()),
                 Answer::Denied(denial) => return Err(refusals::denied(denial)),
                 Answer::NoLeader | Answer::Standing(_) => {
-                    let hint = "wake its voters; `meshctl status` there names them";
-                    failure = Problem::new("no_leader", "the inviting mesh has no leader", hint).exiting(Exit::NoLeader);
+                    let message = "the inviting mesh has no leader; this node is unchanged, but may yet be listed there";
+                    let hint = "wake its voters, which `meshctl status` there names, and run the same `meshctl join` again";
+                    failure = Problem::new("no_leader", message, hint).exiting(Exit::NoLeader);
                 }
             },
         }

@@ -1,58 +1,34 @@
 //! This node's place in a mesh: its settings, its port, and each turn from one life to the next.
 
+mod backups;
+mod carrying;
 pub mod door;
 mod fleet;
 mod joining;
 mod keeping;
 mod leaving;
+mod raising;
 mod recovery;
+mod shutout;
+mod standing;
 mod status;
 
 use std::sync::Arc;
 
 use mesh_core::ids::RaftId;
 use mesh_core::ledger::{Denial, Profile};
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::Problem;
 use mesh_ledger::Write;
 use mesh_net::Sockets;
 use mesh_proto::StatusReply;
-use serde::{Deserialize, Serialize};
 
+pub use self::carrying::Entered;
+pub use self::shutout::Shutout;
+use crate::journal::Journal;
 use crate::life::Life;
 use crate::node::Node;
 use crate::store::Settings;
 use crate::{Result, observer, refusals};
-
-/// Why a node takes no part in its mesh. It never falls back to granting alone, since others would not know.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Shutout {
-    Removed,
-    /// The mesh was recovered without it.
-    Superseded,
-    Clone,
-    AwaitingFleet,
-}
-
-impl Shutout {
-    pub fn problem(self) -> Problem {
-        let rejoin = "`meshctl join` with a new invite, or `meshctl leave` to work alone";
-        let (code, message, hint) = match self {
-            Self::Removed => ("removed", "this node was removed from its mesh", rejoin),
-            Self::Superseded => ("superseded", "the mesh was recovered into a new epoch without this node", rejoin),
-            Self::Clone => (
-                "cloned_node",
-                "another machine is already running with this node's key, as happens when a disk is cloned",
-                "give this one a key of its own with `meshctl leave --force`, then join again",
-            ),
-            Self::AwaitingFleet => (
-                "awaiting_fleet",
-                "this node has not yet found its fleet's mesh",
-                "start the fleet's first node with --found; without mDNS, name a member with --peer HOST:PORT",
-            ),
-        };
-        Problem::new(code, message, hint).exiting(Exit::NoLeader)
-    }
-}
 
 pub fn new_raft_id() -> RaftId {
     rand::random_range(1..u64::MAX)
@@ -63,7 +39,7 @@ impl Node {
     pub async fn begin(self: &Arc<Self>, changes: &mesh_proto::Settings) -> Result<()> {
         let _turn = self.turning.lock().await;
         if !self.apply(changes, true).await? {
-            self.activate(&self.life());
+            self.activate(&self.life(), true);
         }
         // A port that has been taken since must not keep the node down. `status` tells of it.
         if let Err(problem) = self.export_metrics(self.settings().metrics).await {
@@ -158,8 +134,24 @@ impl Node {
         let old = self.life();
         old.end(false).await;
         self.copy_events(&old);
-        let stored = async { self.store.commit([writes(&old)?, vec![settings.write()]].concat()).await }.await;
-        if stored.is_ok() {
+        let storing = async {
+            let mut writes = writes(&old)?;
+            let has_new_ledger = !writes.is_empty();
+            writes.extend(has_new_ledger.then(Journal::erase_cursor));
+            writes.push(settings.write());
+            self.store.commit(writes).await?;
+            if has_new_ledger {
+                self.journal.forget_cursor();
+            }
+            Ok(())
+        };
+        let stored = storing.await;
+        // A commit that failed may be there all the same, and the settings must go with the ledger that is.
+        let stored_settings = match stored {
+            Ok(()) => Some(settings),
+            Err(_) => self.store.meta(Settings::STORED).inspect_err(|_| self.stopping.cancel())?,
+        };
+        if let Some(settings) = stored_settings {
             *self.settings.lock() = settings;
         }
         let settings = self.settings();
@@ -170,23 +162,24 @@ impl Node {
         let life = Life::open(&self.store, &settings, self.records.clone(), self.journal.clone()).await;
         let life = Arc::new(life.inspect_err(|_| self.stopping.cancel())?);
         *self.life.write() = life.clone();
-        self.activate(&life);
+        self.activate(&life, false);
         stored
     }
 
-    fn activate(self: &Arc<Self>, life: &Arc<Life>) {
+    fn activate(self: &Arc<Self>, life: &Arc<Life>, has_just_started: bool) {
         life.spawn(observer::watch_ledger(self.clone(), life.clone()));
         match life.shutout() {
             Some(Shutout::AwaitingFleet) => life.spawn(fleet::seek(self.clone(), life.clone())),
-            Some(_) => {}
+            Some(_) => life.ledger.renounce(),
             None => {
                 if let Err(problem) = self.open_port(life) {
                     tracing::warn!("{problem}");
                 }
-                life.ledger.start();
+                life.ledger.start_after(standing::ask_before_granting(life.clone(), has_just_started));
                 life.spawn(keeping::keep_listed(self.clone(), life.clone()));
-                life.spawn(keeping::keep_asking_after_the_silent(life.clone()));
-                life.spawn(keeping::halt_when_shut_out(self.clone(), life.clone()));
+                life.spawn(standing::keep_asking_after_the_silent(life.clone()));
+                life.spawn(raising::raise_when_due(self.clone(), life.clone()));
+                life.spawn(shutout::halt_when_shut_out(self.clone(), life.clone()));
             }
         }
     }

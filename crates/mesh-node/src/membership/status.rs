@@ -1,7 +1,7 @@
 //! What a node says about itself.
 
 use mesh_core::text::rough;
-use mesh_core::voters;
+use mesh_core::{level, voters};
 use mesh_proto::{HookUse, StatusReply};
 
 use crate::Result;
@@ -14,8 +14,17 @@ impl Node {
         self.settle().await;
         if self.life().ledger.is_current() {
             drop(self.update_listing(&self.life()).await);
+            self.await_due_raise().await;
         }
         Ok(self.status())
+    }
+
+    /// One for each member that was lately seen with another history.
+    pub fn fork_warnings(&self) -> Vec<String> {
+        let life = self.life();
+        let rivals = life.ledger.rivals();
+        let names = life.ledger.ledger().node_names(&rivals);
+        names.iter().map(|name| format!("the ledger has forked: {name} has another history than this node")).collect()
     }
 
     pub fn status(&self) -> StatusReply {
@@ -32,6 +41,17 @@ impl Node {
             None => {}
         }
         warnings.extend(life.ledger.disk_failure().map(|failure| format!("its disk cannot be written: {failure}")));
+        warnings.extend(self.fork_warnings());
+        let level = life.ledger.ledger().level();
+        let left_behind = self.view(None, |view| {
+            // A newcomer's announcement may still be on its way.
+            let announced = |node: &_| view.board.bulletin.announcement(node).map_or(level, |it| it.level);
+            view.board.ledger.node_names(&level::behind(view.board.ledger, level, announced))
+        });
+        if !left_behind.is_empty() {
+            let names = left_behind.join(", ");
+            warnings.push(format!("below rule level {level}, and granted nothing until upgraded: {names}"));
+        }
         let metrics = self.exporter.lock().as_ref().map(|exporter| exporter.address.to_string());
         let unopened = |address| format!("metrics could not be served on {address}; the log says why");
         warnings.extend(settings.metrics.filter(|_| metrics.is_none()).map(unopened));
@@ -57,6 +77,8 @@ impl Node {
                 mesh: ledger.mesh().name(),
                 epoch: ledger.mesh().epoch,
                 version: env!("CARGO_PKG_VERSION").into(),
+                level,
+                node_level: level::HIGHEST,
                 listen,
                 mdns: network.is_some_and(|network| network.uses_mdns()),
                 depends: voters::dependence(ledger),

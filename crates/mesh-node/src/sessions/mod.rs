@@ -75,6 +75,8 @@ impl Sessions {
 #[derive(Clone, Copy, PartialEq)]
 enum Entry {
     Looks,
+    /// It goes on the board, but asks for nothing.
+    Asks,
     Enters,
     /// An agent's hook, which shows whose session it is.
     Reports,
@@ -95,7 +97,7 @@ impl Node {
     /// The same, except that merely looking from a checkout puts nobody on the board.
     pub async fn recognise(&self, caller: &Caller) -> Result<Owner> {
         let is_someone = !caller.session.is_empty() || caller.agent.is_some();
-        self.admit(caller, if is_someone { Entry::Enters } else { Entry::Looks }).await
+        self.admit(caller, if is_someone { Entry::Asks } else { Entry::Looks }).await
     }
 
     /// The agent client's process, which its session's claims end with.
@@ -144,9 +146,13 @@ impl Node {
             }
             (name, enters && is_new)
         };
-        if is_new {
-            // Whatever it is granted next is its own only for as long as its name is remembered.
-            self.store.commit(Vec::new()).await?;
+        // Whatever it is granted next is its own only for as long as its name is remembered.
+        if is_new && let Err(problem) = self.store.commit(Vec::new()).await {
+            if entry == Entry::Enters {
+                return Err(problem);
+            }
+            // A hook that fails lets the edit through, so a full disk must not keep it from its answer.
+            tracing::warn!("the session {name} is not yet stored: {problem}");
         }
         let whole_checkout = caller.linked_worktree && caller.session.is_empty() && caller.agent.is_none();
         Ok(Owner { session: SessionId { node: self.records.me(), name }, place, whole_checkout })

@@ -42,7 +42,7 @@ impl Store {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => unwritable(home, error),
             _ => unreadable(home, error),
         })?);
-        // Before the first commit, which an older meshctl would not find.
+        // Before the first commit, which an older meshctl might misread.
         if format < FORMAT {
             write_format(home).map_err(|error| unwritable(home, error))?;
         }
@@ -57,8 +57,12 @@ impl Store {
         unreadable(&self.home, cause)
     }
 
+    /// A commit that failed may have reached the disk all the same, and would then be there after a restart.
     pub fn unwritable(&self, error: io::Error) -> Problem {
-        unwritable(&self.home, error)
+        let cause = unwritable(&self.home, error);
+        let message = format!("{}; whether the change was stored is unknown", cause.message);
+        let hint = "make room on that disk; after `meshctl down`, `meshctl board` shows what was stored";
+        Problem { message, hint: hint.into(), ..cause }
     }
 
     pub fn meta<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -147,7 +151,8 @@ fn create(home: &Home) -> Result<()> {
             let settings = Settings::fresh()?;
             let profile = settings.profile(crate::membership::new_raft_id(), Vec::new());
             let mesh = MeshId { id: rand::random(), epoch: 0 };
-            let ledger = Ledger::found(mesh, settings.identity().map_err(io::Error::other)?.id(), profile.clone());
+            let me = settings.identity().map_err(io::Error::other)?.id();
+            let ledger = Ledger::found(mesh, me, profile.clone()).at_highest_level(rand::random());
             let mut writes = Replicated::start_from(&ledger, profile.raft_id, None);
             writes.push(settings.write());
             let draft = home.state().with_extension("new");

@@ -8,6 +8,7 @@ use mesh_core::limits;
 use mesh_core::problem::Problem;
 use mesh_core::session::{Session, SessionId, SessionState};
 use mesh_core::task::Task;
+use mesh_core::watchdog::Asker;
 use mesh_proto::views::Viewer;
 use mesh_proto::{OfferRequest, TaskReply};
 
@@ -83,7 +84,7 @@ impl Node {
         let reply = self.commit_task(&caller, &owner, offer).await?;
         let from = self.life().ledger.ledger().address(&owner.session);
         self.post(from.clone(), to.clone(), request.brief).await?;
-        let not_woken = self.wake(&to, &from, false).await.err();
+        let not_woken = self.wake(&to, &from, Asker::Session, false).await.err();
         Ok(TaskReply { recipient: Some(recipient), not_woken, ..reply })
     }
 }

@@ -106,11 +106,15 @@ impl Node {
         let Alarm { duty, order, firing, report, facts, hearers, may_push } = alarm;
         let (by, mut outcome) = (format!("duty {}", duty.name), Err(String::new()));
         if let Some(session) = firing.session.as_ref().filter(|_| *may_push) {
-            outcome = if woken.insert(session.clone()) { self.wake(session, &by, false).await } else { Ok(()) };
+            outcome = if woken.insert(session.clone()) {
+                self.wake(session, &by, duty.as_asker(), false).await
+            } else {
+                Ok(())
+            };
         }
         for (hearer, _) in hearers.iter().filter(|(_, is_idle)| *is_idle && duty.nudges) {
             if woken.insert(hearer.clone()) {
-                drop(self.wake(hearer, &by, false).await);
+                drop(self.wake(hearer, &by, duty.as_asker(), false).await);
             }
         }
         // A stall that outlasted its first nudge is not one that nudging mends.

@@ -9,7 +9,7 @@ use mesh_core::limits;
 use mesh_core::problem::Problem;
 use mesh_core::session::{Session, SessionId, SessionState};
 use mesh_core::task::Stage;
-use mesh_core::watchdog::{MOST_PUSHES, NIGHT, Nudge};
+use mesh_core::watchdog::{Asker, MOST_PUSHES, Nudge};
 use mesh_proto::views::Viewer;
 use mesh_proto::{NudgeReply, NudgeRequest};
 
@@ -36,14 +36,14 @@ impl Node {
         if !request.text.trim().is_empty() {
             self.post(by.clone(), to.clone(), request.text).await?;
         }
-        let refusal = self.wake(&to, &by, request.clear).await.err();
+        let refusal = self.wake(&to, &by, Asker::Session, request.clear).await.err();
         let outcome = if refusal.is_some() { "refused" } else { "done" }.into();
         Ok(NudgeReply { outcome, recipient: Some(recipient), refusal })
     }
 
     /// An error says why nothing was typed.
-    pub async fn wake(self: &Arc<Self>, to: &SessionId, by: &str, clear: bool) -> Result<(), String> {
-        let nudge = Nudge { id: rand::random(), to: to.clone(), by: by.into(), clear };
+    pub async fn wake(self: &Arc<Self>, to: &SessionId, by: &str, asker: Asker, clear: bool) -> Result<(), String> {
+        let nudge = Nudge { id: rand::random(), to: to.clone(), by: by.into(), clear, asker: Some(asker) };
         if to.node == self.records.me() {
             return self.clone().answer_nudge(nudge).await;
         }
@@ -109,7 +109,7 @@ impl Node {
         let earlier = self.watchdog.pushed.lock().insert(name.clone(), (nudge.by.clone(), mesh_os::now()));
         let typed = pane.enter(WORDS, &process, &others, Duration::from_secs(if nudge.clear { 5 } else { 0 })).await;
         match (&typed, earlier) {
-            (Ok(()), _) if nudge.by == format!("duty {NIGHT}") => self.count_push(name, &session),
+            (Ok(()), _) if nudge.is_by_night() => self.count_push(name, &session),
             (Ok(()), _) => {}
             (Err(_), Some(earlier)) => drop(self.watchdog.pushed.lock().insert(name.clone(), earlier)),
             (Err(_), None) => drop(self.watchdog.pushed.lock().remove(name)),
@@ -125,7 +125,7 @@ fn objection(view: &Viewer<'_>, nudge: &Nudge, session: &Session) -> Option<Stri
         SessionState::Waiting => "it is waiting for a person".into(),
         SessionState::Unknown => "it has no hooks that could say that it is idle".into(),
         SessionState::Idle if !session.cannot_wake.is_empty() => session.cannot_wake.clone(),
-        SessionState::Idle if is_spent && nudge.by == format!("duty {NIGHT}") => {
+        SessionState::Idle if is_spent && nudge.is_by_night() => {
             format!("it was already pushed {MOST_PUSHES} times")
         }
         SessionState::Idle if nudge.clear => return objection_to_clearing(view, &nudge.to),

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use mesh_client::Result;
 use mesh_client::describe::age;
+use mesh_core::level;
 use mesh_core::text::count;
 use mesh_core::time::parse_duration;
 
@@ -28,7 +29,13 @@ impl Args {
             cx.out.note(|text| {
                 text.line(format!(
                     "Run this on the other machine. It admits {machines} within {valid}; keep it secret."
-                ))
+                ));
+                if invite.level > level::FIRST {
+                    text.line(format!(
+                        "Its meshctl must have rule level {}; an older one is told that the invite has expired.",
+                        invite.level
+                    ));
+                }
             });
         }
         cx.out.show(&invite, |text| text.line(format!("meshctl join {}", invite.token)));

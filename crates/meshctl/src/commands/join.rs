@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Context, DONE};
 
-/// Join the mesh that made an invite, bringing this node's claims and numbers along
+/// Join the mesh that made an invite, bringing this node's claims, numbers and tasks along
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl join mesh1...")]
 pub struct Args {
@@ -24,6 +24,7 @@ struct Joined {
     status: StatusReply,
     lost: Vec<Claim>,
     repeated_numbers: Vec<String>,
+    dropped: Vec<String>,
 }
 
 impl Args {
@@ -33,6 +34,7 @@ impl Args {
             status: reply.status.unwrap_or_default(),
             lost: reply.lost,
             repeated_numbers: reply.repeated_numbers,
+            dropped: reply.dropped,
         };
         cx.out.show(&joined, |text| {
             let others = joined.status.nodes.iter().filter(|node| !node.this).map(|node| &node.name);
@@ -48,6 +50,7 @@ impl Args {
                 ));
             }
             joined.repeated_numbers.iter().for_each(|clash| text.alarm(format!("clash: {clash}")));
+            joined.status.warnings.iter().for_each(|warning| text.alarm(format!("warning: {warning}")));
         });
         DONE
     }

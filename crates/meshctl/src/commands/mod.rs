@@ -5,6 +5,7 @@ mod backup;
 mod board;
 mod claim;
 mod completions;
+mod confirmation;
 mod doctor;
 mod down;
 mod duty;

@@ -5,9 +5,13 @@ use mesh_client::describe::age;
 use mesh_proto::Member;
 use serde_json::json;
 
+use super::confirmation::confirm;
 use super::{Context, DONE};
 
-/// List the machines of the mesh, or remove one
+const LEFT_BEHIND: &str =
+    "Until it is upgraded, such a machine gets no exclusive claim or number, and its claims lapse.";
+
+/// List the machines of the mesh, remove one, or raise the rule level
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl nodes remove old-laptop")]
 pub struct Args {
@@ -23,25 +27,63 @@ enum Action {
         /// The machine
         name: String,
     },
+    /// Raise the mesh's rule level without waiting for machines that run an older meshctl
+    #[command(after_help = "Example: meshctl nodes raise")]
+    Raise {
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
 }
 
 impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let (status, removed) = match self.action {
             Some(Action::Remove { name }) => (cx.client.remove_node(name.clone())?, Some(name)),
+            Some(Action::Raise { yes }) => return raise(cx, yes),
             None => (cx.client.status()?, None),
         };
         cx.out.show(&json!({ "nodes": status.nodes, "depends": status.depends }), |text| {
             text.lines(removed.map(|name| format!("removed {name}")));
-            text.table(status.nodes.iter().map(row));
+            text.table(status.nodes.iter().map(|node| row(node, status.node_level)));
             text.line(&status.depends);
         });
         DONE
     }
 }
 
-fn row(node: &Member) -> Vec<String> {
-    let marks = [(node.this, "this node"), (node.anchor, "anchor"), (node.ephemeral, "ephemeral")];
+fn raise(cx: &Context, yes: bool) -> Result<ExitCode> {
+    let status = cx.client.status()?;
+    let behind = status.nodes.iter().filter(|node| node.level < status.node_level);
+    let behind: Vec<_> = behind.map(|node| node.name.clone()).collect();
+    if !yes && !behind.is_empty() && status.level < status.node_level {
+        let consequences = format!(
+            "This raises the mesh to rule level {} for good, and leaves behind: {}.",
+            status.node_level,
+            behind.join(", ")
+        );
+        confirm(cx, "the raise", &[&consequences, LEFT_BEHIND])?;
+    }
+
+    let raised = cx.client.raise(behind)?;
+    cx.out.show(&raised, |text| {
+        text.line(format!("the mesh runs at rule level {}", raised.level));
+        if !raised.left_behind.is_empty() {
+            text.alarm(format!("left behind: {}", raised.left_behind.join(", ")));
+            text.line(LEFT_BEHIND);
+        }
+    });
+    DONE
+}
+
+fn row(node: &Member, own_level: u32) -> Vec<String> {
+    let level = format!("level {}", node.level);
+    let marks = [
+        (node.this, "this node"),
+        (node.anchor, "anchor"),
+        (node.ephemeral, "ephemeral"),
+        (node.level != own_level, &level),
+    ];
     let marks: Vec<_> = marks.into_iter().filter(|(applies, _)| *applies).map(|(_, mark)| mark).collect();
     let state = node.silent_seconds.map_or(node.state.clone(), |seconds| format!("{} {}", node.state, age(seconds)));
     vec![node.name.clone(), node.role.clone(), state, node.addresses.join(" "), marks.join(", ")]

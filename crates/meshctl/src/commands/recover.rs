@@ -1,10 +1,9 @@
-use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use mesh_client::Result;
-use mesh_core::problem::Problem;
 
+use super::confirmation::confirm;
 use super::{Context, status};
 
 const MAY_REPEAT: &str =
@@ -44,24 +43,15 @@ impl Args {
     }
 
     fn recover(self, cx: &Context, backup: Option<PathBuf>) -> Result<ExitCode> {
-        if !self.yes && !is_confirmed(cx) {
-            let hint = "answer `yes` when asked, or add --yes";
-            return Err(Problem::new("not_confirmed", "nothing was changed, as the recovery was not confirmed", hint));
+        if !self.yes {
+            let consequences = [
+                "This starts a new epoch with this node alone. Every exclusive claim becomes void, the other machines are",
+                &format!("shut out until they join again, and {MAY_REPEAT}."),
+            ];
+            confirm(cx, "the recovery", &consequences)?;
         }
         let mut status = cx.client.recover(backup.as_deref(), self.force)?;
         status.warnings.extend([MAY_REPEAT.into(), "every other machine must join again with a new invite".into()]);
         status::show(cx, &status)
     }
-}
-
-fn is_confirmed(cx: &Context) -> bool {
-    cx.out.note(|text| {
-        text.line(
-            "This starts a new epoch with this node alone. Every exclusive claim becomes void, the other machines are",
-        );
-        text.line(format!("shut out until they join again, and {MAY_REPEAT}."));
-        text.lines(stdin().is_terminal().then_some("Type `yes` to go on:"));
-    });
-    let mut answer = String::new();
-    stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }

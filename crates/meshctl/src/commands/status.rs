@@ -46,6 +46,7 @@ pub(super) fn write(text: &mut Text, status: &StatusReply) {
     text.lines([
         field("node", format!("{} ({}), process {}, meshctl {}", status.node, status.role, status.pid, status.version)),
         field("mesh", format!("{}, epoch {}: {members}", status.mesh, status.epoch)),
+        field("level", format!("{}; this node understands up to {}", status.level, status.node_level)),
         field("leader", status.leader.clone().unwrap_or_else(|| "none within reach".into())),
         field("voters", status.depends.clone()),
         field("port", port),

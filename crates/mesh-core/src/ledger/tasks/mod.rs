@@ -1,5 +1,6 @@
 //! The task queue: writing tasks down, and ending them.
 
+mod merging;
 mod moving;
 mod taking;
 

@@ -1,4 +1,4 @@
-//! Tasks that come along when a node that worked alone joins a mesh.
+//! Tasks that come along when a node joins a mesh, or a backup is restored.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,18 @@ use crate::claim::Targets;
 use crate::event::Event;
 use crate::ids::{ClaimId, NodeId};
 use crate::ledger::Ledger;
+use crate::level::{self, Level};
 use crate::target::any_overlap;
 use crate::task::{Stage, Task};
 
 impl Ledger {
     /// Safe to repeat. A task keeps its number if the mesh has not given it. Returns the targets of the claims of taken ones.
-    pub(in crate::ledger) fn import_tasks(&mut self, node: NodeId, brought: &[Task]) -> BTreeMap<ClaimId, Targets> {
+    pub(in crate::ledger) fn import_tasks(
+        &mut self,
+        node: NodeId,
+        brought: &[Task],
+        rules: Level,
+    ) -> BTreeMap<ClaimId, Targets> {
         let known: BTreeMap<_, _> = self.tasks.iter().map(|task| (task.key, task.id)).collect();
         let mut numbered = |task: &Task| {
             self.tasks.last = task.id.max(self.tasks.last + 1);
@@ -21,6 +27,13 @@ impl Ledger {
             .iter()
             .map(|task| (task.id, known.get(&task.key).copied().unwrap_or_else(|| numbered(task))))
             .collect();
+        if rules > level::FIRST {
+            for theirs in brought {
+                if let Some(ours) = known.get(&theirs.key).and_then(|id| self.tasks.get(*id)).cloned() {
+                    self.merge_task(&ours, theirs);
+                }
+            }
+        }
         let mut claims = BTreeMap::new();
         for former in brought.iter().filter(|task| !known.contains_key(&task.key)) {
             let mut task = Task { id: ids[&former.id], ..former.clone() };

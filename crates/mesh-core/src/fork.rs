@@ -1,0 +1,98 @@
+//! Which side goes on when two members turn out to have different histories.
+//!
+//! A fork takes a majority of voters forgetting what they had promised, as when folders are put back from old copies.
+//! Each node judges for itself. The rule never lets both sides stand, whatever part of the evidence each has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::NodeId;
+use crate::ledger::{History, Ledger, Numbers, Relation, Tip};
+
+/// One node's account of its ledger: all that others need to judge a fork and to report its damage.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Account {
+    epoch: u32,
+    applied: u64,
+    history: Option<History>,
+    voters: BTreeSet<NodeId>,
+    /// Can exceed the number of voters, while a seat belongs to a Raft id that its node has given up.
+    seats: usize,
+    pub numbers: Numbers,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// The two have one history after all.
+    NoFork,
+    /// This side goes on.
+    Stands,
+    /// The other side goes on.
+    Yields,
+    /// Neither has shown a majority.
+    Undecided,
+}
+
+impl Account {
+    pub fn of(ledger: &Ledger) -> Self {
+        Self {
+            epoch: ledger.mesh().epoch,
+            applied: ledger.applied(),
+            history: ledger.history().cloned(),
+            voters: ledger.voters().collect(),
+            seats: ledger.seating().voters.len(),
+            numbers: ledger.numbers().clone(),
+        }
+    }
+
+    pub fn tip(&self) -> Tip {
+        Tip::of(self.applied, self.history.as_ref())
+    }
+
+    /// Only the longer of two histories can tell, so each is asked.
+    pub fn is_forked_from(&self, other: &Self) -> bool {
+        let sees_fork = |own: &Self, other: &Self| {
+            Relation::between(own.applied, own.history.as_ref(), &other.tip()) == Relation::Forked
+        };
+        sees_fork(self, other) || sees_fork(other, self)
+    }
+
+    /// The nodes that have followed this history past the point where `rival` left it.
+    fn followers(&self, rival: &Self, witnesses: &BTreeMap<NodeId, Account>) -> BTreeSet<NodeId> {
+        let follows = |witness: &Self| witness.is_forked_from(rival) && !witness.is_forked_from(self);
+        witnesses.iter().filter(|(_, witness)| follows(witness)).map(|(node, _)| *node).collect()
+    }
+
+    /// The two sides may disagree on who votes. A majority of its own voters then counts only if it also leaves the
+    /// rival without one, or is a majority of both sets together.
+    fn outvotes(&self, rival: &Self, witnesses: &BTreeMap<NodeId, Account>) -> bool {
+        let followers = self.followers(rival, witnesses);
+        let among = |voters: &BTreeSet<NodeId>| followers.intersection(voters).count();
+        let all_voters = voters_of_both(self, rival);
+
+        let has_majority = among(&self.voters) * 2 > self.seats;
+        let blocks_rival = among(&rival.voters) * 2 >= rival.seats;
+        has_majority && (blocks_rival || among(&all_voters) * 2 > all_voters.len())
+    }
+}
+
+/// The nodes whose accounts can settle a fork.
+pub fn voters_of_both(own: &Account, rival: &Account) -> BTreeSet<NodeId> {
+    own.voters.union(&rival.voters).copied().collect()
+}
+
+/// `witnesses` holds every account gathered so far, `own` and `rival` among them.
+pub fn judge(own: &Account, rival: &Account, witnesses: &BTreeMap<NodeId, Account>) -> Verdict {
+    if !own.is_forked_from(rival) {
+        Verdict::NoFork
+    } else if own.epoch != rival.epoch {
+        if own.epoch > rival.epoch { Verdict::Stands } else { Verdict::Yields }
+    } else if own.outvotes(rival, witnesses) {
+        Verdict::Stands
+    } else if rival.outvotes(own, witnesses) {
+        Verdict::Yields
+    } else {
+        Verdict::Undecided
+    }
+}

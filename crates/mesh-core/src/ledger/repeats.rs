@@ -1,0 +1,79 @@
+//! Numbers that two ledgers both gave out.
+
+use super::{Counter, Ledger, Numbers, Reservation};
+use crate::event::Event;
+use crate::session::SessionId;
+
+/// One number with two holders.
+pub struct Repeat {
+    pub text: String,
+    /// One for each session that must be told.
+    pub events: Vec<Event>,
+}
+
+/// Who has a number here that someone else has in another ledger.
+enum Rival<'a> {
+    Known(&'a SessionId),
+    /// Its reservation has been forgotten.
+    Unnamed,
+}
+
+impl Reservation {
+    /// One session can get a number twice, and a task's number changes hands, so the holder alone does not tell.
+    fn is_copy_of(&self, other: &Self) -> bool {
+        self.at == other.at && self.why == other.why && (self.owner == other.owner || self.task.is_some())
+    }
+}
+
+impl Counter {
+    fn rival_of(&self, theirs: &Reservation) -> Option<Rival<'_>> {
+        match self.reservation(theirs.number) {
+            Some(ours) if ours.is_copy_of(theirs) => None,
+            Some(ours) => Some(Rival::Known(&ours.owner.session)),
+            None if self.has_given(theirs.number) && !theirs.landed => Some(Rival::Unnamed),
+            None => None,
+        }
+    }
+}
+
+impl Ledger {
+    /// The numbers of `other` that this ledger gave out too.
+    pub fn repeats(&self, other: &Numbers) -> Vec<Repeat> {
+        let mut repeats = Vec::new();
+        for (repo, series, counter) in other.counters() {
+            let Some(ours) = self.numbers.counter(repo, series) else { continue };
+            for theirs in counter.reservations() {
+                let Some(rival) = ours.rival_of(theirs) else { continue };
+                let mut holders = vec![&theirs.owner.session];
+                let rival_name = match rival {
+                    Rival::Known(session) => {
+                        holders.push(session);
+                        self.address(session)
+                    }
+                    Rival::Unnamed => "another session".to_owned(),
+                };
+                holders.dedup();
+
+                let number = theirs.padded();
+                let text = format!("{series} {number} of {} was also given to {rival_name}", self.address(holders[0]));
+                let tell = |holder| Event::new(self.at, "number_clash", text.clone()).of(holder, repo, &number).told();
+                let events = holders.into_iter().map(tell).collect();
+                repeats.push(Repeat { text, events });
+            }
+        }
+        repeats
+    }
+
+    /// Takes in all that `other` gave out, and tells both holders of each repeated number.
+    pub(super) fn reconcile_numbers(&mut self, other: &Numbers) -> Vec<String> {
+        let repeats = self.repeats(other);
+        self.absorb_numbers(other);
+
+        let mut texts = Vec::new();
+        for repeat in repeats {
+            repeat.events.into_iter().for_each(|event| self.record(event));
+            texts.push(repeat.text);
+        }
+        texts
+    }
+}

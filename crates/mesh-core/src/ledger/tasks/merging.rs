@@ -1,0 +1,72 @@
+//! Two copies of one task, which went separate ways in two epochs or on two sides of a fork.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::event::Event;
+use crate::ledger::Ledger;
+use crate::limits;
+use crate::task::{Stage, Task};
+use crate::text::{clip, count};
+
+impl Ledger {
+    /// Adds the notes of `theirs`, and its stage where that is further on. Finished work is never opened again.
+    pub(super) fn merge_task(&mut self, ours: &Arc<Task>, theirs: &Task) {
+        let mut task = (**ours).clone();
+
+        let room = (limits::NOTES_PER_TASK * 2).saturating_sub(task.notes.len());
+        let new_notes = theirs.notes.iter().filter(|note| !ours.notes.contains(note));
+        task.notes.extend(new_notes.take(room).cloned());
+        if task.notes.len() > ours.notes.len() {
+            task.notes.sort_by_key(|note| note.at);
+        }
+
+        let takes_their_stage = match (&ours.stage, &theirs.stage) {
+            (Stage::Closed { commit: None }, Stage::Closed { commit: Some(_) }) => true,
+            (Stage::Closed { .. }, _) => false,
+            (_, Stage::Closed { .. }) => true,
+            (Stage::Draft, Stage::Ready) | (Stage::Ready, Stage::Draft) => theirs.since > ours.since,
+            _ => false,
+        };
+        if takes_their_stage {
+            task.stage = theirs.stage.clone();
+            task.since = theirs.since;
+            task.offered = None;
+            let text = format!("task {} is {}, as in the copy that was merged in", task.id, task.stage.as_str());
+            let event = Event::new(self.at, "task_merged", text);
+            self.record(Event { repo: task.repo.clone(), subject: task.id.to_string(), ..event });
+        }
+
+        if self.put_task(task).is_closed() {
+            self.free_task(ours, None, "was closed");
+        }
+    }
+
+    /// Names all that `tasks` hold and this ledger does not.
+    pub fn lacks(&self, tasks: &[Task]) -> Vec<String> {
+        let by_key: BTreeMap<_, _> = self.tasks.iter().map(|task| (task.key, task)).collect();
+        let mut lacking = Vec::new();
+        for theirs in tasks {
+            let name = format!("task {} ({})", theirs.id, clip(&theirs.spec.title, 60));
+            let Some(ours) = by_key.get(&theirs.key) else {
+                lacking.push(name);
+                continue;
+            };
+
+            let lost_notes = theirs.notes.iter().filter(|note| !ours.notes.contains(note)).count();
+            if lost_notes > 0 {
+                lacking.push(format!("{} of {name}", count(lost_notes, "note")));
+            }
+            if theirs.is_closed() && !ours.is_closed() {
+                lacking.push(format!("the closing of {name}"));
+            }
+            // Dependencies are left out, since a move renumbers them.
+            let mut their_spec = theirs.spec.clone();
+            their_spec.after.clone_from(&ours.spec.after);
+            if their_spec != ours.spec {
+                lacking.push(format!("another wording of {name}"));
+            }
+        }
+        lacking
+    }
+}
