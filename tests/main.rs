@@ -11,5 +11,6 @@ mod shipping;
 mod stored;
 mod support;
 mod tasks;
+mod upgrade;
 mod watchdog;
 mod web;

@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use crate::support::*;
 
 #[test]
@@ -59,4 +61,98 @@ fn a_restore_keeps_the_tasks_that_the_backup_lacks() {
         machine.ctl("restore ../../mesh.backup --yes").ok();
         eventually(|| each(&machine.ctl("task list").json()["tasks"], "title"), |open| open == titles);
     }
+}
+
+#[test]
+fn two_survivors_that_each_recovered_become_one_mesh_when_one_joins_the_other() {
+    let [a, b, c] = World::new().mesh(["a", "b", "c"]);
+    [&a, &b].into_iter().for_each(Machine::declare_adrs);
+    [&b, &c].into_iter().for_each(Machine::kill);
+    a.ctl("recover --yes").ok();
+    a.ctl("down").ok();
+    b.ctl("recover --yes").ok();
+    b.add_task("'only on b'");
+    assert_eq!([a.next_adr(), b.next_adr()], ["0001", "0001"]);
+    a.claim("ada", "-x src --timeout 30s");
+
+    assert_eq!(b.join(&a)["repeated_numbers"], json!(["adr 0001 of work@b was also given to work@a"]));
+    b.by("bo", "claim -x src").exits(3);
+    assert_eq!([a.next_adr(), b.next_adr()], ["0002", "0003"]);
+    assert_eq!(each(&a.complete_board()["tasks"], "title"), ["only on b"]);
+}
+
+#[test]
+fn a_superseded_sole_voter_asks_before_it_grants_and_brings_its_tasks_and_notes_when_it_joins_again() {
+    let [old, new] = World::new().mesh(["old", "new"]);
+    let [noted, closed, edited] = ["noted", "closed", "edited"].map(|title| old.add_task(title));
+    eventually(|| new.board(), |board| list(&board["tasks"]).len() == 3);
+    new.ctl("down").ok();
+    old.add_task("'only on old'");
+    old.ctl(&format!("task note {noted} 'a late note'")).ok();
+    old.ctl(&format!("task close {closed} -m 'not needed'")).ok();
+    old.ctl(&format!("task edit {edited} --body 'a late body'")).ok();
+    old.kill();
+    new.ctl("recover --yes").ok();
+    new.add_task("'only on new'");
+
+    old.ctl("claim -x src --timeout 30s").exits(5).says("recovered into a new epoch");
+    let joined = old.join(&new);
+    assert_eq!(each(&new.ctl("task list").json()["tasks"], "title"), ["edited", "noted", "only on new", "only on old"]);
+    new.ctl(&format!("task show {noted}")).ok().says("a late note");
+    assert_eq!(joined["dropped"], json!(["another wording of task 3 (edited)"]));
+
+    let warning = text(&joined["warnings"][0]);
+    let spare = World::new().node("spare");
+    spare.ctl("restore --yes").arg(warning.split_once("saved as ").unwrap().1).ok();
+    spare.ctl(&format!("task show {edited}")).dir(&old.work).ok().says("a late body");
+}
+
+#[test]
+fn a_node_that_learns_that_it_is_superseded_holds_nothing_and_stops_its_commands() {
+    let [old, new] = World::new().mesh(["old", "new"]);
+    let held = old.claim("ada", "-x docs --ttl 1h");
+    let start = |seat: &str| {
+        let run = old.ctl(&format!("run -x --seat {seat} --ttl 1h -- sh -c 'echo $$ going; exec sleep 300'"));
+        let run = run.spawn().until_it_says("going");
+        let command: u32 = run.output().split(' ').next().unwrap().parse().unwrap();
+        (run, command)
+    };
+    let [(awake, first), (frozen, second)] = ["one", "two"].map(start);
+    frozen.signal(Signal::STOP);
+
+    new.ctl("recover --yes --force").ok();
+    awake.wait().exited(6).says("shut out");
+    until(|| !is_running(first) && !is_running(second));
+    assert_eq!(old.state_of(&held), "lost");
+    old.is_told("ada", "docs is no longer held");
+    old.ctl("down").ok();
+    assert!(!each(&old.board()["claims"], "state").contains(&"held".into()));
+}
+
+#[test]
+fn a_second_restore_does_not_open_what_was_closed_since_the_first() {
+    let alone = World::new().node("alone");
+    let id = alone.add_task("once");
+    alone.ctl("backup ../saved").ok();
+    alone.ctl("restore ../saved --yes").ok();
+    alone.ctl(&format!("task close {id} -m 'done by hand'")).ok();
+    assert_eq!(alone.ctl("restore ../saved --yes").json()["epoch"], 2);
+    assert_eq!(alone.ctl(&format!("task show {id}")).json()["task"]["state"], "closed");
+    alone.ctl(&format!("task show {id}")).ok().says("done by hand");
+}
+
+#[test]
+fn a_later_backup_of_the_same_mesh_is_merged_with_what_only_this_node_has() {
+    let world = World::new();
+    let [first, second] = ["first", "second"].map(|name| world.node(name));
+    let id = first.add_task("shared");
+    first.ctl("backup ../../early").ok();
+    second.ctl("restore ../../early --yes").ok();
+    second.ctl("restore ../../early --yes").ok();
+    second.ctl(&format!("task note {id} 'from the second'")).ok();
+    second.ctl("backup ../../late").ok();
+    first.ctl(&format!("task close {id} -m 'from the first'")).ok();
+
+    first.ctl("restore ../../late --yes").ok();
+    first.ctl(&format!("task show {id}")).ok().says("closed").says("from the first").says("from the second");
 }

@@ -57,7 +57,7 @@ fn a_foreground_node_stops_cleanly_on_sigterm_and_admits_no_second() {
 fn the_socket_is_private_and_serves_health_and_reflection() {
     let alone = World::new().node("alone");
     let mode = |name| fs::metadata(alone.home.join(name)).unwrap().permissions().mode() & 0o777;
-    assert_eq!([mode(""), mode("node.sock"), mode("state.redb"), mode("state.wal")], [0o700, 0o600, 0o600, 0o600]);
+    assert_eq!([mode(""), mode("node.sock"), mode("state.redb")], [0o700, 0o600, 0o600]);
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let endpoint = tonic::transport::Endpoint::from_shared(format!("unix://{}/node.sock", alone.home.display()));
         let channel = endpoint.unwrap().connect().await.unwrap();
@@ -98,38 +98,9 @@ fn unreadable_or_newer_state_is_an_error_and_is_left_untouched() {
     }
     fs::remove_file(&state).unwrap();
     assert_eq!(alone.ctl("board").json_exits(1)["error"]["code"], "unreadable_state");
-    fs::write(&state, &whole).and_then(|()| fs::write(&format, "3\n")).unwrap();
-    alone.ctl("board").exits(1).says("has format 3");
+    fs::write(&state, &whole).and_then(|()| fs::write(&format, "4\n")).unwrap();
+    alone.ctl("board").exits(1).says("has format 4");
     assert!(fs::read(&state).unwrap() == whole);
-    fs::write(&format, "2\r\n").unwrap();
+    fs::write(&format, "3\r\n").unwrap();
     alone.sees(&id, "held");
-}
-
-#[test]
-fn a_full_disk_acknowledges_nothing_and_recovers_when_there_is_room() {
-    let world = World::new();
-    let alone = world.machine("alone");
-    // A mount namespace of its own, so that the small disk goes with the script.
-    if alone.sh("unshare -m mount -t tmpfs none .git").run().code != 0 {
-        return skip("mounting a small disk needs root").unwrap_or(());
-    }
-    let script = r#"
-        mkdir "$MESH_HOME"; mount -t tmpfs -o size=12m none "$MESH_HOME"; trap 'meshctl down' EXIT
-        meshctl claim -x before >/dev/null
-        cat /dev/zero > "$MESH_HOME/filler" 2>/dev/null || true
-        long=$(head -c 4000 /dev/zero | tr '\0' x)
-        for mode in -x --scope; do
-            n=0; while meshctl claim $mode --no-scan --timeout 1s "full$mode-$n" -m "$long" >/dev/null; do
-                echo "acknowledged full$mode-$n"; n=$((n + 1)); [ $n -lt 2000 ]
-            done
-        done
-        rm "$MESH_HOME/filler"
-        meshctl claim -x --timeout 30s after >/dev/null
-        kill -9 "$(cat "$MESH_HOME/node.lock")"
-        until meshctl board --complete --json > ../board.json; do sleep 0.1; done"#;
-    let ran = alone.call(&["unshare", "-m", "sh", "-ec", script]).ok().says("make room on that disk");
-    let board: serde_json::Value = serde_json::from_slice(&fs::read(world.path("alone/board.json")).unwrap()).unwrap();
-    for path in ran.out.lines().filter_map(|line| line.strip_prefix("acknowledged ")).chain(["before", "after"]) {
-        assert!(list(&board["claims"]).iter().any(|claim| claim["paths"][0] == path), "{path} was lost");
-    }
 }

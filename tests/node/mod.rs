@@ -3,4 +3,6 @@
 mod bad_input;
 mod claims;
 mod descriptors;
+mod disk;
 mod lifecycle;
+mod too_new;

@@ -41,15 +41,46 @@ fn assert_tasks(machine: &Machine) {
 }
 
 #[test]
-fn a_folder_of_format_1_opens_whole_and_is_then_closed_to_its_own_version() {
-    let later = with_format(1);
-    assert_whole(&later);
-    assert_eq!(fs::read_to_string(later.home.join("format")).unwrap(), "2\n");
+fn a_folder_of_each_format_opens_whole_and_is_then_closed_to_older_versions() {
+    for format in 1..=3 {
+        let later = with_format(format);
+        assert_whole(&later);
+        assert_eq!(fs::read_to_string(later.home.join("format")).unwrap(), "3\n");
+        assert!(!later.home.join("state.wal").exists());
+        assert_eq!(later.status()["level"], 2);
+    }
+}
+
+/// Where each record of the log's current lap begins, and where the last one ends.
+fn record_bounds(wal: &[u8]) -> Vec<usize> {
+    let next = |at: &usize| {
+        let length = u32::from_be_bytes(wal[at + 8..at + 12].try_into().unwrap()) as usize;
+        wal[*at..].starts_with(&wal[..8]).then_some(at + 16 + length)
+    };
+    std::iter::successors(Some(0), next).collect()
 }
 
 #[test]
-fn a_folder_of_format_2_opens_whole() {
-    assert_whole(&with_format(2));
+fn a_damaged_log_of_format_2_is_refused_and_can_still_be_put_right() {
+    let later = with_format(2);
+    let path = later.home.join("state.wal");
+    let whole = fs::read(&path).unwrap();
+    let [.., last, end] = record_bounds(&whole)[..] else { panic!("the log holds no record") };
+
+    let flipped = [0, 20, last, last + 11, last + 13, end - 1].map(|at| {
+        let mut bytes = whole.clone();
+        bytes[at] ^= 1;
+        bytes
+    });
+    for damaged in flipped.into_iter().chain([vec![0; whole.len()], whole[..4_096].to_vec()]) {
+        fs::write(&path, damaged).unwrap();
+        later.ctl("number next adr").exits(1).says("state.wal is damaged");
+    }
+    fs::remove_file(&path).unwrap();
+    later.ctl("number next adr").exits(1).says("state.wal");
+
+    fs::write(&path, whole).unwrap();
+    assert_whole(&later);
 }
 
 fn assert_whole(later: &Machine) {
@@ -86,7 +117,7 @@ fn assert_whole(later: &Machine) {
 
 #[test]
 fn a_backup_of_each_format_is_restored() {
-    for format in [1, 2] {
+    for format in 1..=3 {
         let later = beside_format(format, &World::new()).started("");
         later.ctl("restore --yes ../../mesh.backup").ok();
         assert_eq!(later.next_adr(), "0009");

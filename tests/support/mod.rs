@@ -16,7 +16,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::machine::Machine;
-pub use self::process::{Background, Call, is_running, signal};
+pub use self::process::{Background, Call, Ran, Signal, is_running, signal};
 
 /// Generous, since it is only ever reached by a test that fails.
 pub const PATIENCE: Duration = Duration::from_secs(60);

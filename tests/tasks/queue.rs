@@ -169,3 +169,13 @@ fn a_taken_task_keeps_edits_out_after_its_claim_is_released() {
     studio.by("ada", &format!("task drop {task}")).ok();
     studio.by("bo", "check src/dates/a.rs").ok();
 }
+
+#[test]
+fn no_reason_for_a_release_undoes_a_take() {
+    let studio = World::new().node("studio");
+    let id = studio.add_task("work --path src/");
+    let claim = text(&studio.by("ada", "task take").json()["claim"]["id"]);
+    studio.by("ada", &format!("release {claim} -m 'its client had given up'")).ok();
+    assert_eq!((studio.state_of(&claim), &studio.task(id)["state"]), ("gone".into(), &"taken".into()));
+    studio.ctl("events").ok().says("released: its client had given up");
+}

@@ -1,4 +1,4 @@
-//! The real disk, beside a map in memory. A copy of its files stands for what a crash would leave.
+//! The real disk, beside a map in memory. A copy of its file stands for what a crash would leave.
 
 #![allow(clippy::unwrap_used)]
 
@@ -11,81 +11,131 @@ use tempfile::TempDir;
 
 type Rows = BTreeMap<Vec<u8>, Vec<u8>>;
 
-fn fresh() -> (TempDir, RedbDisk) {
-    let folder = TempDir::new().unwrap();
-    RedbDisk::create(&folder.path().join("state.redb"), &[]).unwrap();
-    let disk = RedbDisk::open(&folder.path().join("state.redb")).unwrap();
-    (folder, disk)
+const PAGE: usize = 4_096;
+/// It says which of two commits is the latest, and setting it is the second phase of a commit. So after a crash,
+/// flipping it looks exactly like a crash just before that phase.
+const LATEST_COMMIT_BIT: usize = 9 * 8;
+
+struct Store {
+    folder: TempDir,
+    disk: RedbDisk,
+    model: Rows,
+    random: fastrand::Rng,
 }
 
-fn rows(disk: &RedbDisk) -> Rows {
-    let mut rows = Rows::new();
-    disk.scan_back(Table::Log, &mut |key, value| Ok(rows.insert(key.into(), value.into()).is_none())).unwrap();
-    rows
+impl Store {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        RedbDisk::create(&folder.path().join("state.redb"), &[]).unwrap();
+        let disk = RedbDisk::open(&folder.path().join("state.redb")).unwrap();
+        Self { folder, disk, model: Rows::new(), random: fastrand::Rng::with_seed(1) }
+    }
+
+    async fn commit_at_random(&mut self, largest: usize) {
+        let mut writes = Vec::new();
+        for _ in 0..self.random.usize(1..4) {
+            let number = self.random.u64(..12);
+            writes.push(match self.random.u8(..10) {
+                0 => {
+                    self.model.remove(&key(number));
+                    Write::Delete(Table::Log, key(number))
+                }
+                1 => {
+                    self.model.retain(|held, _| !(key(number)..=key(number + 2)).contains(held));
+                    Write::DeleteRange(Table::Log, number, number + 2)
+                }
+                _ => {
+                    let value = vec![self.random.u8(..); self.random.usize(..largest)];
+                    self.model.insert(key(number), value.clone());
+                    Write::Put(Table::Log, key(number), value)
+                }
+            });
+        }
+        self.disk.commit(writes).await.unwrap();
+    }
+
+    fn bytes(&self) -> Vec<u8> {
+        fs::read(self.folder.path().join("state.redb")).unwrap()
+    }
+
+    /// The file after a crash and after a clean stop, and what both must hold. The last commit wrote `LAST`.
+    async fn used() -> ([Vec<u8>; 2], Rows) {
+        let mut store = Self::new();
+        for _ in 0..20 {
+            store.commit_at_random(2_000).await;
+        }
+        store.disk.commit(vec![Write::Put(Table::Log, key(99), LAST.into())]).await.unwrap();
+        store.model.insert(key(99), LAST.into());
+
+        let crashed = store.bytes();
+        drop(store.disk);
+        ([crashed, fs::read(store.folder.path().join("state.redb")).unwrap()], store.model)
+    }
 }
 
-fn after_crash(folder: &TempDir, harm: impl FnOnce(&mut Vec<u8>)) -> io::Result<Rows> {
-    let (copy, mut wal) = (TempDir::new()?, fs::read(folder.path().join("state.wal"))?);
-    harm(&mut wal);
-    fs::write(copy.path().join("state.wal"), wal)?;
-    fs::copy(folder.path().join("state.redb"), copy.path().join("state.redb"))?;
-    RedbDisk::open(&copy.path().join("state.redb")).map(|disk| rows(&disk))
-}
+const LAST: &str = "the last acknowledged record";
 
 fn key(number: u64) -> Vec<u8> {
     number.to_be_bytes().into()
 }
 
-fn spoil(text: &'static str) -> impl FnOnce(&mut Vec<u8>) {
-    |wal| {
-        let at = wal.windows(text.len()).position(|bytes| bytes == text.as_bytes()).unwrap();
-        wal[at] ^= 1;
-    }
+fn opened(bytes: &[u8]) -> io::Result<Rows> {
+    let copy = TempDir::new()?;
+    fs::write(copy.path().join("state.redb"), bytes)?;
+    let mut rows = Rows::new();
+    let disk = RedbDisk::open(&copy.path().join("state.redb"))?;
+    disk.scan_back(Table::Log, &mut |key, value| Ok(rows.insert(key.into(), value.into()).is_none()))?;
+    Ok(rows)
 }
 
 #[tokio::test]
-async fn every_commit_survives_a_crash_whichever_file_holds_it() {
-    let ((folder, disk), mut model, mut random) = (fresh(), Rows::new(), fastrand::Rng::with_seed(1));
-    for round in 0..400 {
-        let mut writes = Vec::new();
-        for _ in 0..random.usize(1..4) {
-            let number = random.u64(..12);
-            writes.push(match random.u8(..10) {
-                0 => {
-                    model.remove(&key(number));
-                    Write::Delete(Table::Log, key(number))
-                }
-                1 => {
-                    model.retain(|held, _| !(key(number)..=key(number + 2)).contains(held));
-                    Write::DeleteRange(Table::Log, number, number + 2)
-                }
-                _ => {
-                    let size = if round % 150 == 149 { 400_000 } else { random.usize(..20_000) };
-                    let value = vec![random.u8(..); size];
-                    model.insert(key(number), value.clone());
-                    Write::Put(Table::Log, key(number), value)
-                }
-            });
-        }
-        disk.commit(writes).await.unwrap();
+async fn every_commit_survives_a_crash() {
+    let mut store = Store::new();
+    for round in 0..200 {
+        store.commit_at_random(if round % 50 == 49 { 400_000 } else { 20_000 }).await;
         if round % 13 == 0 {
-            assert!(after_crash(&folder, |_| {}).unwrap() == model, "round {round}");
+            assert!(opened(&store.bytes()).unwrap() == store.model, "round {round}");
         }
     }
-    assert!(rows(&disk) == model);
 }
 
 #[tokio::test]
-async fn a_torn_last_commit_is_dropped_whole_and_other_damage_is_an_error() {
-    let (folder, disk) = fresh();
-    let put = |number, text: &str| Write::Put(Table::Log, key(number), text.into());
-    disk.commit(vec![put(1, "first")]).await.unwrap();
-    disk.commit(vec![put(2, "second"), put(3, "third")]).await.unwrap();
-    assert_eq!(after_crash(&folder, spoil("third")).unwrap(), [(key(1), "first".into())].into());
-    for damaged in [after_crash(&folder, spoil("first")), after_crash(&folder, |wal| wal.truncate(4_096))] {
-        assert_eq!(damaged.unwrap_err().to_string(), "its write-ahead log is damaged");
+async fn a_flipped_bit_in_the_last_commit_is_refused_and_never_taken_for_a_torn_write() {
+    for mut bytes in Store::used().await.0 {
+        let at = bytes.windows(LAST.len()).position(|window| window == LAST.as_bytes()).unwrap();
+        bytes[at] ^= 1;
+        assert!(opened(&bytes).is_err());
     }
-    drop(disk);
-    fs::remove_file(folder.path().join("state.wal")).unwrap();
-    assert!(RedbDisk::open(&folder.path().join("state.redb")).is_err_and(|error| error.to_string().contains(".wal")));
+}
+
+#[tokio::test]
+async fn damage_anywhere_is_refused_or_loses_nothing() {
+    let (files, model) = Store::used().await;
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut failures = Vec::new();
+    for (which, whole) in files.iter().enumerate() {
+        let mut check = |what: String, harm: &dyn Fn(&mut Vec<u8>)| {
+            let mut bytes = whole.clone();
+            harm(&mut bytes);
+            match std::panic::catch_unwind(|| opened(&bytes)) {
+                Ok(Ok(rows)) if rows != model => failures.push(format!("file {which} opens changed after {what}")),
+                Ok(_) => {}
+                Err(_) => failures.push(format!("file {which} panics after {what}")),
+            }
+        };
+
+        let bits_of_the_header = (0..32 * 8).filter(|bit| *bit != LATEST_COMMIT_BIT);
+        let used: Vec<_> = (0..whole.len()).filter(|at| whole[*at] != 0).collect();
+        let in_slots = (0..60).map(|_| random.usize(32 * 8..320 * 8)).collect::<Vec<_>>();
+        let in_pages = (0..100).map(|_| used[random.usize(..used.len())] * 8 + random.usize(..8));
+        for bit in bits_of_the_header.chain(in_slots).chain(in_pages) {
+            check(format!("flipping bit {} of byte {}", bit % 8, bit / 8), &|bytes| bytes[bit / 8] ^= 1 << (bit % 8));
+        }
+        for page in used.iter().map(|at| at / PAGE).collect::<std::collections::BTreeSet<_>>() {
+            check(format!("zeroing page {page}"), &|bytes| bytes[page * PAGE..][..PAGE].fill(0));
+            check(format!("zeroing from page {page}"), &|bytes| bytes[page * PAGE..].fill(0));
+            check(format!("cutting at page {page}"), &|bytes| bytes.truncate(page * PAGE));
+        }
+    }
+    assert_eq!(failures, Vec::<String>::new());
 }

@@ -4,8 +4,10 @@
 
 mod claims;
 mod duties;
+mod forks;
 mod gossip;
 mod leases;
+mod levels;
 mod members;
 mod mesh;
 mod numbers;

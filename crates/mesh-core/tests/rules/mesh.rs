@@ -63,9 +63,11 @@ pub fn ids(grants: &[Arc<Grant>]) -> Vec<&ClaimId> {
     grants.iter().map(|grant| grant.id()).collect()
 }
 
+#[derive(Clone)]
 pub struct Mesh {
     pub ledger: Ledger,
-    seq: u64,
+    pub boot: u64,
+    pub seq: u64,
 }
 
 impl Mesh {
@@ -88,7 +90,7 @@ impl Mesh {
     /// A request that has been made and is not yet committed.
     pub fn request(&mut self, from: u8, command: Command) -> Request {
         self.seq += 1;
-        let (id, seen) = (RequestId { boot: 1, seq: self.seq }, self.ledger.applied());
+        let (id, seen) = (RequestId { boot: self.boot, seq: self.seq }, self.ledger.applied());
         Request { node: node(from), id, settled: 0, seen, at: WallTime(self.seq), command }
     }
 
@@ -105,8 +107,13 @@ impl Mesh {
         if self.ledger.applied() < 100 {
             self.ledger = codec::decode(&codec::encode(&self.ledger)).unwrap();
         }
+        let command = if self.ledger.level() == 1 { command } else { command.for_level(self.ledger.level()).unwrap() };
         let request = self.request(from, command);
         self.commit(&Request { settled: if self.seq > 100 { self.seq } else { 0 }, ..request })
+    }
+
+    pub fn raise(&mut self) {
+        self.send(1, Command::Raise { level: 2, origin: 7 });
     }
 
     pub fn seat(&mut self, voters: &[u64]) {
@@ -183,6 +190,6 @@ impl Mesh {
 
 impl From<Ledger> for Mesh {
     fn from(ledger: Ledger) -> Self {
-        Self { ledger, seq: 0 }
+        Self { ledger, boot: 1, seq: 0 }
     }
 }

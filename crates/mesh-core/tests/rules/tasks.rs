@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use mesh_core::ids::RequestId;
 use mesh_core::ledger::{Command, Denial, GIVEN_UP, Obstacle, Outcome, Standing, Take, TaskChange, TaskDenial};
 use mesh_core::target::{NoCheckout, Target, any_overlap};
 use mesh_core::task::{self, FRESH_FOR, Priority, Sighting, Signs, Spec, Stage, Task, TaskId};
@@ -148,6 +149,52 @@ fn a_task_whose_taker_gave_up_is_ready_again() {
     };
     mesh.send(1, Command::Release { claims, why: GIVEN_UP.into() });
     assert_eq!(mesh.take(take("bo@1")), Some(id));
+}
+
+#[test]
+fn at_any_level_only_abandoning_a_claim_undoes_a_take_and_no_reason_does() {
+    // The last is proposed before a raise and committed after it.
+    for (proposed_at, committed_at) in [(1, 1), (2, 2), (1, 2)] {
+        for abandons in [true, false] {
+            let mut mesh = Mesh::of(1);
+            let id = mesh.add(spec("src"));
+            mesh.take(take("ada@1"));
+            if committed_at == 2 {
+                mesh.raise();
+            }
+            let claims = vec![(mesh.task(id).holder.clone().unwrap().claim, RequestId { boot: 2, seq: 0 })];
+            let command =
+                if abandons { Command::Abandon { claims } } else { Command::Release { claims, why: GIVEN_UP.into() } };
+            let request = mesh.request(1, command.for_level(proposed_at).unwrap());
+            mesh.commit(&request);
+
+            assert!(mesh.ledger.grants().is_empty());
+            assert_eq!(mesh.task(id).stage, if abandons { Stage::Ready } else { Stage::Taken });
+        }
+    }
+}
+
+#[test]
+fn another_copy_of_a_task_adds_its_notes_and_its_closing_from_level_2_and_is_named_below_that() {
+    let mut ours = Mesh::of(2);
+    let id = ours.add(spec("src"));
+    let mut theirs = ours.clone();
+    theirs.change("bo@2", id, TaskChange::Close { commit: Some("abc".into()), why: "landed".into() });
+    ours.take(take("ada@1"));
+    ours.change("ada@1", id, TaskChange::Note("begun".into()));
+    let carry = theirs.ledger.salvage(&node(2));
+
+    ours.send(2, Command::Import(carry.clone().into()));
+    assert_eq!(ours.ledger.lacks(&carry.tasks), ["1 note of task 1 (t)", "the closing of task 1 (t)"]);
+
+    ours.raise();
+    for _again in 0..2 {
+        ours.send(2, Command::Import(carry.clone().into()));
+        assert_eq!(ours.task(id).stage, Stage::Closed { commit: Some("abc".into()) });
+        assert_eq!(Vec::from_iter(ours.task(id).notes.iter().map(|note| &note.text)), ["landed", "begun"]);
+    }
+    assert!(ours.ledger.lacks(&carry.tasks).is_empty());
+    assert!(!ours.ledger.grants().iter().any(|grant| grant.is_granted()), "its holder was not stopped");
 }
 
 #[test]

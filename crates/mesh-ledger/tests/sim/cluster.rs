@@ -28,12 +28,22 @@ pub struct Setup {
     pub haste: u32,
     pub trusted_share: f64,
     pub disks_lie: bool,
+    /// How long after its start a node first tries to raise the rule level.
+    pub raises_after: Duration,
 }
 
 impl Setup {
     pub fn of(nodes: usize) -> Self {
         let rates = vec![1_000; nodes];
-        Self { rates, anchors: 0, entries_per_snapshot: 32, haste: 1, trusted_share: TRUSTED_SHARE, disks_lie: false }
+        Self {
+            rates,
+            anchors: 0,
+            entries_per_snapshot: 32,
+            haste: 1,
+            trusted_share: TRUSTED_SHARE,
+            disks_lie: false,
+            raises_after: secs(1),
+        }
     }
 
     pub fn profile(&self, node: usize) -> Profile {

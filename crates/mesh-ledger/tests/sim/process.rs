@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use mesh_core::gossip::Gossip;
 use mesh_core::ledger::{Command, Profile};
+use mesh_core::level;
 use mesh_ledger::{CallError, Disk, Options, Replicated, Write};
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
@@ -52,7 +53,11 @@ impl Process {
         };
         services.ledger.start();
         self.services.get_or_init(|| services.clone());
-        tokio::join!(services.keep_sending_digests(), services.keep_profile_current());
+        tokio::join!(
+            services.keep_sending_digests(),
+            services.keep_profile_current(),
+            services.raise_level(setup.raises_after)
+        );
     }
 
     async fn open(&self, disk: Arc<dyn Disk>, setup: &Setup) -> io::Result<Services> {
@@ -126,6 +131,16 @@ impl Services {
         loop {
             self.broadcast(&Body::Digest(self.gossip.lock().digest()));
             sleep(Duration::from_millis(fastrand::u64(400..800))).await;
+        }
+    }
+
+    async fn raise_level(&self, after: Duration) {
+        sleep(after).await;
+        while self.ledger.ledger().level() < level::HIGHEST {
+            if self.ledger.leader() == Some(node_id(self.node)) {
+                drop(self.ledger.raise(level::HIGHEST, Duration::from_secs(2)).await);
+            }
+            sleep(Duration::from_millis(500)).await;
         }
     }
 

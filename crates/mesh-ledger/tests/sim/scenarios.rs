@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use mesh_core::board::ClaimState;
+use mesh_core::codec;
 use mesh_core::ids::ClaimId;
-use mesh_core::ledger::{Command, Ledger, Outcome};
+use mesh_core::ledger::{Command, Denial, Ledger, Outcome};
 use mesh_core::limits::DEFAULT_TTL;
 use mesh_ledger::{Disk, Table};
 
@@ -200,6 +201,48 @@ fn a_sole_voter_that_starts_from_an_old_copy_repeats_no_number() -> Kept {
     cluster.machines[0].disk.drive().contents = copy;
     cluster.start(0);
     assert_eq!((cluster.number(0)?, cluster.number(1)?), (None, None));
+    Ok(())
+}
+
+#[test]
+fn a_command_of_a_higher_level_is_not_proposed_before_the_raise() -> Kept {
+    let mut cluster = settled(Setup { raises_after: secs(10), ..Setup::of(3) })?;
+    let reconcile = |cluster: &mut Cluster| {
+        let command = Command::Reconcile(Default::default());
+        cluster.ask(1, |at| async move { at.ledger.propose(command, secs(5)).await.ok() })
+    };
+    let applied = cluster.ledger(0, Ledger::applied);
+    assert_eq!(reconcile(&mut cluster)?, Some(Outcome::Denied(Denial::NeedsLevel(2))));
+    assert_eq!(cluster.ledger(0, Ledger::applied), applied);
+
+    cluster.until("the level rises", |cluster| cluster.ledger(1, Ledger::level) == 2)?;
+    assert!(matches!(reconcile(&mut cluster)?, Some(Outcome::Imported { .. })));
+    Ok(())
+}
+
+#[test]
+fn a_call_that_a_node_does_not_know_fails_alone_and_a_ledger_of_a_later_level_halts_it() -> Kept {
+    #[derive(serde::Serialize)]
+    struct Letter {
+        mark: (u64, u64, u64),
+        your_marks: [(); 0],
+        understands: u32,
+        needs: u32,
+        gated: &'static str,
+    }
+    let mut cluster = settled(Setup::of(3))?;
+    let held = cluster.hold(0, "deploy", DEFAULT_TTL)?;
+    let call = |cluster: &mut Cluster, needs| {
+        let letter = Letter { mark: (0, 0, 0), your_marks: [], understands: 3, needs, gated: "ACallOfTomorrow" };
+        cluster.ask(0, |at| async move { at.ledger.answer(node_id(1), &codec::encode(&letter)).await.is_ok() })
+    };
+
+    assert!(call(&mut cluster, 2)?);
+    assert_eq!((cluster.state(0, &held), cluster.number(0)?), (Some(ClaimState::Held), Some(1)));
+
+    assert!(call(&mut cluster, 3)?);
+    assert_eq!((cluster.state(0, &held), cluster.number(0)?), (Some(ClaimState::Lost), None));
+    assert_eq!(cluster.number(1)?, Some(2));
     Ok(())
 }
 

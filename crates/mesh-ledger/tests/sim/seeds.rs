@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::catch_unwind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use mesh_core::board::ClaimState;
 use mesh_core::codec;
@@ -46,6 +47,8 @@ fn draw_setup() -> Setup {
         anchors: [0, 0, 0, 1, nodes][fastrand::usize(..5)],
         entries_per_snapshot: fastrand::u64(8..64),
         haste: [1, 8][fastrand::usize(..2)],
+        // So the raise falls among the faults, or in a few runs never comes.
+        raises_after: Duration::from_millis(fastrand::u64(..FAULTS_FOR_MS)),
         ..Setup::of(nodes)
     }
 }
@@ -145,7 +148,9 @@ impl Run {
                     |at: &Services| at.gossip.lock().records(&node_id(owner.node)).cloned().collect::<Vec<_>>();
                 records(services) != records(owner)
             };
-            if services.ledger.ledger().applied() != first.applied() {
+            if let Some(halt) = &*services.ledger.halted().borrow() {
+                return Some(Broken::Forked(format!("n{node} has halted: {halt:?}")));
+            } else if services.ledger.ledger().applied() != first.applied() {
                 return stuck(node, "has another ledger");
             } else if is_in_doubt {
                 return stuck(node, "has a claim in doubt");
@@ -200,9 +205,15 @@ fn the_promises_hold() {
     let replay = "SIM_TRACE=1 cargo test --workspace --test sim the_promises_hold";
     assert!(failed.is_empty(), "seeds {failed:?} failed; replay with SIM_SEEDS={} {replay}", failed[0]);
     if seeds == QUICK_BATCH {
-        for kind in
-            ["claim_queued", "claim_lapsed", "claim_regained", "claim_lost", "claim_forced", "claim_transferred"]
-        {
+        for kind in [
+            "claim_queued",
+            "claim_lapsed",
+            "claim_regained",
+            "claim_lost",
+            "claim_forced",
+            "claim_transferred",
+            "level_raised",
+        ] {
             assert!(totals.contains_key(kind), "the load never led to {kind}");
         }
     }
