@@ -8,9 +8,11 @@ use crate::support::*;
 #[track_caller]
 fn kill_in_flight(studio: &Machine, laptop: &Machine, line: &str) -> String {
     let earlier = each(&studio.board()["claims"], "id");
+    let marks = || fs::read(laptop.home.join("in-flight")).unwrap();
+    let earlier_marks = marks();
     studio.freeze();
     let client = laptop.by("a", &format!("{line} --timeout 50s")).env("MESH_AUTOSTART", "0").spawn();
-    until(|| fs::read_dir(laptop.home.join("in-flight")).unwrap().next().is_some());
+    until(|| marks() != earlier_marks);
     // By the end of another command, the request has left.
     laptop.status();
     laptop.freeze();

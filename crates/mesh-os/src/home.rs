@@ -82,7 +82,7 @@ impl Home {
         self.0.join("cache")
     }
 
-    /// A file for each exclusive claim that has been asked for and not yet answered.
+    /// The exclusive claims that have been asked for and not yet answered.
     pub fn in_flight(&self) -> PathBuf {
         self.0.join("in-flight")
     }

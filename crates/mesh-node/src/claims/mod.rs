@@ -2,6 +2,7 @@
 
 mod following;
 mod in_flight;
+mod marks;
 mod release;
 mod transfer;
 mod unanswered;
@@ -114,7 +115,7 @@ impl Node {
     pub async fn ask_once(&self, ask: Ask, patience: Duration) -> Result<Outcome> {
         let flight = self.begin_flight(&ask.claim.id);
         let outcome = self.life().ledger.claim(ask, patience).await.map_err(|_| self.no_leader())?;
-        flight.land(&outcome)?;
+        flight.finish(&outcome)?;
         Ok(outcome)
     }
 

@@ -25,7 +25,7 @@ pub struct Unanswered {
 impl Unanswered {
     pub fn load(store: &Store) -> Result<Self> {
         let waiters = store.shelf::<(ClaimId, Process)>(SHELF)?.into_values().collect();
-        Ok(Self { waiters: Mutex::new(waiters), in_flight: InFlight::new(store.home()) })
+        Ok(Self { waiters: Mutex::new(waiters), in_flight: InFlight::default() })
     }
 
     /// The claims whose waiters left without an answer.

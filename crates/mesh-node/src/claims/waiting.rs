@@ -88,7 +88,7 @@ impl Node {
                     match timeout_at(deadline, self.until(|| self.turn_of(&place))).await {
                         Ok(Some(granted)) => {
                             let outcome = self.restart_clock(granted, ask, lasts, patience).await;
-                            flight.land(&outcome)?;
+                            flight.finish(&outcome)?;
                             held.grant = None;
                             return Ok(outcome);
                         }
@@ -103,7 +103,7 @@ impl Node {
                     continue;
                 }
                 Ok(Outcome::Denied(denial @ Denial::HoldingOff(_))) => refusals::denied(denial),
-                Ok(outcome) => return flight.land(&outcome).map(|()| outcome),
+                Ok(outcome) => return flight.finish(&outcome).map(|()| outcome),
                 Err(_) => self.no_leader(),
             };
             if Instant::now() >= deadline {
