@@ -5,11 +5,9 @@ use std::io::Read;
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 
-use serde_json::json;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::agents::client::Server;
 use crate::support::*;
 
 /// A node with its peer and metrics ports open, started under `limits`, which are `SOFT:HARD`.
@@ -83,12 +81,21 @@ fn a_connection_that_says_nothing_is_closed_in_time() {
 }
 
 #[test]
-fn clients_that_rest_between_calls_make_room_and_an_mcp_server_does_not_notice() {
+fn clients_that_rest_between_calls_make_room_and_connect_again_for_their_next_call() {
     let world = World::new();
     let Some(studio) = node_under(&world, "128:128") else { return };
-    let mut server = Server::start(studio.ctl("mcp"), "some-agent");
-    let mut claim = |path: &str| server.call("claim", json!({ "paths": [path], "intent": "test" }));
-    claim("src");
+    studio.ctl("task add 'Parse dates' --ready").ok();
+    studio.ctl("task take 1").ok();
+    let push = "git clone -q origin.git other; cd other; git commit -q --allow-empty -m work; git push -q";
+    let commit = world.sh(&format!("{push}; git rev-parse HEAD")).ok().out;
+
+    // `task done` asks the node, fetches, and asks again. This holds it in the fetch.
+    let [fetching, go] = ["fetching", "go"].map(|name| world.path(name));
+    let wait = format!("for n in $(seq 1200); do [ -e {} ] || sleep 0.1; done", go.display());
+    let upload = format!("touch {}; {wait}; git-upload-pack", fetching.display());
+    studio.call(&["git", "config", "remote.origin.uploadpack", &upload]).ok();
+    let done = studio.ctl(&format!("task done 1 --commit {commit}")).spawn();
+    until(|| fetching.exists());
 
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let endpoint = tonic::transport::Endpoint::from_shared(format!("unix://{}/node.sock", studio.home.display()));
@@ -100,8 +107,9 @@ fn clients_that_rest_between_calls_make_room_and_an_mcp_server_does_not_notice()
     };
     let _resting: Vec<_> = (0..130).map(|_| runtime.block_on(call_once())).collect();
 
-    claim("docs");
-    assert_eq!(list(&studio.board()["claims"]).len(), 2);
+    fs::write(go, "").unwrap();
+    done.wait().exited(0);
+    assert_eq!(studio.ctl("task show 1").json()["task"]["state"], "closed");
 }
 
 #[test]
