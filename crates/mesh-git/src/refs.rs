@@ -56,10 +56,8 @@ impl Repo {
 
 impl Refs {
     pub fn read(repo: &Repo) -> Result<Self> {
-        let finished = repo.git("show-ref").args(["--head", "--dereference"]).finish()?;
-        if finished.stderr.contains("ignoring broken ref") {
-            return Err(finished.error());
-        }
+        // With this variable, git fails at a broken ref instead of leaving it out.
+        let finished = repo.git("show-ref").env("GIT_REF_PARANOIA", "1").args(["--head", "--dereference"]).finish()?;
         let output = if finished.status.code() == Some(1) { Vec::new() } else { finished.success()? };
         let mut refs = BTreeMap::new();
         for line in text(&output).lines() {

@@ -1,6 +1,12 @@
 //! What a worktree holds that its HEAD does not.
 
-use crate::git::fields;
+use std::collections::HashSet;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::git::{Finished, fields};
 use crate::{GitError, Oid, Repo, Result};
 
 #[derive(Default)]
@@ -22,15 +28,19 @@ pub(crate) struct Entry {
 impl Status {
     /// One `git status`. `args` holds any further flags, then `--` and any pathspecs.
     pub fn read(repo: &Repo, args: impl IntoIterator<Item = String>) -> Result<Self> {
-        let format = ["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"];
-        let git = repo.git("status").args(format).args(["--untracked-files=all", "--ignore-submodules=dirty"]);
-        let finished = git.args(args).finish()?;
-        // Git only warns of these, and then reports the files inside as unchanged.
-        if finished.stderr.contains("Permission denied") && finished.stderr.contains("could not open directory") {
-            return Err(finished.error());
+        let finished = run(repo, args)?;
+        let has_warned = !finished.stderr.is_empty();
+        let status = Self::parse(&finished.success()?)?;
+        // Git only warns of a folder that it cannot read, and then reports the files inside as unchanged.
+        if has_warned {
+            require_readable_folders(repo)?;
         }
+        Ok(status)
+    }
+
+    fn parse(output: &[u8]) -> Result<Self> {
         let mut status = Self::default();
-        for line in fields(&finished.success()?) {
+        for line in fields(output) {
             status.add(&line).ok_or_else(|| GitError::garbled("status"))?;
         }
         Ok(status)
@@ -50,4 +60,29 @@ impl Status {
         }
         Some(())
     }
+}
+
+fn run(repo: &Repo, args: impl IntoIterator<Item = String>) -> Result<Finished> {
+    let format = ["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"];
+    let git = repo.git("status").args(format).args(["--untracked-files=all", "--ignore-submodules=dirty"]);
+    git.args(args).finish()
+}
+
+/// Fails if a folder that git should have looked into is closed to this user.
+fn require_readable_folders(repo: &Repo) -> Result<()> {
+    let status = Status::parse(&run(repo, ["--ignored=matching".to_owned()])?.success()?)?;
+    let ignored: HashSet<PathBuf> = status.ignored.iter().map(|path| repo.root().join(path)).collect();
+    let is_skipped = |path: &Path| ignored.contains(path) || path.ends_with(".git") || path.join(".git").exists();
+
+    let folders = WalkDir::new(repo.root()).into_iter();
+    for entry in
+        folders.filter_entry(|entry| entry.depth() == 0 || (entry.file_type().is_dir() && !is_skipped(entry.path())))
+    {
+        if let Err(error) = entry
+            && error.io_error().is_some_and(|cause| cause.kind() == ErrorKind::PermissionDenied)
+        {
+            return Err(GitError::reading(error.path().unwrap_or(repo.root()))(ErrorKind::PermissionDenied.into()));
+        }
+    }
+    Ok(())
 }

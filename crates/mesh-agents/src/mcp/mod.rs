@@ -98,7 +98,7 @@ impl Server {
                 let is_misplaced = matches!(code.as_str(), "not_a_repository" | "bad_folder");
                 let hint = if is_misplaced { "give cwd, a folder inside the repository".into() } else { hint };
                 let lines = vec![format!("error: {message}"), format!("next: {hint}")];
-                CallToolResult::error(vec![ContentBlock::text(text(lines, "--help").trim_end())])
+                CallToolResult::error(vec![ContentBlock::text(text(lines, &[], "--help").trim_end())])
             }
         }
     }
@@ -114,9 +114,11 @@ fn simplify(schema: &mut Value) {
     schema.get_mut("items").into_iter().for_each(simplify);
 }
 
-/// `command` is where the rest can be read, if the lines are too many. They never crowd out what is missing.
-fn text(lines: Vec<String>, command: &str) -> String {
-    let (gaps, lines): (Vec<_>, Vec<_>) = lines.into_iter().partition(|line| line.starts_with("incomplete"));
+/// `command` is where the rest can be read, if the lines are too many. They never crowd out `gaps`, which come last.
+fn text(mut lines: Vec<String>, gaps: &[String], command: &str) -> String {
+    let gaps: Vec<String> = mesh_client::describe::gaps(gaps).collect();
+    lines.retain(|line| !gaps.contains(line));
+
     let mut page = Page::new(ANSWER_BYTES);
     page.list(lines.into_iter(), ANSWER_BYTES * 2 / 3, command);
     page.list(gaps.into_iter(), ANSWER_BYTES, command);
@@ -128,7 +130,7 @@ mod tests {
     #[test]
     fn a_long_answer_still_says_that_it_is_incomplete() {
         let lines = (0..1_000).map(|n| format!("claim number {n}")).chain(["incomplete: laptop is away".into()]);
-        let answer = super::text(lines.collect(), "who");
+        let answer = super::text(lines.collect(), &["laptop is away".into()], "who");
         assert!(answer.len() <= super::ANSWER_BYTES);
         assert!(answer.ends_with("more; see `meshctl who`\nincomplete: laptop is away\n"), "{answer}");
     }

@@ -73,7 +73,7 @@ fn quote_title(task: &mut Task) {
 
 fn answer(mut reply: TaskReply, in_full: bool) -> String {
     reply.task.iter_mut().chain(&mut reply.blocked).for_each(quote_title);
-    text(describe::reply(&reply, in_full), "task show")
+    text(describe::reply(&reply, in_full), &reply.gaps, "task show")
 }
 
 impl TasksInput {
@@ -84,10 +84,7 @@ impl TasksInput {
         let mut list = client.tasks(false)?;
         list.tasks.iter_mut().for_each(quote_title);
         let none = list.tasks.is_empty().then(|| "there is no open task".to_owned());
-        Ok(text(
-            mesh_client::describe::gaps(&list.gaps).chain(list.tasks.iter().map(describe::line)).chain(none).collect(),
-            "task list",
-        ))
+        Ok(text(list.tasks.iter().map(describe::line).chain(none).collect(), &list.gaps, "task list"))
     }
 }
 
@@ -121,7 +118,7 @@ impl TaskUpdate {
             ("done", Some(commit)) => {
                 let mut verified = client.finish_task(self.id, &commit, &self.text)?;
                 verified.reply.task.iter_mut().for_each(quote_title);
-                return Ok(text(describe::verified(&verified), "task show"));
+                return Ok(text(describe::verified(&verified), &verified.reply.gaps, "task show"));
             }
             ("done", None) => return Err(Problem::usage("done needs a commit", "give commit, or use close")),
             (other, _) => {

@@ -43,7 +43,7 @@ impl Server {
             require_subject(&wanted)?;
             let mut who = client.who(&wanted, true)?;
             quote_intents(&mut who.reply.claims);
-            Ok(text(describe::who(&who), "who"))
+            Ok(text(describe::who(&who), &who.reply.gaps, "who"))
         })
         .await
     }
@@ -64,7 +64,8 @@ impl Server {
             let mut claimed = client.claim(&options, |_| {})?;
             quote_intents(claimed.reply.blockers.iter_mut().chain(&mut claimed.reply.overlaps));
             let step = next_step(&claimed.reply).map(|step| format!("next: {step}"));
-            Ok(text(describe::claimed(&claimed), "board") + &text(Vec::from_iter(step), "board"))
+            Ok(text(describe::claimed(&claimed), &claimed.reply.gaps, "board")
+                + &text(Vec::from_iter(step), &[], "board"))
         })
         .await
     }
@@ -80,7 +81,7 @@ impl Server {
             if !options.all && options.wanted.paths.is_empty() && options.wanted.seats.is_empty() {
                 return Err(Problem::usage("there is nothing to release", "give ids, paths or seats, or all: true"));
             }
-            Ok(text(describe::released(&client.release(&options)?), "board"))
+            Ok(text(describe::released(&client.release(&options)?), &[], "board"))
         })
         .await
     }
@@ -97,7 +98,8 @@ impl Server {
             let found = client.collisions(&paths, options)?;
             let step = "next: read that branch's version and build on it, or choose another path\n";
             let lines = git::describe::collisions(&found, "collision", false, false);
-            Ok(text(lines, "collisions") + if found.refused { step } else { "" })
+            let gaps = git::describe::collision_gaps(&found);
+            Ok(text(lines, &gaps, "collisions") + if found.refused { step } else { "" })
         })
         .await
     }
@@ -117,7 +119,7 @@ impl Server {
                 few => few.join(", "),
             };
             let first = format!("reserved: {} {numbers}", reserved.surveyed.series);
-            Ok(text([vec![first], notes].concat(), "number list"))
+            Ok(text([vec![first], notes].concat(), &reserved.surveyed.gaps, "number list"))
         })
         .await
     }
@@ -168,7 +170,7 @@ impl Server {
                 return Err(Problem::usage("a message has one recipient", "give either session or seat"));
             }
             let seat = Wanted { seats: Vec::from_iter((!seat.is_empty()).then_some(seat)), ..Wanted::default() };
-            Ok(text(vec![describe::sent(&client.send(session, &seat, message)?)], "board"))
+            Ok(text(vec![describe::sent(&client.send(session, &seat, message)?)], &[], "board"))
         })
         .await
     }

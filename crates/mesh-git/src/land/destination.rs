@@ -86,14 +86,29 @@ fn push(repo: &Repo, remote: &str, branch: &str, from: Oid, to: Oid) -> Result<b
     let lease = format!("--force-with-lease={branch}:{from}");
     let git = repo.git_as_user("push").env("MESH_LANDING", "1").args(["--porcelain", "--no-follow-tags", &lease]);
     let mut finished = git.args(["--", remote, &format!("{to}:{branch}")]).finish()?;
-    let report = text(&finished.stdout);
-    if finished.status.success() || report.contains("(stale info)") {
-        return Ok(finished.status.success());
+    if finished.status.success() {
+        return Ok(true);
     }
+
+    // Only the remote can tell why. A push may also have arrived although its answer did not.
+    match remote_tip(repo, remote, branch) {
+        Ok(tip) if tip == Some(to) => return Ok(true),
+        Ok(tip) if tip != Some(from) => return Ok(false),
+        Ok(_) => {}
+        Err(_) => finished.stderr.push_str("\nthe remote could not be asked whether the push arrived\n"),
+    }
+    let report = text(&finished.stdout);
     finished
         .stderr
         .extend(report.lines().filter(|line| line.starts_with('!')).filter_map(|line| line.rsplit('\t').next()));
     Err(GitError::Push { remote: remote.to_owned(), message: finished.complaint() })
+}
+
+/// Where `branch` stands on the remote now.
+fn remote_tip(repo: &Repo, remote: &str, branch: &str) -> Result<Option<Oid>> {
+    let listing = text(&repo.git_as_user("ls-remote").args(["--", remote, branch]).output()?);
+    let mut refs = listing.lines().filter_map(|line| line.split_once('\t'));
+    Ok(refs.find(|(_, name)| *name == branch).and_then(|(id, _)| Oid::from_hex(id)))
 }
 
 fn follow(repo: &Repo, branch: &str, to: Oid) -> Result<bool> {

@@ -13,8 +13,19 @@ const FOLDERS: usize = 8;
 const FILES: usize = 4;
 
 /// One finding as a sentence.
-pub fn finding(Finding { path, branch, verdict, commit, age_seconds, change }: &Finding) -> String {
-    format!("{branch} {} {path} ({verdict}, {}, {} ago)", verb(*change), commit.short(), age(*age_seconds))
+pub fn finding(found: &Finding) -> String {
+    format!("{} ({}, {}, {} ago)", finding_identity(found), found.verdict, found.commit.short(), age(found.age_seconds))
+}
+
+/// The part of that sentence which stays the same while the branch gains commits and age.
+pub fn finding_identity(Finding { path, branch, change, .. }: &Finding) -> String {
+    format!("{branch} {} {path}", verb(*change))
+}
+
+/// Why a collision may have been missed.
+pub fn collision_gaps(found: &Collisions) -> Vec<String> {
+    let untried = "this partial clone lacks the contents for trial merges, so an overlap may be a conflict";
+    found.merges_untried.then(|| untried.to_owned()).into_iter().chain(found.freshness.gap()).collect()
 }
 
 fn verb(change: ChangeKind) -> &'static str {
@@ -42,10 +53,8 @@ pub fn collisions(found: &Collisions, label: &str, strict: bool, all: bool) -> V
         let names = some_of(folded.iter().map(|findings| &findings[0].branch), 3);
         lines.extend((!folded.is_empty()).then(|| format!("{label}: {names}; --all shows their files")));
     }
-    let untried = "incomplete: this partial clone lacks the contents for trial merges, so an overlap may be a conflict";
-    lines.extend(found.merges_untried.then(|| untried.to_owned()));
     lines.extend(super::old_fetch(&found.freshness));
-    lines.extend(crate::describe::gaps(found.freshness.gap().as_slice()));
+    lines.extend(crate::describe::gaps(&collision_gaps(found)));
     lines
 }
 

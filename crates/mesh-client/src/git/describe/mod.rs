@@ -6,7 +6,7 @@ mod numbers;
 
 use mesh_git::Freshness;
 
-pub use self::collisions::{collisions, collisions_step, finding};
+pub use self::collisions::{collision_gaps, collisions, collisions_step, finding, finding_identity};
 pub use self::guard::{guard_steps, objections};
 pub use self::numbers::{clash, clash_steps, clashes, holder, reservation_notes};
 use crate::describe::age;

@@ -28,6 +28,8 @@ pub struct Annotation<'a> {
     pub rule: &'a str,
     pub path: &'a str,
     pub message: String,
+    /// Tells GitLab that a finding is the same one as in an earlier run.
+    pub identity: String,
     pub refuses: bool,
 }
 
@@ -63,12 +65,10 @@ impl Annotation<'_> {
     }
 
     fn for_gitlab(&self) -> Value {
-        // A finding stays the same one while its branch gains commits and age, which follow in brackets.
-        let identity = self.message.rsplit_once(&format!(" ({},", self.rule)).map_or(&*self.message, |parts| parts.0);
         json!({
             "check_name": format!("meshctl {}", self.rule),
             "description": self.message,
-            "fingerprint": identity,
+            "fingerprint": self.identity,
             "severity": if self.refuses { "blocker" } else { "minor" },
             "location": { "path": self.path, "lines": { "begin": 1 } },
         })

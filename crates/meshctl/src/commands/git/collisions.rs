@@ -54,6 +54,7 @@ impl Args {
             rule: finding.verdict.as_str(),
             path: &finding.path,
             message: describe::finding(finding),
+            identity: describe::finding_identity(finding),
             refuses: finding.verdict.refuses(strict),
         });
         gate.annotate(cx, annotations)?;

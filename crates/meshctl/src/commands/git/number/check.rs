@@ -44,6 +44,7 @@ impl Args {
             rule: "duplicate number",
             path: &clash.path,
             message: describe::clash(clash),
+            identity: describe::clash(clash),
             refuses: true,
         });
         gate.annotate(cx, annotations)?;
