@@ -41,8 +41,6 @@ fn bad_input_and_bad_command_lines_let_the_edit_through_and_say_so() {
     let mut pathless = edit(&studio);
     pathless["tool_input"] = json!({ "file_path": 7 });
     passes(studio.ctl("hook claude").input(pathless.to_string()), "has no file_path");
-    studio.write(".mesh.toml", "base = [");
-    passes(studio.ctl(&format!("hook claude {PATIENT}")).input(event), ".mesh.toml");
     studio.ctl("hook --help").ok().says("Example");
 }
 

@@ -1,4 +1,5 @@
 pub mod client;
+mod config;
 mod edits;
 mod faults;
 mod mcp;

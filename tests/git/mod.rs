@@ -1,6 +1,7 @@
 //! Collisions, numbers, footprints, the guard and `land`.
 
 mod collisions;
+mod config;
 mod fixture;
 mod footprints;
 mod gate;

@@ -55,7 +55,7 @@ pub struct Client {
     pub options: Options,
     pub(crate) runtime: Runtime,
     pub(crate) stub: RefCell<Option<Stub>>,
-    repo: OnceCell<Repo>,
+    pub(crate) repo: OnceCell<Repo>,
     config: OnceCell<Config>,
 }
 

@@ -2,12 +2,47 @@
 
 use std::path::{Path, PathBuf};
 
+use mesh_git::{ConfigFault, Repo};
 use mesh_os::installed::{self, Installed};
 use mesh_proto::{ReportReply, ReportRequest, WarningsRequest};
 
-use crate::{Client, Result};
+use crate::{Client, Options, Result};
+
+/// How many mistakes in `.mesh.toml` a hook mentions.
+const MOST_FAULTS: usize = 3;
 
 impl Client {
+    /// A client that passes over every mistake in `.mesh.toml`, since an agent's hook that fails checks nothing.
+    pub fn for_agent_hook(options: Options) -> Result<Self> {
+        let client = Self::new(options)?;
+        // Outside a repository there is nothing to pass over, and `repo` reports the cause to whoever needs one.
+        if let Ok(repo) = Repo::discover(&client.options.dir) {
+            client.repo.get_or_init(|| repo.lenient());
+        }
+        Ok(client)
+    }
+
+    /// A client that passes over unknown keys. Any other mistake stops the commit or push, and is shown to its author.
+    pub fn for_git_hook(options: Options) -> Result<Self> {
+        let client = Self::for_agent_hook(options)?;
+        let is_damaged = client.repo()?.config_faults().iter().any(ConfigFault::is_damage);
+        if is_damaged { Self::new(client.options) } else { Ok(client) }
+    }
+
+    /// What a hook should say about the mistakes that it passed over.
+    pub fn config_warnings(&self) -> Vec<String> {
+        let faults = self.repo().map(Repo::config_faults).unwrap_or_default();
+        let warning = |fault: &ConfigFault| match fault {
+            ConfigFault::UnknownKey(error) => {
+                format!("{error}; this hook passed over it; correct it, or upgrade meshctl if the key is a newer one")
+            }
+            ConfigFault::Damage(error) => {
+                format!("{error}; this hook used what it could read, and the last commit's settings; {}", error.hint())
+            }
+        };
+        faults.iter().take(MOST_FAULTS).map(warning).collect()
+    }
+
     /// Reports an event as the caller's. Messages in the reply come again unless they are marked as read.
     pub fn report(&self, request: ReportRequest) -> Result<ReportReply> {
         let request = ReportRequest { caller: Some(self.caller_anywhere()?), ..request };

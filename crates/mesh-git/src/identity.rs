@@ -31,7 +31,13 @@ impl Repo {
         if let Some(known) = slot.load().filter(unchanged) {
             return Ok(known.id.to_string());
         }
-        let found = identify(self, &config)?;
+        let found = match identify(self, &config) {
+            // Branches share their root commit, so the default base gives the name that a misspelt one would have.
+            Err(GitError::UnknownBase(_)) if self.is_lenient() => {
+                return Ok(find_id(self, &Config::default())?.to_string());
+            }
+            found => found?,
+        };
         slot.store(&found);
         Ok(found.id.to_string())
     }

@@ -17,6 +17,7 @@ pub struct Repo {
     common_dir: PathBuf,
     current_folder: String,
     env: Vec<(OsString, OsString)>,
+    is_lenient: bool,
 }
 
 impl Repo {
@@ -27,7 +28,8 @@ impl Repo {
             if let Some(git_dir) = git_dir_of(root)? {
                 let common_dir = follow(&git_dir.join("commondir"), "").unwrap_or_else(|| git_dir.clone());
                 let current_folder = start.strip_prefix(root).unwrap_or(&start).to_string_lossy().into_owned();
-                return Ok(Self { root: root.to_owned(), git_dir, common_dir, current_folder, env: Vec::new() });
+                let root = root.to_owned();
+                return Ok(Self { root, git_dir, common_dir, current_folder, env: Vec::new(), is_lenient: false });
             }
         }
         Err(GitError::NotARepository(start))
@@ -37,6 +39,15 @@ impl Repo {
     pub fn with_env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
         self
+    }
+
+    /// From now on, mistakes in `.mesh.toml` are passed over. [`Self::config_faults`] lists them.
+    pub fn lenient(self) -> Self {
+        Self { is_lenient: true, ..self }
+    }
+
+    pub(crate) fn is_lenient(&self) -> bool {
+        self.is_lenient
     }
 
     /// The checkout's top folder, with symbolic links resolved.
@@ -115,7 +126,7 @@ impl Repo {
         if git_dir_of(root)?.is_none() {
             return Err(GitError::BrokenLink(root.join(".git")));
         }
-        Ok(Self { env: self.env.clone(), ..Self::discover(root)? })
+        Ok(Self { env: self.env.clone(), is_lenient: self.is_lenient, ..Self::discover(root)? })
     }
 
     pub(crate) fn extra_env(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {

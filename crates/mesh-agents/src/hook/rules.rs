@@ -31,13 +31,17 @@ pub fn apply(event: &Event, options: Options, due: Instant, say: impl FnOnce(&An
     let mut heard = Heard::default();
     let mut last = None;
     for (position, (dir, edits)) in checkouts.into_iter().enumerate() {
-        let client = Client::new(Options { dir, agent: Some(event.agent.clone()), ..options.clone() })?;
+        let client = Client::for_agent_hook(Options { dir, agent: Some(event.agent.clone()), ..options.clone() })?;
         // Hooks that were installed for the user also run where there is nothing to coordinate.
         if !client.is_in_repository() && !client.node_is_up() {
             break;
         }
         if matches!(event.kind, Kind::Start) && client.is_in_repository() {
             scan::read_ahead(&client);
+        }
+        // Other events come at every tool, and would repeat it too often.
+        if event.opens_a_context() || event.is_before_an_edit() {
+            heard.warnings.extend(client.config_warnings());
         }
         let hook = last.insert(Hook { client, event, due });
         match hook.report(&edits, position == 0, &mut heard) {

@@ -100,7 +100,7 @@ pub fn serve(options: Options) -> Result<()> {
     let Order { question, session, subagent } =
         order.map_err(|error| Problem::usage(error.to_string(), "only `meshctl hook` runs this command"))?;
     // It asks as the checkout, since asking as the session would revive one that has ended meanwhile.
-    let client = Client::new(Options { session: None, agent: None, autostart: false, ..options })?;
+    let client = Client::for_agent_hook(Options { session: None, agent: None, autostart: false, ..options })?;
     let keep = |subject: &str, found: Result<Vec<String>>| {
         let warnings = found.unwrap_or_else(|problem| vec![format!("{subject} were not read: {problem}")]);
         client.keep_warnings(&session, &subagent, warnings)

@@ -2,7 +2,7 @@
 
 use mesh_git::collisions::{CollisionOptions, Collisions, collisions};
 use mesh_git::hooks::{self, Step};
-use mesh_git::init::{Initialized, init};
+use mesh_git::init::{Initialized, init_at_level};
 
 use crate::{Client, Result, git_problem};
 
@@ -13,13 +13,18 @@ impl Client {
         collisions(self.repo()?, &CollisionOptions { paths, cache, progress, ..options }).map_err(git_problem)
     }
 
-    /// Adds what `.mesh.toml` lacks, and pins the mesh once it has two nodes.
+    /// [`Self::init_at_level`], with only the keys that every release knows.
     pub fn init(&self) -> Result<Initialized> {
+        self.init_at_level(mesh_git::FIRST_LEVEL)
+    }
+
+    /// Adds what `.mesh.toml` lacks, up to the rule `level`, and pins the mesh once it has two nodes.
+    pub fn init_at_level(&self, level: u32) -> Result<Initialized> {
         let repo = self.repo()?;
         let could_start = self.options.autostart && self.home().is_ok_and(|home| home.state().exists());
         let status = (could_start || self.node_is_up()).then(|| self.status()).transpose()?;
         let mesh = status.filter(|status| status.nodes.len() > 1).map(|status| status.mesh);
-        init(repo, mesh.as_deref()).map_err(git_problem)
+        init_at_level(repo, mesh.as_deref(), level).map_err(git_problem)
     }
 
     /// Installs the git hooks for every worktree of this clone, or removes them. No steps means nothing to change.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use toml_edit::{Array, DocumentMut, Item, Table, Value};
 
+use super::keys::{KnownKeys, Section};
 use super::{CONFIG_FILE, Config, read_or_empty};
 use crate::{GitError, Repo, Result, file};
 
@@ -26,22 +27,35 @@ impl Draft {
         Ok(Self { config, path: repo.root().join(CONFIG_FILE), original, document, edited: false })
     }
 
-    pub fn set(&mut self, key: &str, text: &str) {
+    /// Like the other additions, this returns whether it was made, which it is only if `known` has the key.
+    pub fn set(&mut self, known: KnownKeys, key: &str, text: &str) -> bool {
+        if !known.contains(Section::Top, key) {
+            return false;
+        }
         self.edit()[key] = toml_edit::value(text);
+        true
     }
 
-    pub fn add_shared(&mut self, glob: &str) {
+    pub fn add_shared(&mut self, known: KnownKeys, glob: &str) -> bool {
+        if !known.contains(Section::Top, "shared") {
+            return false;
+        }
         if let Some(list) = self.edit()["shared"].or_insert(toml_edit::value(Array::new())).as_array_mut() {
             list.push(glob);
         }
+        true
     }
 
-    pub fn add_series(&mut self, name: &str, pattern: &str) {
+    pub fn add_series(&mut self, known: KnownKeys, name: &str, pattern: &str) -> bool {
+        if !known.contains(Section::Top, "series") || !known.contains(Section::Series, "pattern") {
+            return false;
+        }
         let mut unwritten = Table::new();
         unwritten.set_implicit(true);
         if let Some(all) = self.edit()["series"].or_insert(Item::Table(unwritten)).as_table_like_mut() {
             all.insert(name, Item::Table(Table::from_iter([("pattern", pattern)])));
         }
+        true
     }
 
     pub fn set_baseline(&mut self, series: &str, paths: &[String]) {

@@ -1,6 +1,8 @@
 //! `.mesh.toml`.
 
 mod edit;
+pub(crate) mod keys;
+mod lenient;
 mod read;
 
 use std::io::ErrorKind;
@@ -11,6 +13,8 @@ use mesh_core::series::{Member, Series};
 use mesh_core::target::Target;
 
 pub(crate) use self::edit::Draft;
+pub use self::keys::FIRST_LEVEL;
+pub use self::lenient::ConfigFault;
 use crate::worktree::root_checkout;
 use crate::{GitError, Repo, Result};
 
@@ -55,7 +59,11 @@ impl Default for Config {
 impl Config {
     /// Reads the text of a `.mesh.toml`; `path` is only for messages.
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
-        read::config(text, path)
+        let mut config = Self::default();
+        match read::apply(text, path, &mut config).into_iter().next() {
+            Some(ConfigFault::UnknownKey(error) | ConfigFault::Damage(error)) => Err(error),
+            None => Ok(config),
+        }
     }
 
     /// The series of that name, in any letter case.
@@ -79,6 +87,9 @@ impl Config {
 impl Repo {
     /// Reads `.mesh.toml` afresh. With no such file, every setting has its default.
     pub fn config(&self) -> Result<Config> {
+        if self.is_lenient() {
+            return Ok(self.lenient_config());
+        }
         let path = self.config_path();
         Config::parse(&read_or_empty(&path)?, &path)
     }

@@ -8,34 +8,23 @@ use mesh_core::target::{NoCheckout, Target};
 use mesh_core::text::printable;
 use toml_edit::{Document, Item, TableLike};
 
-use super::Config;
+use super::keys::{KEYS, KnownKeys, Section};
+use super::{Config, ConfigFault};
 use crate::{GitError, Result};
-
-/// Each key with an example, which is the hint for a bad value.
-const KEYS: [(&str, &str); 10] = [
-    ("id", "id = \"<the root commit, as `meshctl init` writes it>\""),
-    ("mesh", "mesh = \"<the mesh's id, as `meshctl init` writes it>\""),
-    ("base", "base = \"origin/main\""),
-    ("shared", "shared = [\"**/*.lock\"]"),
-    ("exclude", "exclude = [\"origin/wip/*\"]"),
-    ("strict", "strict = true"),
-    ("footprints", "footprints = false"),
-    ("stale_after", "stale_after = \"90d\""),
-    ("check", "check = \"cargo test\""),
-    ("series", "[series.adr], and beneath it pattern = \"docs/adr/{n}-*.md\""),
-];
-
-const SERIES_KEYS: [(&str, &str); 4] = [
-    ("pattern", "pattern = \"docs/adr/{n}-*.md\""),
-    ("range", "range = [1, 999]"),
-    ("max_gap", "max_gap = 100"),
-    ("baseline", "baseline = [\"docs/adr/0007-a.md\", \"docs/adr/0007-b.md\"]"),
-];
 
 struct Problem {
     at: Option<Range<usize>>,
     message: String,
     hint: String,
+    is_unknown_key: bool,
+}
+
+impl Problem {
+    fn into_error(self, text: &str, path: &Path) -> GitError {
+        let line = line_at(text.as_bytes(), self.at.map_or(0, |span| span.start));
+        let message = printable(&self.message).into_owned();
+        GitError::Config { path: path.to_owned(), line, message, hint: self.hint }
+    }
 }
 
 /// One `key = value`.
@@ -53,63 +42,85 @@ fn lookalike(text: &str, at: Option<Range<usize>>) -> Option<String> {
     Some(format!("; the line holds U+{:04X}, which is not a plain space or quote", u32::from(found)))
 }
 
-pub(super) fn config(text: &str, path: &Path) -> Result<Config> {
-    let syntax = |error: toml_edit::TomlError| Problem {
-        at: error.span(),
-        message: format!("{}{}", error.message(), lookalike(text, error.span()).unwrap_or_default()),
-        hint: "the file is TOML: write each setting once, with text in straight quotes, as in base = \"main\""
-            .to_owned(),
+/// Writes each valid setting of `text` into `config`, and returns what it passed over.
+pub(super) fn apply(text: &str, path: &Path, config: &mut Config) -> Vec<ConfigFault> {
+    let document = match Document::parse(text) {
+        Ok(document) => document,
+        Err(error) => return vec![ConfigFault::Damage(syntax_error(text, path, &error))],
     };
-    Document::parse(text).map_err(syntax).and_then(|document| settings(document.as_table())).map_err(|problem| {
-        let line = line_at(text.as_bytes(), problem.at.map_or(0, |span| span.start));
-        let message = printable(&problem.message).into_owned();
-        GitError::Config { path: path.to_owned(), line, message, hint: problem.hint }
-    })
+
+    let mut problems = Vec::new();
+    for setting in Setting::all(document.as_table()) {
+        if let Err(problem) = apply_one(&setting, config, &mut problems) {
+            problems.push(problem);
+        }
+    }
+
+    let into_fault = |problem: Problem| match problem.is_unknown_key {
+        true => ConfigFault::UnknownKey(problem.into_error(text, path)),
+        false => ConfigFault::Damage(problem.into_error(text, path)),
+    };
+    problems.into_iter().map(into_fault).collect()
+}
+
+pub(super) fn syntax_error(text: &str, path: &Path, error: &toml_edit::TomlError) -> GitError {
+    let message = format!("{}{}", error.message(), lookalike(text, error.span()).unwrap_or_default());
+    let hint = "the file is TOML: write each setting once, with text in straight quotes, as in base = \"main\"";
+    Problem { at: error.span(), message, hint: hint.to_owned(), is_unknown_key: false }.into_error(text, path)
 }
 
 pub(super) fn line_at(text: &[u8], offset: usize) -> usize {
     1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }
 
-fn settings(table: &dyn TableLike) -> Result<Config, Problem> {
-    let mut config = Config::default();
-    for setting in Setting::all(table) {
-        match setting.key {
-            "id" => config.id = Some(setting.identifier()?.to_ascii_lowercase()),
-            "mesh" => config.mesh = Some(setting.identifier()?),
-            "base" => config.base = Some(setting.text()?),
-            "shared" => config.shared = setting.targets()?,
-            "exclude" => config.exclude = setting.targets().and_then(|_| setting.texts())?,
-            "strict" => config.strict = setting.flag()?,
-            "footprints" => config.footprints = setting.flag()?,
-            "stale_after" => config.stale_after = setting.duration()?,
-            "check" => config.check = Some(setting.text()?),
-            "series" => config.series = all_series(&setting)?,
-            _ => return Err(setting.unknown(&KEYS, &SERIES_KEYS, "beneath a [series.NAME] line")),
-        }
+/// A series with a mistake does not spoil the others, so its problem goes to `problems`.
+fn apply_one(setting: &Setting, config: &mut Config, problems: &mut Vec<Problem>) -> Result<(), Problem> {
+    // Going by the table first means that no key can be added without its level.
+    if !KnownKeys::ALL.contains(Section::Top, setting.key) {
+        return Err(setting.unknown(Section::Top));
     }
-    Ok(config)
+    match setting.key {
+        "id" => config.id = Some(setting.identifier()?.to_ascii_lowercase()),
+        "mesh" => config.mesh = Some(setting.identifier()?),
+        "base" => config.base = Some(setting.text()?),
+        "shared" => config.shared = setting.targets()?,
+        "exclude" => config.exclude = setting.targets().and_then(|_| setting.texts())?,
+        "strict" => config.strict = setting.flag()?,
+        "footprints" => config.footprints = setting.flag()?,
+        "stale_after" => config.stale_after = setting.duration()?,
+        "check" => config.check = Some(setting.text()?),
+        "series" => config.series = all_series(setting, problems)?,
+        _ => return Err(setting.unknown(Section::Top)),
+    }
+    Ok(())
 }
 
-fn all_series(parent: &Setting) -> Result<Vec<Series>, Problem> {
+fn all_series(parent: &Setting, problems: &mut Vec<Problem>) -> Result<Vec<Series>, Problem> {
+    let table = parent.item.as_table_like().ok_or_else(|| parent.must_be("a table for each series"))?;
     let mut all: Vec<Series> = Vec::new();
-    for named in Setting::all(parent.item.as_table_like().ok_or_else(|| parent.must_be("a table for each series"))?) {
+    for named in Setting::all(table) {
         if all.iter().any(|earlier| earlier.name.eq_ignore_ascii_case(named.key)) {
-            return Err(named.problem(format!("the series `{}` is declared twice", named.key), "remove or rename one"));
+            let message = format!("the series `{}` is declared twice", named.key);
+            problems.push(named.problem(message, "remove or rename one"));
+            continue;
         }
-        all.push(series(&named)?);
+        match series(&named, problems) {
+            Ok(series) => all.push(series),
+            Err(problem) => problems.push(problem),
+        }
     }
     Ok(all)
 }
 
-fn series(named: &Setting) -> Result<Series, Problem> {
+fn series(named: &Setting, problems: &mut Vec<Problem>) -> Result<Series, Problem> {
     let incomplete = || named.problem(format!("the series `{}` has no pattern", named.key), &example("series"));
-    let settings: Vec<_> = Setting::all(named.item.as_table_like().ok_or_else(incomplete)?).collect();
-    if let Some(stray) = settings.iter().find(|setting| !SERIES_KEYS.iter().any(|(key, _)| *key == setting.key)) {
-        return Err(stray.unknown(&SERIES_KEYS, &KEYS, "above the first [series.NAME] line"));
-    }
+    let (settings, strays): (Vec<_>, Vec<_>) = Setting::all(named.item.as_table_like().ok_or_else(incomplete)?)
+        .partition(|setting| KnownKeys::ALL.contains(Section::Series, setting.key));
+    problems.extend(strays.iter().map(|stray| stray.unknown(Section::Series)));
+
     let find = |key| settings.iter().find(|setting| setting.key == key);
-    let pattern = find("pattern").ok_or_else(incomplete)?;
+    // An unknown key may be what stands for the pattern.
+    let pattern = find("pattern").ok_or_else(|| Problem { is_unknown_key: !strays.is_empty(), ..incomplete() })?;
     let parsed = SeriesPattern::parse(&pattern.text()?);
     let mut series = Series::new(named.key, parsed.map_err(|error| pattern.problem(error, &example("pattern")))?);
     if let Some(range) = find("range") {
@@ -181,19 +192,25 @@ impl<'a> Setting<'a> {
         self.problem(format!("`{}` must be {what}", self.key), &example(self.key))
     }
 
-    fn unknown(&self, valid: &[(&str, &str)], elsewhere: &[(&str, &str)], there: &str) -> Problem {
-        if elsewhere.iter().any(|(key, _)| *key == self.key) {
-            return self.problem(format!("`{}` does not belong here", self.key), &format!("move it {there}"));
-        }
-        let keys: Vec<&str> = valid.iter().map(|(key, _)| *key).collect();
-        let typed = self.key.to_lowercase();
-        let nearest = keys.iter().min_by_key(|key| strsim::damerau_levenshtein(key, &typed)).unwrap_or(&"");
-        let message = format!("unknown key `{}`; the nearest valid key is `{nearest}`", self.key);
-        self.problem(message, &format!("the keys here are {}", keys.join(", ")))
+    fn unknown(&self, section: Section) -> Problem {
+        let (other_section, there) = match section {
+            Section::Top => (Section::Series, "beneath a [series.NAME] line"),
+            Section::Series => (Section::Top, "above the first [series.NAME] line"),
+        };
+        let problem = if KnownKeys::ALL.contains(other_section, self.key) {
+            self.problem(format!("`{}` does not belong here", self.key), &format!("move it {there}"))
+        } else {
+            let keys: Vec<&str> = KnownKeys::ALL.names(section).collect();
+            let typed = self.key.to_lowercase();
+            let nearest = keys.iter().min_by_key(|key| strsim::damerau_levenshtein(key, &typed)).unwrap_or(&"");
+            let message = format!("unknown key `{}`; the nearest valid key is `{nearest}`", self.key);
+            self.problem(message, &format!("the keys here are {}", keys.join(", ")))
+        };
+        Problem { is_unknown_key: true, ..problem }
     }
 
     fn problem(&self, message: impl ToString, hint: &str) -> Problem {
-        Problem { at: self.at.clone(), message: message.to_string(), hint: hint.to_owned() }
+        Problem { at: self.at.clone(), message: message.to_string(), hint: hint.to_owned(), is_unknown_key: false }
     }
 }
 
@@ -202,6 +219,6 @@ fn whole(value: &toml_edit::Value) -> Option<u64> {
 }
 
 fn example(key: &str) -> String {
-    let example = KEYS.iter().chain(&SERIES_KEYS).find(|(known, _)| *known == key).map_or("", |(_, example)| example);
+    let example = KEYS.iter().find(|known| known.name == key).map_or("", |known| known.example);
     format!("write it like this: {example}")
 }

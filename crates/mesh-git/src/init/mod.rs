@@ -9,9 +9,10 @@ use mesh_core::target::Target;
 use serde::Serialize;
 
 use crate::config::Draft;
+use crate::config::keys::KnownKeys;
 use crate::git::fields;
 use crate::identity::find_id;
-use crate::{Config, Repo, Result};
+use crate::{Config, FIRST_LEVEL, Repo, Result};
 
 /// Lockfiles whose names do not end in `.lock`.
 const LOCKFILES: [&str; 10] = [
@@ -50,39 +51,61 @@ pub struct DeclaredSeries {
     pub added: bool,
 }
 
-/// Adds what `.mesh.toml` lacks and changes nothing that it has.
+/// [`init_at_level`], with only the keys that every release knows.
 pub fn init(repo: &Repo, mesh: Option<&str>) -> Result<Initialized> {
+    init_at_level(repo, mesh, FIRST_LEVEL)
+}
+
+/// Adds what `.mesh.toml` lacks and changes nothing that it has. It writes no key above the mesh's rule `level`.
+pub fn init_at_level(repo: &Repo, mesh: Option<&str>, level: u32) -> Result<Initialized> {
+    init_with(repo, mesh, KnownKeys::at(level))
+}
+
+fn init_with(repo: &Repo, mesh: Option<&str>, known: KnownKeys) -> Result<Initialized> {
     let mut draft = Draft::open(repo)?;
     let config = draft.config.clone();
-    let id = kept_or_set(&mut draft, "id", &config.id, || Ok(find_id(repo, &config)?.to_string()))?;
-    let base = kept_or_set(&mut draft, "base", &config.base, || Ok(repo.base(None)?.name))?;
-    if let (None, Some(mesh)) = (&config.mesh, mesh) {
-        draft.set("mesh", mesh);
+
+    let id = kept_or_set(&mut draft, known, "id", &config.id, || Ok(find_id(repo, &config)?.to_string()))?;
+    let base = kept_or_set(&mut draft, known, "base", &config.base, || Ok(repo.base(None)?.name))?;
+    let mut pinned = config.mesh.clone();
+    if let (None, Some(mesh)) = (&pinned, mesh)
+        && draft.set(known, "mesh", mesh)
+    {
+        pinned = Some(mesh.to_owned());
     }
+
     let listing = repo.git("ls-files").args(["-z", "--cached", "--others", "--exclude-standard"]).output()?;
     let files: Vec<String> =
         fields(&listing).filter(|file| !file.split('/').any(|n| FOREIGN_FOLDERS.contains(&n))).collect();
-    let shared_added = shared_globs(&files, &config);
-    shared_added.iter().for_each(|glob| draft.add_shared(glob));
+    let mut shared_added = shared_globs(&files, &config);
+    shared_added.retain(|glob| draft.add_shared(known, glob));
+
     let declared =
         |name: &str, pattern: &str, added| DeclaredSeries { name: name.into(), pattern: pattern.into(), added };
     let mut series: Vec<_> =
         config.series.iter().map(|kept| declared(&kept.name, kept.pattern.as_str(), false)).collect();
     for (name, pattern) in series::find(&files, &config) {
-        draft.add_series(&name, &pattern);
-        series.push(declared(&name, &pattern, true));
+        if draft.add_series(known, &name, &pattern) {
+            series.push(declared(&name, &pattern, true));
+        }
     }
-    let mesh = config.mesh.or(mesh.map(str::to_owned));
-    Ok(Initialized { changed: draft.save()?, path: draft.path, id, base, mesh, series, shared_added })
+
+    Ok(Initialized { changed: draft.save()?, path: draft.path, id, base, mesh: pinned, series, shared_added })
 }
 
 fn kept_or_set(
     draft: &mut Draft,
+    known: KnownKeys,
     key: &str,
     kept: &Option<String>,
     find: impl Fn() -> Result<String>,
 ) -> Result<String> {
-    kept.clone().map_or_else(|| find().inspect(|found| draft.set(key, found)), Ok)
+    if let Some(kept) = kept {
+        return Ok(kept.clone());
+    }
+    let found = find()?;
+    draft.set(known, key, &found);
+    Ok(found)
 }
 
 fn shared_globs(files: &[String], config: &Config) -> Vec<String> {
@@ -97,4 +120,47 @@ fn shared_globs(files: &[String], config: &Config) -> Vec<String> {
     let missing = named.filter(|(file, name)| everyone_edits(name) && !config.is_shared(&Target::file(file)));
     let plain = missing.filter(|(_, name)| !name.contains(['*', '?', '{', '\\']));
     plain.map(|(_, name)| format!("**/{name}")).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::config::keys::{KEYS, Key};
+
+    /// A repository in which `init` finds something to write for each of its keys.
+    fn repository(folder: &std::path::Path) -> Repo {
+        let script = "git init -q -b main && mkdir adr && touch Cargo.lock adr/0001-a.md && git add . \
+                      && git -c user.name=test -c user.email=test@example.invalid commit -qm start";
+        let environment = [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")];
+        let mut shell = std::process::Command::new("sh");
+        shell.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).envs(environment);
+        assert!(shell.args(["-c", script]).current_dir(folder).status().unwrap().success());
+        let repo = Repo::discover(folder).unwrap();
+        environment.into_iter().fold(repo, |repo, (name, value)| repo.with_env(name, value))
+    }
+
+    #[test]
+    fn a_key_is_written_only_once_the_mesh_has_its_level() {
+        for newer in ["id", "base", "mesh", "shared", "pattern"] {
+            let raise = |key: &Key| Key { level: if key.name == newer { 2 } else { 1 }, ..*key };
+            let table: Vec<Key> = KEYS.iter().map(raise).collect();
+            let folder = tempfile::tempdir().unwrap();
+            let repo = repository(folder.path());
+            let keys_above_first_level = || {
+                let file: toml_edit::DocumentMut = fs::read_to_string(repo.config_path()).unwrap().parse().unwrap();
+                KnownKeys { table: &table, level: 1 }.missing_from(file.as_table())
+            };
+
+            let made = init_with(&repo, Some("m-1"), KnownKeys { table: &table, level: 1 }).unwrap();
+            assert_eq!(keys_above_first_level(), [""; 0]);
+            assert_eq!(made.mesh.is_none(), newer == "mesh");
+            assert_eq!(made.shared_added.is_empty(), newer == "shared");
+            assert_eq!(made.series.is_empty(), newer == "pattern");
+
+            init_with(&repo, Some("m-1"), KnownKeys { table: &table, level: 2 }).unwrap();
+            assert_eq!(keys_above_first_level(), [if newer == "pattern" { "series.adr.pattern" } else { newer }]);
+        }
+    }
 }

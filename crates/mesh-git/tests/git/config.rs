@@ -75,3 +75,29 @@ fn a_worktree_without_the_file_uses_the_root_checkouts() {
     work.write(".mesh.toml", ADR);
     assert_eq!(work.worktree("topic").repo().config().unwrap().series[0].name, "adr");
 }
+
+#[test]
+fn the_keys_that_the_first_release_does_not_know_are_listed() {
+    let work = Dir::repository();
+    let newer_keys = || work.repo().config_keys_above(mesh_git::FIRST_LEVEL);
+    assert_eq!(newer_keys().unwrap(), [""; 0]);
+
+    work.write(".mesh.toml", &format!("id = \"a\"\nmesh = \"b\"\n{FULL}baseline = []\n"));
+    assert_eq!(newer_keys().unwrap(), [""; 0]);
+
+    work.write(".mesh.toml", &format!("colour = 1\n{FULL}flavour = \"x\"\n[weather]\nrain = true\n"));
+    assert_eq!(newer_keys().unwrap(), ["colour", "weather", "series.adr.flavour"]);
+
+    work.write(".mesh.toml", "base = [");
+    assert_eq!(newer_keys().unwrap_err().code(), "bad_config");
+}
+
+#[test]
+fn a_lenient_reader_keeps_every_known_setting_beside_unknown_keys() {
+    let work = Dir::repository();
+    work.write(".mesh.toml", &format!("colour = 1\n{FULL}flavour = \"x\"\n[series.other]\nflavour = \"y\"\n"));
+
+    assert_eq!(work.repo_without_git().lenient().config().unwrap(), parse(FULL).unwrap());
+    let faults = work.repo().config_faults();
+    assert!(!faults.is_empty() && !faults.iter().any(mesh_git::ConfigFault::is_damage), "{faults:?}");
+}

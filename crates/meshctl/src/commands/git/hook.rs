@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::process::ExitCode;
 
-use mesh_client::Result;
+use mesh_client::{Client, Result};
 use mesh_core::problem::{Exit, Problem};
 
 use super::check;
@@ -26,6 +26,8 @@ enum Hook {
 
 impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let client = Client::for_git_hook(cx.client.options.clone())?;
+        let cx = &Context { client, out: cx.out.clone() };
         let (checked, what) = match self.hook {
             Hook::PreCommit => (cx.client.check_commit()?, "commit"),
             Hook::PrePush => (cx.client.check_push(&pushed_refs()?)?, "push"),
@@ -36,6 +38,7 @@ impl Args {
                 text.alarm(format!("meshctl stopped this {what}"));
             }
             check::write(text, cx, &checked);
+            text.lines(cx.client.config_warnings().iter().map(|warning| format!("warning: {warning}")));
         });
         exit_if(checked.refused, Exit::Refused)
     }

@@ -1,0 +1,102 @@
+//! Every key of `.mesh.toml`, with the rule level that introduced it.
+//!
+//! A meshctl stops at a key that it does not know. So a key must not be written until every member has its level.
+
+use toml_edit::{DocumentMut, TableLike};
+
+use super::{read, read_or_empty};
+use crate::{Repo, Result};
+
+/// The rule level of the first release.
+pub const FIRST_LEVEL: u32 = 1;
+
+/// Where in the file a key belongs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Section {
+    Top,
+    /// Beneath `[series.NAME]`.
+    Series,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Key {
+    pub section: Section,
+    pub name: &'static str,
+    pub level: u32,
+    /// The hint for a bad value.
+    pub example: &'static str,
+}
+
+pub(crate) const KEYS: &[Key] = &[
+    key(Section::Top, "id", 1, "id = \"<the root commit, as `meshctl init` writes it>\""),
+    key(Section::Top, "mesh", 1, "mesh = \"<the mesh's id, as `meshctl init` writes it>\""),
+    key(Section::Top, "base", 1, "base = \"origin/main\""),
+    key(Section::Top, "shared", 1, "shared = [\"**/*.lock\"]"),
+    key(Section::Top, "exclude", 1, "exclude = [\"origin/wip/*\"]"),
+    key(Section::Top, "strict", 1, "strict = true"),
+    key(Section::Top, "footprints", 1, "footprints = false"),
+    key(Section::Top, "stale_after", 1, "stale_after = \"90d\""),
+    key(Section::Top, "check", 1, "check = \"cargo test\""),
+    key(Section::Top, "series", 1, "[series.adr], and beneath it pattern = \"docs/adr/{n}-*.md\""),
+    key(Section::Series, "pattern", 1, "pattern = \"docs/adr/{n}-*.md\""),
+    key(Section::Series, "range", 1, "range = [1, 999]"),
+    key(Section::Series, "max_gap", 1, "max_gap = 100"),
+    key(Section::Series, "baseline", 1, "baseline = [\"docs/adr/0007-a.md\", \"docs/adr/0007-b.md\"]"),
+];
+
+const fn key(section: Section, name: &'static str, level: u32, example: &'static str) -> Key {
+    Key { section, name, level, example }
+}
+
+/// The keys that a meshctl of one rule level knows.
+#[derive(Clone, Copy)]
+pub(crate) struct KnownKeys<'a> {
+    pub table: &'a [Key],
+    pub level: u32,
+}
+
+impl KnownKeys<'static> {
+    pub const ALL: Self = Self::at(u32::MAX);
+
+    pub const fn at(level: u32) -> Self {
+        Self { table: KEYS, level }
+    }
+}
+
+impl KnownKeys<'_> {
+    pub fn names(&self, section: Section) -> impl Iterator<Item = &'static str> {
+        self.table.iter().filter(move |key| key.section == section && key.level <= self.level).map(|key| key.name)
+    }
+
+    pub fn contains(&self, section: Section, name: &str) -> bool {
+        self.names(section).any(|known| known == name)
+    }
+
+    /// The other keys in a file, as dotted paths.
+    pub fn missing_from(&self, file: &dyn TableLike) -> Vec<String> {
+        let unknown = |table: &dyn TableLike, section| -> Vec<String> {
+            let names = table.iter().map(|(name, _)| name);
+            names.filter(|name| !self.contains(section, name)).map(str::to_owned).collect()
+        };
+
+        let mut found = unknown(file, Section::Top);
+        let all_series = file.get("series").and_then(|item| item.as_table_like());
+        for (name, series) in all_series.iter().flat_map(|all| all.iter()) {
+            let Some(series) = series.as_table_like() else { continue };
+            found.extend(unknown(series, Section::Series).iter().map(|key| format!("series.{name}.{key}")));
+        }
+        found
+    }
+}
+
+impl Repo {
+    /// The keys in `.mesh.toml` at which a meshctl of rule level `level` would stop, such as `series.adr.kind`.
+    ///
+    /// A key that this version does not know either counts as one of them. A file that is not TOML is an error.
+    pub fn config_keys_above(&self, level: u32) -> Result<Vec<String>> {
+        let path = self.config_path();
+        let text = read_or_empty(&path)?;
+        let document: DocumentMut = text.parse().map_err(|error| read::syntax_error(&text, &path, &error))?;
+        Ok(KnownKeys::at(level).missing_from(document.as_table()))
+    }
+}
