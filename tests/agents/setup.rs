@@ -148,3 +148,27 @@ fn user_settings_keep_their_links_and_modes_and_what_was_written_by_hand_is_resp
     assert_holds(&read(&studio, "../elsewhere/config.toml"), &["[mcp_servers.mesh]"]);
     assert_eq!(studio.sh("git status --porcelain").ok().out, "");
 }
+
+#[test]
+fn what_a_user_added_to_meshctls_own_entries_is_kept_in_a_copy() {
+    let studio = World::new().machine("studio");
+    studio.sh("meshctl setup claude && meshctl setup codex && meshctl setup cursor").ok();
+    studio.ctl("setup cursor --remove").ok();
+    assert!(!studio.home.join("replaced").exists(), "entries as setup wrote them need no copy");
+
+    let edits = [
+        ("claude", ".mcp.json", r#""command""#, r#""env": { "MESH_HOME": "precious" }, "command""#),
+        ("claude", ".claude/settings.json", r#""timeout""#, r#"/* precious */ "timeout""#),
+        ("codex", ".codex/config.toml", "args =", "cwd = \"precious\"\nargs ="),
+    ];
+    for (client, file, ours, edited) in edits {
+        studio.ctl(&format!("setup {client}")).ok();
+        let before = read(&studio, file).replacen(ours, edited, 1);
+        studio.write(file, &before);
+
+        let notes = studio.ctl(&format!("setup {client} --remove")).json()["notes"].clone();
+        let note = text(&notes[0]);
+        let (_, copy) = note.split_once("is kept in ").unwrap();
+        assert_eq!(fs::read_to_string(copy).unwrap(), before);
+    }
+}

@@ -90,3 +90,20 @@ fn claim_and_who_ask_the_branches_too() {
     let who = eventually(|| work.by("ui", "who pay").json(), |who| !list(&who["footprints"]).is_empty());
     assert_eq!([&who["claims"][0]["session"], &who["branches"][0]["branch"]], ["api", "origin/payments"]);
 }
+
+#[test]
+fn a_folder_that_cannot_be_read_is_an_error_unless_it_is_ignored() {
+    let world = World::new();
+    // Root reads any folder, unless it gives up the right to.
+    let is_root = mesh_os::user_id() == 0;
+    let Some(()) = needs(&world, if is_root { &["setpriv"] } else { &[] }) else { return };
+    let wrapper = if is_root { "setpriv --bounding-set=-dac_override,-dac_read_search" } else { "" };
+    let work = world.machine("studio");
+    // Git warns of this file at every run, which by itself is no error.
+    work.sh("touch ../rules; chmod 0 ../rules; git config core.excludesFile ../rules").ok();
+    let scan = format!("mkdir -m 0 closed; trap 'rmdir closed' EXIT; {wrapper} meshctl collisions --added");
+
+    work.sh(&scan).exits(4).says("closed");
+    work.write(".git/info/exclude", "closed/\n");
+    work.sh(&scan).ok();
+}

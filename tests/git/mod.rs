@@ -2,11 +2,13 @@
 
 mod collisions;
 mod config;
+mod edited_hooks;
 mod fixture;
 mod footprints;
 mod gate;
 mod guard;
 mod hooks;
+mod kept;
 mod land;
 mod numbers;
 

@@ -5,6 +5,7 @@ mod metrics;
 mod readme;
 #[cfg(target_os = "linux")]
 mod service;
+mod service_edits;
 
 use std::os::unix::fs::PermissionsExt;
 

@@ -1,5 +1,8 @@
 //! The task queue and its supervisor.
 
+mod clean_up;
+mod landed;
+mod moved;
 mod queue;
 mod supervise;
 

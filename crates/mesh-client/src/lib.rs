@@ -14,6 +14,7 @@ mod hooks;
 mod messages;
 mod nodes;
 pub mod program;
+mod replaced;
 pub mod run;
 pub mod service;
 pub mod tasks;

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use mesh_core::target::TargetError;
 
+use crate::Unique;
+
 pub type Result<T, E = GitError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -63,6 +65,14 @@ pub enum GitError {
     Push { remote: String, message: String },
     #[error("{base} is checked out in {}, which is in the way, so nothing has changed: {message}", checkout.display())]
     CheckoutInTheWay { base: String, checkout: PathBuf, message: String },
+    #[error("the making of the worktree {} was cut short, and it holds {unique}", path.display())]
+    WorktreeInTheWay { path: PathBuf, unique: Unique },
+    #[error("a worktree's folder is gone, but git's record of it, {}, still holds {unique}", git_dir.display())]
+    RecordInTheWay { git_dir: PathBuf, unique: Unique },
+    #[error("meshctl's own lines in {} were edited, so nothing has changed", .0.display())]
+    EditedHook(PathBuf),
+    #[error("{} is a hook that meshctl did not write, so nothing has changed", path.display())]
+    ForeignHook { path: PathBuf, usual_folder: PathBuf },
 }
 
 impl GitError {
@@ -99,6 +109,14 @@ impl GitError {
             Self::Merge { .. } => "fix what git reports, then land again",
             Self::Push { .. } => "fix what git reports, then land again; a protected branch needs a pull request",
             Self::CheckoutInTheWay { .. } => "commit, stash or finish the work in that checkout, then land again",
+            Self::WorktreeInTheWay { .. } => "save what you need, then run `git worktree remove --force --force` on it",
+            Self::RecordInTheWay { .. } => {
+                "if the folder was moved, run `git worktree repair` in it; to give that up, run `git worktree prune`"
+            }
+            Self::EditedHook(_) => "save your changes to that file elsewhere, delete it, and run this again",
+            Self::ForeignHook { usual_folder, .. } => {
+                return format!("move it to {}, where it will still run, and run this again", usual_folder.display());
+            }
         };
         hint.to_owned()
     }
@@ -126,6 +144,8 @@ impl GitError {
             Self::Merge { .. } => "merge_failed",
             Self::Push { .. } => "push_failed",
             Self::CheckoutInTheWay { .. } => "checkout_in_the_way",
+            Self::WorktreeInTheWay { .. } | Self::RecordInTheWay { .. } => "worktree_in_the_way",
+            Self::EditedHook(_) | Self::ForeignHook { .. } => "hook_in_the_way",
         }
     }
 

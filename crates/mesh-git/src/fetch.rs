@@ -31,7 +31,17 @@ impl Freshness {
 impl Repo {
     /// Fetches every remote, and forgets the branches that were deleted there.
     pub fn fetch_all(&self) -> Result<()> {
-        self.fetch(&["--all", "--prune"])
+        // A local branch or tag that a remote lacks may be the only copy.
+        let prune = if self.fetches_into_local_refs()? { "--no-prune" } else { "--prune" };
+        self.fetch(&["--all", prune, "--no-prune-tags"])
+    }
+
+    /// Whether a remote's refspec writes local branches or tags, as a mirror's does.
+    fn fetches_into_local_refs(&self) -> Result<bool> {
+        let settings = self.git("config").args(["--get-regexp", r"^remote\..*\.fetch$"]).answer()?.unwrap_or_default();
+        let mut destinations = settings.lines().filter_map(|line| line.rsplit_once(':')).map(|(_, to)| to);
+        let local = ["refs/heads/", "refs/tags/", "refs/*"];
+        Ok(destinations.any(|to| !to.starts_with("refs/") || local.iter().any(|prefix| to.starts_with(prefix))))
     }
 
     pub(crate) fn fetch(&self, args: &[&str]) -> Result<()> {

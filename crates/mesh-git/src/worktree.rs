@@ -58,8 +58,7 @@ pub(crate) fn checkout_roots(repo: &Repo) -> Result<Vec<PathBuf>> {
     if matches!(repo.common_dir().join("HEAD").try_exists(), Ok(false)) {
         return Ok(Vec::new());
     }
-    let linked = linked_git_dirs(repo)?.into_iter().filter(|git_dir| !is_scratch(git_dir));
-    Ok(root_checkout(repo).into_iter().chain(linked.filter_map(|git_dir| linked_root(&git_dir))).collect())
+    Ok(root_checkout(repo).into_iter().chain(linked_roots(repo.common_dir())?).collect())
 }
 
 /// The clone's own checkout; a bare clone has none.
@@ -77,8 +76,18 @@ pub(crate) fn root_checkout(repo: &Repo) -> Option<PathBuf> {
     common.join(recorded).canonicalize().ok()
 }
 
+/// The top folders of the linked worktrees of the clone whose common git folder is `common_dir`.
+pub fn linked_roots(common_dir: &Path) -> Result<Vec<PathBuf>> {
+    let linked = git_dirs_in(common_dir)?.into_iter().filter(|git_dir| !is_scratch(git_dir));
+    Ok(linked.filter_map(|git_dir| linked_root(&git_dir)).collect())
+}
+
 pub(crate) fn linked_git_dirs(repo: &Repo) -> Result<Vec<PathBuf>> {
-    let folder = repo.common_dir().join("worktrees");
+    git_dirs_in(repo.common_dir())
+}
+
+fn git_dirs_in(common_dir: &Path) -> Result<Vec<PathBuf>> {
+    let folder = common_dir.join("worktrees");
     let mut git_dirs: Vec<PathBuf> = match folder.read_dir() {
         Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
@@ -93,8 +102,13 @@ pub(crate) fn is_scratch(git_dir: &Path) -> bool {
         && std::fs::read_to_string(git_dir.join("locked")).is_ok_and(|reason| reason.trim() == SCRATCH_REASON)
 }
 
+/// Where git last knew the worktree to be.
+pub(crate) fn recorded_root(git_dir: &Path) -> Option<PathBuf> {
+    Some(pointer(&git_dir.join("gitdir"), "")?.parent()?.to_owned())
+}
+
 pub(crate) fn linked_root(git_dir: &Path) -> Option<PathBuf> {
-    let root = pointer(&git_dir.join("gitdir"), "")?.parent()?.to_owned();
+    let root = recorded_root(git_dir)?;
     match root.canonicalize() {
         Ok(real) => Some(real),
         Err(error) if error.kind() == ErrorKind::NotFound && !git_dir.join("locked").exists() => None,

@@ -1,6 +1,7 @@
 //! `meshctl setup CLIENT`: adding meshctl to an agent client's settings and taking it out, and changing nothing else.
 
 mod json;
+mod losses;
 mod toml;
 
 use std::io::ErrorKind;
@@ -38,6 +39,16 @@ pub(crate) struct Hooks {
 pub(crate) enum Server {
     Json(PathBuf, Value),
     Toml(PathBuf),
+}
+
+impl Server {
+    /// The text of its file, with meshctl's server in it or out of it.
+    fn edit(&self, text: &str, remove: bool) -> Result<String, String> {
+        match self {
+            Self::Json(_, entry) => json::with_server(text, entry, remove),
+            Self::Toml(_) => toml::with_server(text, remove),
+        }
+    }
 }
 
 impl Hooks {
@@ -95,12 +106,18 @@ pub fn setup(client: &Client, agent: AgentClient, options: SetupOptions) -> Resu
         drafts.push(Draft::read(root.join(file))?);
     }
     let last = drafts.len() - 1;
-    drafts[last].edit(|text| match &server {
-        Server::Json(_, entry) => json::with_server(text, entry, options.remove),
-        Server::Toml(_) => toml::with_server(text, options.remove),
-    })?;
+    drafts[last].edit(|text| server.edit(text, options.remove))?;
     drafts.retain(|draft| draft.after != draft.before);
+
+    let mut copies = Vec::new();
     if !options.dry_run {
+        let fresh = [json::with_hooks("", &hooks, agent, false), server.edit("", false)];
+        let ours = fresh.into_iter().collect::<Result<String, _>>().map_err(|cause| unusable(&root, &cause))?;
+        for draft in drafts.iter().filter(|draft| losses::drops_other_words(&draft.before, &draft.after, &ours)) {
+            let copy = client.keep_copy(&draft.path, &format!("{}{}", draft.bom, draft.before))?;
+            let (file, copy) = (draft.path.display(), copy.display());
+            copies.push(format!("meshctl's entries in {file} had been edited; the file as it was is kept in {copy}"));
+        }
         drafts.iter().try_for_each(|draft| draft.write(&root, if options.user { 0o600 } else { 0o644 }))?;
         let marks = Vec::from_iter((!options.remove).then(|| (root.join(&hooks.file), "meshctl hook")));
         client.remember_hooks(agent.name(), &root, !options.user, marks);
@@ -115,7 +132,8 @@ pub fn setup(client: &Client, agent: AgentClient, options: SetupOptions) -> Resu
         notes.extend(are_hooks_off.then_some("these settings turn all hooks off, so meshctl's will not run either"));
         notes.extend((!is_on_path()).then_some("meshctl is not on PATH, and the hooks do nothing until it is"));
     }
-    Ok(Setup { files: drafts.iter().map(Draft::change).collect(), notes: notes.into_iter().map(Into::into).collect() })
+    let notes = notes.into_iter().map(String::from).chain(copies).collect();
+    Ok(Setup { files: drafts.iter().map(Draft::change).collect(), notes })
 }
 
 fn home() -> Result<PathBuf> {

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use mesh_core::problem::{Exit, Problem};
 use mesh_core::series::{Clash, Holder};
-use mesh_git::land::{LandOptions, Landing, Merge, Plan, Published};
+use mesh_core::text::shell_word;
+use mesh_git::land::{Kept, LandOptions, Landing, Merge, Plan, Published};
 use mesh_git::numbers::{CheckOptions, Tree, check};
 use mesh_proto::{Claim, ClaimReply};
 use serde::de::DeserializeOwned;
@@ -131,13 +132,23 @@ impl Client {
     }
 
     /// The work inside the seat, from the file `question` to the file `answer`. `on_step` hears what it is doing.
-    pub fn land_seated(&self, question: &Path, answer: &Path, on_step: impl FnMut(String)) -> Result<()> {
-        let outcome = self.merge_check_and_publish(&read(question)?, on_step);
+    pub fn land_seated(&self, question: &Path, answer: &Path, mut on_step: impl FnMut(String)) -> Result<()> {
+        let request = read(question)?;
+        let outcome = self.plan(&request).and_then(|plan| {
+            let outcome = self.merge_check_and_publish(&request, &plan, &mut on_step);
+            plan.take_kept().iter().map(describe_kept).for_each(on_step);
+            outcome
+        });
         write::<Answer>(answer, &outcome.map_err(|problem| (problem.exit as u32, problem)))
     }
 
-    fn merge_check_and_publish(&self, request: &LandRequest, mut on_step: impl FnMut(String)) -> Result<LandOutcome> {
-        let (plan, mut interruptions) = (self.plan(request)?, self.catch_interruptions()?);
+    fn merge_check_and_publish(
+        &self,
+        request: &LandRequest,
+        plan: &Plan,
+        mut on_step: impl FnMut(String),
+    ) -> Result<LandOutcome> {
+        let mut interruptions = self.catch_interruptions()?;
         let (claim, fence) = (variable("MESH_CLAIM").unwrap_or_default(), variable("MESH_FENCE"));
         for _ in 0..ATTEMPTS {
             plan.fetch().map_err(git_problem)?;
@@ -209,6 +220,15 @@ impl Client {
             false => Ok(()),
         }
     }
+}
+
+fn describe_kept(Kept { folder, reason }: &Kept) -> String {
+    let why = match reason {
+        Ok(unique) => format!("it holds {unique}"),
+        Err(error) => format!("it could not be searched for work: {error}"),
+    };
+    let folder = shell_word(&folder.to_string_lossy()).into_owned();
+    format!("kept: the scratch worktree {folder}, as {why}; to discard it: git worktree remove -f -f {folder}")
 }
 
 /// Its output goes to standard error, since standard output is for the outcome.

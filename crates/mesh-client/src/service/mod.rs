@@ -85,6 +85,7 @@ impl Client {
     pub fn install_service(&self) -> Result<Installed> {
         let service = self.service()?;
         let earlier = service.installed()?;
+        self.keep_if_different(&service, earlier.as_deref())?;
         service.store(Some(&service.definition))?;
         MANAGER.enable().inspect_err(|_| drop(service.store(earlier.as_deref())))?;
 
@@ -103,11 +104,18 @@ impl Client {
     /// Returns the file that it removed, if there was one. The node's folder stays.
     pub fn remove_service(&self) -> Result<Option<PathBuf>> {
         let service = self.service()?;
-        if service.installed()?.is_none() {
-            return Ok(None);
-        }
+        let Some(installed) = service.installed()? else { return Ok(None) };
+        self.keep_if_different(&service, Some(&installed))?;
         MANAGER.disable()?;
         service.store(None).map(|()| Some(service.file))
+    }
+
+    /// A definition that meshctl would not write again may hold the user's own settings.
+    fn keep_if_different(&self, service: &Service, installed: Option<&str>) -> Result<()> {
+        if let Some(installed) = installed.filter(|installed| *installed != service.definition) {
+            self.keep_copy(&service.file, installed)?;
+        }
+        Ok(())
     }
 
     /// For an anchor, on which the other machines depend: why it would not be back after a reboot.

@@ -25,6 +25,7 @@ use crate::{Client, Options, Result, git_problem};
 /// The hidden command that calls [`work_on`].
 pub const WORKER_COMMAND: &str = "task-worker";
 const PAUSE: Duration = Duration::from_millis(500);
+const LANDED_WITH_LEFTOVERS: &str = "its commits have landed, but its worktree still has uncommitted changes";
 /// What belongs to the terminal in which a process runs.
 const OF_TERMINAL: [&str; 3] = ["TERM", "TMUX", "TMUX_PANE"];
 
@@ -122,10 +123,14 @@ impl Worker<'_> {
         };
         let failure = match (prepared, work) {
             (_, Work::Landed(commit)) => return self.close(&commit.to_string()),
+            (Ok(worktree), Work::Unmerged) if self.has_landed_its_commits(&worktree)? => {
+                // Another worker might do the whole task again.
+                return self.leave(TaskAction::Rest, LANDED_WITH_LEFTOVERS);
+            }
             _ if is_spent => return self.give_up(&task, work),
-            (Err(problem), _) => problem.message,
+            (Err(problem), _) => format!("{}; {}", problem.message, problem.hint),
             (Ok(worktree), _) => match self.attempt(&inside, &worktree, &task) {
-                Ok(Ran::Exited(0)) => return self.settle(&worktree),
+                Ok(Ran::Exited(0)) => return self.settle(worktree),
                 Ok(Ran::Exited(code)) => format!("its worker exited with {code}"),
                 Ok(Ran::Refused(_)) => return Ok(true),
                 Err(problem) if problem.exit == Exit::Lost || is_passing(&problem) => {
@@ -157,14 +162,35 @@ impl Worker<'_> {
         Ok(None)
     }
 
+    /// The task's worktree, even if a worker has moved it or changed its branch.
+    fn find_worktree(&self, task: &Task) -> Result<Option<Repo>> {
+        let repo = self.client.repo()?;
+        if let Some(folder) = self.known_folder(task)
+            && let Some(worktree) = repo.worktree_at(folder).map_err(git_problem)?
+        {
+            return Ok(Some(worktree));
+        }
+        repo.worktree_on(&self.branch_of(task)).map_err(git_problem)
+    }
+
+    /// After a failed preparation, the ledger may name the supervisor's own checkout, where no worker belongs.
+    fn known_folder<'t>(&self, task: &'t Task) -> Option<&'t Path> {
+        task.worktree.as_deref().map(Path::new).filter(|folder| *folder != self.job.checkout)
+    }
+
+    fn branch_of(&self, task: &Task) -> String {
+        match self.known_folder(task) {
+            Some(_) if !task.branch.is_empty() => task.branch.clone(),
+            _ => task::branch_for(task.id, &task.title),
+        }
+    }
+
     /// Its worktree as it was left, or else a new one from a fresh base that holds every dependency.
     fn prepare(&self, task: &Task) -> Result<Repo> {
-        let repo = self.client.repo()?;
-        let own = task::branch_for(task.id, &task.title);
-        let branch = if task.worktree.is_some() && !task.branch.is_empty() { &task.branch } else { &own };
-        if let Some(worktree) = repo.worktree_on(branch).map_err(git_problem)? {
+        if let Some(worktree) = self.find_worktree(task)? {
             return Ok(worktree);
         }
+
         let commit_of = |id: &u64| match self.client.task(*id) {
             Err(problem) if problem.code == "no_such_task" => None,
             reply => reply.map(|reply| reply.task.unwrap_or_default().commit).transpose(),
@@ -177,7 +203,17 @@ impl Worker<'_> {
                 format!("{} lacks a commit of the tasks before it: {}", mainlines.base.name, needed.join(", "));
             Problem::new("dependency_missing", message, "push that commit to the base")
         })?;
-        repo.add_worktree(&self.job.worktrees.join(task::seat(task.id).as_str()), branch, start).map_err(git_problem)
+
+        let folder = self.job.worktrees.join(task::seat(task.id).as_str());
+        let worktree = self.client.repo()?.add_worktree(&folder, &self.branch_of(task), start).map_err(git_problem)?;
+        // The branch may come with an earlier holder's commits, which this worker need only push.
+        worktree.adopt_commits(&mainlines).map_err(git_problem)?;
+        Ok(worktree)
+    }
+
+    fn has_landed_its_commits(&self, worktree: &Repo) -> Result<bool> {
+        let work = worktree.committed_work(&self.client.mainlines()?).map_err(git_problem)?;
+        Ok(matches!(work, Work::Landed(_)))
     }
 
     /// With `may_have_pushed`, a push may have arrived that this clone never heard confirmed.
@@ -220,12 +256,15 @@ impl Worker<'_> {
     }
 
     /// After a worker that reported success.
-    fn settle(&self, worktree: &Repo) -> Result<bool> {
-        if self.still_ours()?.is_none() {
-            return Ok(false);
-        }
-        match self.judge(worktree, true)? {
+    fn settle(&self, worktree: Repo) -> Result<bool> {
+        let Some(task) = self.still_ours()? else { return Ok(false) };
+        // The worker may have moved or removed it.
+        let worktree = if worktree.root().exists() { worktree } else { self.prepare(&task)? };
+        match self.judge(&worktree, true)? {
             Work::Landed(commit) => self.close(&commit.to_string()),
+            Work::Unmerged if self.has_landed_its_commits(&worktree)? => {
+                self.leave(TaskAction::Rest, LANDED_WITH_LEFTOVERS)
+            }
             Work::Unmerged => self.leave(TaskAction::Rest, "its worker finished, and its work is not on the base"),
             Work::None => self.leave(TaskAction::Draft, "its worker finished without a commit, and did not close it"),
         }
@@ -248,13 +287,13 @@ impl Worker<'_> {
 }
 
 impl Client {
-    /// Removes the worktree of a task that has ended here, unless it holds unmerged work. Says so if it stays.
+    /// Removes the worktree of a task that has ended here, unless it holds something unique. Says so if it stays.
     pub(super) fn tidy(&self, task: &Task) -> Result<Option<String>> {
         let repo = self.repo()?;
         let own = repo.worktree_on(&task.branch).map_err(git_problem)?;
         let is_ours = |own: &Repo| task.state != "taken" && own.root().ends_with(task::seat(task.id).as_str());
         let Some(own) = own.filter(is_ours) else { return Ok(None) };
-        let is_removed = repo.remove_if_merged(&own, &self.mainlines()?).map_err(git_problem)?;
-        Ok((!is_removed).then(|| format!("{} holds unmerged work, and is kept", own.root().display())))
+        let kept_for = repo.remove_unless_unique(&own, &self.mainlines()?).map_err(git_problem)?;
+        Ok(kept_for.map(|unique| format!("{} holds unmerged work, and is kept: {unique}", own.root().display())))
     }
 }

@@ -12,7 +12,7 @@ use crate::{GitError, Oid, Result, unlanded};
 type Paths = BTreeSet<String>;
 
 /// For each of `tips`, the files that it changed and that have not landed.
-pub(super) fn paths(scan: Scan, history: &History, tips: &[Node]) -> Result<Vec<Paths>> {
+pub(crate) fn paths(scan: Scan, history: &History, tips: &[Node]) -> Result<Vec<Paths>> {
     if tips.iter().any(|&tip| history.fork_point(tip).is_none()) {
         scan.repo.require_full_history()?;
     }

@@ -1,6 +1,6 @@
 //! What a worktree or a local branch has changed and not landed.
 
-mod committed;
+pub(crate) mod committed;
 mod fold;
 mod tracker;
 mod watch;

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::user_lines::{self, UserLines};
 use super::{Step, script};
-use crate::Repo;
+use crate::{Repo, Result};
 
 /// In every script that the pre-commit framework writes. When it installs, it moves our hook to `.legacy` and runs it.
 const PRE_COMMIT_MARK: &str = "pre-commit.com";
@@ -19,7 +20,7 @@ pub(super) fn is_possible(repo: &Repo) -> bool {
     let folder = folder(repo);
     let can_stand_in = |hook: &str| {
         let (path, saved) = (folder.join(hook), saved(&folder, hook));
-        let overwrites_nothing = !exists(&saved) || fs::read(&saved).ok() == fs::read(&path).ok();
+        let overwrites_nothing = !exists(&saved) || have_same_content(&saved, &path);
         !exists(&path) || our_script(&folder, hook).is_some() || (overwrites_nothing && survives_moving(&path))
     };
     !folder.is_symlink() && script::OURS.into_iter().all(can_stand_in)
@@ -30,40 +31,71 @@ pub(super) fn installed_at(folder: &Path, hook: &str) -> Option<PathBuf> {
     our_script(folder, hook).filter(|path| script::is_executable(path))
 }
 
-pub(super) fn installation(repo: &Repo) -> Vec<Step> {
-    let folder = folder(repo);
-    let mut steps = Vec::new();
-    for hook in script::OURS {
-        let ours = our_script(&folder, hook);
-        if ours.is_none() && exists(&folder.join(hook)) {
-            steps.push(Step::Move { from: folder.join(hook), to: saved(&folder, hook) });
-        }
-        let find_previous = format!(
-            "previous=\"${{0%/*}}/{hook}.before-meshctl\"\n\
-             [ -n \"$PRE_COMMIT_RUNNING_LEGACY\" ] && grep -qs {PRE_COMMIT_MARK} \"$previous\" && previous=\n"
-        );
-        steps.extend(Step::write(ours.unwrap_or_else(|| folder.join(hook)), script::text(hook, &find_previous)));
-    }
-    steps
+/// Shell code that sets `previous` to the hook that was moved aside.
+pub(super) fn find_previous(hook: &str) -> String {
+    format!(
+        "previous=\"${{0%/*}}/{hook}.before-meshctl\"\n\
+         [ -n \"$PRE_COMMIT_RUNNING_LEGACY\" ] && grep -qs {PRE_COMMIT_MARK} \"$previous\" && previous=\n"
+    )
 }
 
-pub(super) fn removal(repo: &Repo) -> Vec<Step> {
+pub(super) fn installation(repo: &Repo) -> Result<Vec<Step>> {
     let folder = folder(repo);
     let mut steps = Vec::new();
     for hook in script::OURS {
-        let (path, saved) = (folder.join(hook), saved(&folder, hook));
-        match our_script(&folder, hook) {
-            // The framework has written its script afresh, and would refuse to run the old one as a legacy hook.
-            Some(ours) if ours != path && is_pre_commit(&saved) => {
-                steps.extend([Step::Delete { path: ours }, Step::Delete { path: saved }]);
-            }
-            Some(ours) if exists(&saved) => steps.push(Step::Move { from: saved, to: ours }),
-            Some(ours) => steps.push(Step::Delete { path: ours }),
-            None if exists(&saved) && !exists(&path) => steps.push(Step::Move { from: saved, to: path }),
-            None => {}
+        if let Some(ours) = our_script(&folder, hook) {
+            steps.extend(user_lines::refresh(&ours, hook, &find_previous(hook))?);
+            continue;
         }
+
+        let path = folder.join(hook);
+        if exists(&path) {
+            steps.push(Step::Move { from: path.clone(), to: saved(&folder, hook) });
+        }
+        steps.push(Step::Write {
+            path,
+            content: UserLines::none().around(&script::our_part(hook, &find_previous(hook))),
+        });
     }
-    steps
+    Ok(steps)
+}
+
+pub(super) fn removal(repo: &Repo) -> Result<Vec<Step>> {
+    let folder = folder(repo);
+    let steps = script::OURS.into_iter().map(|hook| removal_of(&folder, hook)).collect::<Result<Vec<_>>>()?;
+    Ok(steps.concat())
+}
+
+fn removal_of(folder: &Path, hook: &str) -> Result<Vec<Step>> {
+    let (path, saved) = (folder.join(hook), saved(folder, hook));
+    let Some(ours) = our_script(folder, hook) else {
+        let is_orphaned = exists(&saved) && !exists(&path);
+        return Ok(Vec::from_iter(is_orphaned.then_some(Step::Move { from: saved, to: path })));
+    };
+
+    // The framework has written its script afresh, and would refuse to run the old one as a legacy hook.
+    let is_superseded = ours != path && is_pre_commit(&saved);
+    let mut steps = Vec::new();
+    if is_superseded && have_same_content(&saved, &path) {
+        steps.push(Step::Delete { path: saved.clone() });
+    }
+
+    let must_run_saved = exists(&saved) && !is_superseded;
+    let lines = UserLines::of(&ours, hook)?;
+    steps.push(match (lines.is_empty(), must_run_saved) {
+        (true, true) => Step::Move { from: saved, to: ours },
+        (true, false) => Step::Delete { path: ours },
+        // Two scripts of the user's need the one name, so this one goes on calling the other.
+        (false, true) => {
+            Step::Write { path: ours, content: lines.around(&script::forwarding(hook, &find_previous(hook))) }
+        }
+        (false, false) => Step::Write { path: ours, content: lines.around("") },
+    });
+    Ok(steps)
+}
+
+fn have_same_content(one: &Path, other: &Path) -> bool {
+    matches!((fs::read(one), fs::read(other)), (Ok(one), Ok(other)) if one == other)
 }
 
 fn our_script(folder: &Path, hook: &str) -> Option<PathBuf> {

@@ -3,16 +3,19 @@
 //! There are two layouts. `in_place` writes into `.git/hooks` and moves an existing hook aside. Where that would touch
 //! files that are not this clone's alone, or break a hook that reads its own name, `overlay` leaves them all untouched.
 
+mod first_release;
 mod in_place;
 mod overlay;
 mod script;
+mod user_lines;
 
 use std::fmt;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use self::user_lines::UserLines;
 use crate::merge_state::NOTE_FILE;
 use crate::{GitError, Repo, Result, file, worktrees};
 
@@ -44,7 +47,7 @@ pub enum Step {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct HookStatus {
-    /// Whether git runs all of meshctl's hooks, in their current form.
+    /// Whether git runs all of meshctl's hooks, in a form that guards.
     pub installed: bool,
     /// The hooks that git does not run meshctl from.
     pub missing: Vec<&'static str>,
@@ -56,7 +59,13 @@ pub fn status(repo: &Repo) -> Result<HookStatus> {
     let folder = repo.root().join(hooks_paths(repo)?.pop().unwrap_or_else(|| in_place::folder(repo)));
     let missing: Vec<_> =
         script::OURS.into_iter().filter(|hook| in_place::installed_at(&folder, hook).is_none()).collect();
-    Ok(HookStatus { installed: missing.is_empty() && install(repo, true)?.is_empty(), missing, folder })
+    let installed = missing.is_empty() && install(repo, true)?.iter().all(Step::is_optional);
+    Ok(HookStatus { installed, missing, folder })
+}
+
+/// Whether `hook` lies in meshctl's own folder, from which git runs nothing once meshctl's hooks are removed.
+pub fn is_in_own_folder(hook: &Path) -> bool {
+    hook.parent().is_some_and(|folder| folder.ends_with(overlay::FOLDER))
 }
 
 /// Files that hold some text for as long as the installed hooks are in effect.
@@ -71,9 +80,9 @@ pub fn marks(repo: &Repo) -> Result<Vec<(PathBuf, &'static str)>> {
 pub fn install(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
     let configured = hooks_paths(repo)?;
     let steps = if configured.is_empty() && in_place::is_possible(repo) {
-        [overlay::removal(repo)?, in_place::installation(repo)].concat()
+        [overlay::removal(repo)?, in_place::installation(repo)?].concat()
     } else {
-        [in_place::removal(repo), overlay::installation(repo, &configured)?].concat()
+        [in_place::removal(repo)?, overlay::installation(repo, &configured)?].concat()
     };
     if !dry_run {
         steps.iter().try_for_each(|step| step.apply(repo))?;
@@ -85,12 +94,12 @@ pub fn install(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
     Ok(steps)
 }
 
-/// Removes the hooks and restores what was there.
+/// Removes the hooks and restores what was there. A `Write` step keeps the lines that a user added to one.
 pub fn remove(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
     let notes =
         worktrees(repo)?.into_iter().map(|worktree| worktree.git_dir.join(NOTE_FILE)).filter(|note| note.exists());
     let steps =
-        [in_place::removal(repo), overlay::removal(repo)?, notes.map(|path| Step::Delete { path }).collect()].concat();
+        [in_place::removal(repo)?, overlay::removal(repo)?, notes.map(|path| Step::Delete { path }).collect()].concat();
     if !dry_run {
         steps.iter().try_for_each(|step| step.apply(repo))?;
     }
@@ -110,8 +119,15 @@ impl Step {
         (!is_current).then_some(Self::Write { path, content })
     }
 
+    /// Whether it only renews an earlier release's hook, which guards just as well until lines are added to it.
+    fn is_optional(&self) -> bool {
+        let Self::Write { path, .. } = self else { return false };
+        let hook = path.file_stem().unwrap_or_default().to_string_lossy();
+        script::is_executable(path) && UserLines::of(path, &hook).is_ok_and(|lines| lines.is_empty())
+    }
+
     fn apply(&self, repo: &Repo) -> Result<()> {
-        let config = |args: [&str; 2]| repo.git_as_user("config").arg("--local").args(args).output().map(drop);
+        let config = |args: &[&str]| repo.git_as_user("config").arg("--local").args(args).output().map(drop);
         match self {
             Self::Write { path, content } => {
                 file::replace(path, content, 0o755)?;
@@ -121,8 +137,11 @@ impl Step {
             Self::Move { from, to } => fs::rename(from, to).map_err(GitError::writing(to)),
             Self::Delete { path } if path.is_dir() => fs::remove_dir(path).map_err(GitError::writing(path)),
             Self::Delete { path } => fs::remove_file(path).map_err(GitError::writing(path)),
-            Self::SetConfig { key, value } => config([key, value]),
-            Self::RemoveConfig { section } => config(["--remove-section", section]),
+            Self::SetConfig { key, value } => config(&["--add", key, value]),
+            // The user may have included other files there. Git drops the section once it is empty.
+            Self::RemoveConfig { section } => {
+                config(&["--fixed-value", "--unset-all", &format!("{section}.path"), overlay::INCLUDED])
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The text of the hooks.
+//! The text of the hooks. Lines that a user adds after meshctl's part run, and get the hook's input.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -6,47 +6,60 @@ use std::path::Path;
 /// The hooks that call meshctl.
 pub(super) const OURS: [&str; 3] = ["pre-commit", "pre-push", "reference-transaction"];
 
-const HEADER: &str = "#!/bin/sh\n# Written by `meshctl setup git`, and removed by `meshctl setup git --remove`.\n";
+pub(super) const SHEBANG: &str = "#!/bin/sh\n";
+/// The first line of meshctl's part, in every release.
+pub(super) const MARK: &str = "# Written by `meshctl setup git`, and removed by `meshctl setup git --remove`.";
+const END: &str = "# The end of meshctl's part. Lines that you add below are kept.\n";
 
 /// The earlier hook goes first, since a formatter may stage more files.
-const PRE_COMMIT: &str = r#"if [ -x "$previous" ]; then "$previous" "$@" || exit; fi
-command -v meshctl >/dev/null 2>&1 || { echo "warning: meshctl is not on PATH, so claims were not checked" >&2; exit 0; }
-exec meshctl git-hook pre-commit
+const RUN_PREVIOUS: &str = r#"if [ -x "$previous" ]; then "$previous" "$@" || exit; fi
 "#;
 
-const PRE_PUSH: &str = r#"input=$(cat)
+const RUN_PREVIOUS_WITH_INPUT: &str = r#"input=$(cat)
 replay() { [ -z "$input" ] || printf '%s\n' "$input"; }
 if [ -x "$previous" ]; then replay | "$previous" "$@" || exit; fi
-command -v meshctl >/dev/null 2>&1 || { echo "warning: meshctl is not on PATH, so claims were not checked" >&2; exit 0; }
-replay | meshctl git-hook pre-push "$@"
+"#;
+
+const RESTORE_INPUT: &str = r#"[ -z "$input" ] || exec <<INPUT
+$input
+INPUT
+"#;
+
+const CHECK_COMMIT: &str = r#"if command -v meshctl >/dev/null 2>&1; then meshctl git-hook pre-commit || exit
+else echo "warning: meshctl is not on PATH, so claims were not checked" >&2; fi
+"#;
+
+const CHECK_PUSH: &str = r#"if command -v meshctl >/dev/null 2>&1; then replay | meshctl git-hook pre-push "$@" || exit
+else echo "warning: meshctl is not on PATH, so claims were not checked" >&2; fi
 "#;
 
 /// No hook runs when a merge stops, but every merge begins by writing ORIG_HEAD.
-const REFERENCE_TRANSACTION: &str = r#"case "$1 $GIT_REFLOG_ACTION" in
-"committed merge"* | "committed pull"*) ;;
-*) [ -x "$previous" ] && exec "$previous" "$@"; exit 0 ;;
-esac
-input=$(cat)
+const NOTE_MERGE: &str = r#"input=
+case "$1 $GIT_REFLOG_ACTION" in "committed merge"* | "committed pull"*) input=$(cat) ;; esac
 case "$input" in *" ORIG_HEAD"*) meshctl git-hook merge-opened </dev/null >/dev/null 2>&1 ;; esac
-if [ -x "$previous" ]; then printf '%s\n' "$input" | "$previous" "$@"; fi
 "#;
 
-const FORWARD: &str = r#"if [ -x "$previous" ]; then exec "$previous" "$@"; fi
-"#;
-
-/// A whole hook, given shell code that sets `previous` to the hook that it stands in for.
-pub(super) fn text(hook: &str, find_previous: &str) -> String {
+/// meshctl's part of a hook, given shell code that sets `previous` to the hook that it stands in for.
+pub(super) fn our_part(hook: &str, find_previous: &str) -> String {
     let body = match hook {
-        "pre-commit" => PRE_COMMIT,
-        "pre-push" => PRE_PUSH,
-        "reference-transaction" => REFERENCE_TRANSACTION,
-        _ => FORWARD,
+        "pre-commit" => [RUN_PREVIOUS, CHECK_COMMIT].concat(),
+        "pre-push" => [RUN_PREVIOUS_WITH_INPUT, CHECK_PUSH, RESTORE_INPUT].concat(),
+        "reference-transaction" => [NOTE_MERGE, RESTORE_INPUT, RUN_PREVIOUS].concat(),
+        _ => RUN_PREVIOUS.to_owned(),
     };
-    [HEADER, find_previous, body].concat()
+    [MARK, "\n", find_previous, &body, END].concat()
+}
+
+/// Only the lines that run the earlier hook.
+pub(super) fn forwarding(hook: &str, find_previous: &str) -> String {
+    match hook {
+        "pre-push" => [find_previous, RUN_PREVIOUS_WITH_INPUT, RESTORE_INPUT].concat(),
+        _ => [find_previous, RUN_PREVIOUS].concat(),
+    }
 }
 
 pub(super) fn is_ours(path: &Path) -> bool {
-    std::fs::read(path).is_ok_and(|content| content.starts_with(HEADER.as_bytes()))
+    std::fs::read(path).is_ok_and(|content| String::from_utf8_lossy(&content).contains(MARK))
 }
 
 pub(super) fn is_executable(path: &Path) -> bool {

@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use self::destination::Destination;
-use self::scratch::Scratch;
+pub use self::scratch::Kept;
+use self::scratch::{KeptList, Scratch};
 use crate::git::fields;
 use crate::refs::{Refs, short};
+use crate::workshop::tips;
 use crate::{GitError, Oid, Repo, Result};
 
 #[derive(Debug, Clone, Default)]
@@ -28,6 +30,7 @@ pub struct Plan {
     repo: Repo,
     scratch_in: PathBuf,
     destination: Destination,
+    kept: KeptList,
     /// In git's short form.
     pub branch: String,
     pub base: String,
@@ -80,6 +83,7 @@ impl Plan {
             branch: name.map_or_else(|| commit.to_string(), |name| short(&name).to_owned()),
             base: short(destination.tracked_by()).to_owned(),
             destination,
+            kept: KeptList::default(),
         })
     }
 
@@ -93,9 +97,14 @@ impl Plan {
         self.destination.fetch(&self.repo)
     }
 
+    /// The scratch worktrees that could not be removed since this was last asked, for the user to hear of.
+    pub fn take_kept(&self) -> Vec<Kept> {
+        self.kept.take()
+    }
+
     /// Merges the branch, as it is now, onto the base, as it is now. It fast-forwards where it can.
     pub fn merge(&self) -> Result<Merge<'_>> {
-        scratch::remove_leftovers(&self.repo)?;
+        scratch::remove_leftovers(&self.repo, &self.kept)?;
         let refs = Refs::read(&self.repo)?;
         let onto = refs.get(self.destination.tracked_by()).ok_or_else(|| GitError::UnknownBase(self.base.clone()))?;
         let found = refs.find(&self.repo, &self.branch)?;
@@ -103,7 +112,9 @@ impl Plan {
         if self.repo.is_ancestor(tip, onto)? {
             return Ok(Merge::AlreadyLanded { base_commit: onto });
         }
-        let scratch = Scratch::create(&self.repo, &self.scratch_in, onto)?;
+        tips::note_landing(&self.repo, &self.branch, tip)?;
+
+        let mut scratch = Scratch::create(&self.repo, &self.scratch_in, onto, self.kept.clone())?;
         let git = |name| scratch.repo.git_in_scratch(name);
         let message = format!("Merge branch '{}'", self.branch);
         let merged = git("merge").args(["--quiet", "--ff", "--no-edit", "-m", &message, &tip.to_string()]).finish()?;
@@ -118,7 +129,9 @@ impl Plan {
         }
         let tree = |commit: Oid| git("rev-parse").arg(format!("{commit}^{{tree}}")).id();
         let commit = git("rev-parse").arg("HEAD").id()?;
-        if commit != tip && tree(commit)? == tree(onto)? {
+        let changes_nothing = commit != tip && tree(commit)? == tree(onto)?;
+        scratch.commit = commit;
+        if changes_nothing {
             return Ok(Merge::AlreadyLanded { base_commit: onto });
         }
         Ok(Merge::Ready(Landing { plan: self, scratch, onto, commit }))

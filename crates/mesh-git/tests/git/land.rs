@@ -169,3 +169,14 @@ fn a_branch_that_is_taken_for_the_base_is_not_called_landed() {
     work.commit(&[("a", "")]);
     assert_eq!(Plan::new(&work.repo(), &LandOptions::default()).unwrap_err().code(), "branch_is_the_base");
 }
+
+#[test]
+fn a_push_that_arrives_but_is_reported_as_failed_has_landed() {
+    let work = Dir::with_origin();
+    let tip = work.branch("topic", &[("a", "")]);
+    work.script("../receive", "git receive-pack \"$@\"; exit 1");
+    work.git(&format!("config remote.origin.receivepack {}", work.beside("receive").path.display()));
+
+    assert!(matches!(ready(&plan(&work, "topic")).publish().unwrap(), Published::Landed { .. }));
+    assert_eq!(work.beside("origin.git").git("rev-parse main"), tip);
+}

@@ -95,6 +95,11 @@ impl Footprints {
         self.clones.lock().get_mut(&id).map(|clone| look(&id, clone))
     }
 
+    /// The common git folder of every clone that a caller has worked in.
+    pub fn known_clones(&self) -> Vec<std::path::PathBuf> {
+        self.clones.lock().keys().map(Into::into).collect()
+    }
+
     pub fn is_unread(&self, checkout: &str) -> bool {
         self.with_clone(checkout, |_, clone| !clone.is_surveyed).unwrap_or(false)
     }

@@ -1,5 +1,6 @@
 //! Listing tasks and changing them.
 
+mod following;
 mod offering;
 mod sighting;
 mod taking;

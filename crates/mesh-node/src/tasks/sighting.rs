@@ -11,7 +11,9 @@ use mesh_core::task::{self, Holder, Sighting, Signs, Task};
 use mesh_git::Repo;
 use mesh_os::process;
 use mesh_proto::views::Viewer;
+use tracing::{debug, warn};
 
+use super::following::{Follower, Whereabouts, open};
 use crate::clock;
 use crate::node::Node;
 
@@ -60,43 +62,38 @@ fn lead(view: &Viewer<'_>, task: &Arc<Task>) -> Option<Lead> {
     Some(Lead { task: task.clone(), signs, latest: session.and_then(|session| session.place_in(&task.repo)).cloned() })
 }
 
-/// The task's worktree as it is now: the known one, else where its session moved, else one on a branch named after it.
-fn worktree(task: &Task, holder: &Holder, latest: Option<&Place>) -> Result<Option<Place>, String> {
-    let known = &holder.owner.place;
-    let open =
-        |checkout: &str| Repo::discover(Path::new(checkout)).ok().filter(|repo| repo.root() == Path::new(checkout));
-    let place = |root: &Path, branch: Option<String>| Place {
-        checkout: root.to_string_lossy().into(),
-        branch: branch.map_or_else(|| known.branch.clone(), Into::into),
-        ..known.clone()
-    };
-    if holder.has_worktree {
-        return match (open(&known.checkout), Path::new(&*known.checkout).try_exists()) {
-            (Some(repo), _) => Ok(Some(place(repo.root(), repo.branch()))),
-            (None, Ok(false)) => Ok(None),
-            (None, Ok(true)) => Err(format!("{} is no longer a checkout", known.checkout)),
-            (None, Err(error)) => Err(error.to_string()),
-        };
+/// Where a task that had no worktree now has one: where its session moved, else on a branch named after it.
+fn new_worktree(task: &Task, holder: &Holder, latest: Option<&Place>) -> Option<Repo> {
+    let moved_to = latest.filter(|_| !holder.supervised).and_then(|latest| open(Path::new(&*latest.checkout)));
+    if let Some(worktree) = moved_to.filter(Repo::is_linked_worktree) {
+        return Some(worktree);
     }
-    let moved = latest
-        .filter(|_| !holder.supervised)
-        .and_then(|latest| open(&latest.checkout))
-        .filter(Repo::is_linked_worktree);
-    let named = || {
-        let mut all = mesh_git::worktrees(&open(&known.checkout)?).ok()?.into_iter().skip(1);
-        all.find(|found| found.branch.as_ref().is_some_and(|branch| task::is_branch_of(task.id, branch)))
-    };
-    Ok(moved
-        .map(|repo| place(repo.root(), repo.branch()))
-        .or_else(|| named().map(|found| place(&found.root, found.branch))))
+
+    let checkout = open(Path::new(&*holder.owner.place.checkout))?;
+    let mut linked = mesh_git::worktrees(&checkout).ok()?.into_iter().skip(1);
+    let named = linked.find(|found| found.branch.as_ref().is_some_and(|branch| task::is_branch_of(task.id, branch)))?;
+    open(&named.root)
 }
 
 /// The report to make, if the ledger's picture is out of date.
-fn report(Lead { task, mut signs, latest }: Lead) -> Option<Command> {
+fn report(Lead { task, mut signs, latest }: Lead, follower: &mut Follower) -> Option<Command> {
     let holder = task.held_by()?;
-    let found = worktree(&task, holder, latest.as_ref());
+    let known = &holder.owner.place;
+    let found = match holder.has_worktree.then(|| follower.find(task.id, known)) {
+        None => Ok(new_worktree(&task, holder, latest.as_ref())),
+        Some(Ok(Whereabouts::At(worktree))) => Ok(Some(worktree)),
+        Some(Ok(Whereabouts::Gone)) => Ok(None),
+        Some(Ok(Whereabouts::Unsure)) => return None,
+        Some(Err(cause)) => Err(cause),
+    };
     signs.work_remains = signs.work_remains.and_then(|has_changes| Ok(found.clone()?.is_some() || has_changes));
-    let worktree = found.ok().flatten().filter(|place| !holder.has_worktree || *place != holder.owner.place);
+
+    let place_of = |worktree: Repo| Place {
+        checkout: worktree.root().to_string_lossy().into(),
+        branch: worktree.branch().map_or_else(|| known.branch.clone(), Into::into),
+        ..known.clone()
+    };
+    let worktree = found.ok().flatten().map(place_of).filter(|place| !holder.has_worktree || place != known);
     let sighting = Sighting::from(signs);
     (worktree.is_some() || sighting != holder.sighting).then(|| Command::ChangeTask {
         by: holder.owner.session.clone(),
@@ -106,19 +103,30 @@ fn report(Lead { task, mut signs, latest }: Lead) -> Option<Command> {
 }
 
 pub async fn keep_sighting(node: Arc<Node>) {
+    let follower = Arc::new(parking_lot::Mutex::new(Follower::new(node.store.home().cache())));
     loop {
         crate::clock::next_round(EVERY).await;
         let leads: Vec<_> = node.view(None, |view| {
             let held = view.board.ledger.tasks().held().filter(|_| view.board.ledger_is_current);
             held.filter_map(|task| lead(view, task)).collect()
         });
+        let held: Vec<_> = leads.iter().map(|lead| lead.task.id).collect();
+        follower.lock().begin_round(node.footprints.known_clones(), &held);
         if leads.is_empty() {
             continue;
         }
+
         // A worktree may lie on a disk that hangs.
-        let reports = tokio::task::spawn_blocking(|| leads.into_iter().filter_map(report).collect::<Vec<_>>()).await;
+        let follower = follower.clone();
+        let looking = tokio::task::spawn_blocking(move || {
+            let mut follower = follower.lock();
+            leads.into_iter().filter_map(|lead| report(lead, &mut follower)).collect::<Vec<_>>()
+        });
+        let reports = looking.await.inspect_err(|error| warn!(%error, "the worktrees of tasks were not looked at"));
         for command in reports.unwrap_or_default() {
-            drop(node.propose(command, Duration::from_secs(3)).await);
+            if let Err(problem) = node.propose(command, Duration::from_secs(3)).await {
+                debug!(%problem, "a task's place was not recorded; the next round repeats it");
+            }
         }
     }
 }

@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use mesh_agents::AgentClient;
 use mesh_agents::setup::{Change, Setup, SetupOptions, setup};
 use mesh_client::Result;
+use mesh_git::hooks::{Step, is_in_own_folder};
 use serde_json::json;
 
 use super::{Context, DONE};
@@ -86,10 +87,21 @@ impl Args {
                     text.line("installed: each commit and push from this clone now checks claims and numbers")
                 }
             }
+            if self.remove && !self.dry_run {
+                text.lines(steps.iter().filter_map(kept_lines));
+            }
             if self.user && !self.remove {
                 text.line("note: git's hooks belong to one clone, even with --user; run this in each");
             }
         });
         DONE
     }
+}
+
+/// What to say of a removal's step that leaves a user's lines in a hook.
+fn kept_lines(step: &Step) -> Option<String> {
+    let Step::Write { path, .. } = step else { return None };
+    let advice =
+        if is_in_own_folder(path) { "; git no longer runs that file, so move them to your own hooks" } else { "" };
+    Some(format!("kept: the lines that were added to {}{advice}", path.display()))
 }

@@ -1,0 +1,103 @@
+//! The branches on which finished work counts.
+
+use std::time::Duration;
+
+use crate::footprint::committed;
+use crate::history::{History, Scan};
+use crate::land::destination::Destination;
+use crate::refs::{Refs, short};
+use crate::worktree::root_checkout;
+use crate::{Base, GitError, Oid, Repo, Result};
+
+/// Fetches in one clone take the same locks, and the loser fails at once.
+const FETCH_PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_millis(700), Duration::from_secs(2)];
+
+/// The branches on which finished work counts, the base first.
+pub struct Mainlines<'a> {
+    repo: &'a Repo,
+    pub base: Base,
+    destination: Option<Destination>,
+    /// Full names of refs.
+    names: Vec<String>,
+}
+
+impl<'a> Mainlines<'a> {
+    /// With `root_counts`, so does the branch of the root checkout.
+    pub fn of(repo: &'a Repo, root_counts: bool) -> Result<Self> {
+        let refs = Refs::read(repo)?;
+        let base = refs.base(repo, &repo.config()?, None)?;
+        let destination = base.full_name.as_ref().map(|_| Destination::of(repo, &refs, &base).ok()).unwrap_or_default();
+        let root = root_checkout(repo).filter(|_| root_counts).and_then(|_| repo.branch_in(repo.common_dir()));
+        let mut names = vec![destination.as_ref().map_or_else(|| base.commit.to_string(), |to| to.tracked_by().into())];
+        names.extend(root.map(|branch| format!("refs/heads/{branch}")));
+        Ok(Self { repo, base, destination, names })
+    }
+
+    pub fn fetch(&self) -> Result<()> {
+        let fetch = || self.destination.as_ref().map_or(Ok(()), |destination| destination.fetch(self.repo));
+        let again = |pause| {
+            std::thread::sleep(pause);
+            fetch()
+        };
+        FETCH_PAUSES.into_iter().fold(fetch(), |fetched, pause| fetched.or_else(|_| again(pause)))
+    }
+
+    /// The name and tip of the first that contains every one of `commits`.
+    pub fn containing(&self, commits: &[&str]) -> Result<Option<(String, Oid)>> {
+        let resolved = commits.iter().map(|commit| self.repo.resolve(commit)).collect::<Result<Option<Vec<_>>>>()?;
+        let Some(commits) = resolved else { return Ok(None) };
+        for name in &self.names {
+            let Some(tip) = self.repo.resolve(name)? else { continue };
+            if commits
+                .iter()
+                .try_fold(true, |all, commit| Ok::<_, GitError>(all && self.repo.is_ancestor(*commit, tip)?))?
+            {
+                return Ok(Some((short(name).to_owned(), tip)));
+            }
+        }
+        self.repo.require_full_history().map(|()| None)
+    }
+
+    pub(super) fn contain(&self, commit: Oid) -> Result<bool> {
+        Ok(self.containing(&[&commit.to_string()])?.is_some())
+    }
+
+    /// Whether this clone may have had `commit` on one of them by the end of that second.
+    pub(super) fn contained_at(&self, commit: Oid, unix_time: u64) -> Result<bool> {
+        for name in &self.names {
+            let then = self.repo.git("rev-parse").args(["-q", "--verify", &format!("{name}@{{{unix_time}}}")]);
+            // Git fails for a ref that has no log. Such a ref may always have stood where it does now.
+            let tip = match Oid::from_hex(then.finish()?.stdout.trim_ascii()) {
+                Some(tip) => Some(tip),
+                None => self.repo.resolve(name)?,
+            };
+            if let Some(tip) = tip
+                && self.repo.is_ancestor(commit, tip)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The tip of the first that has all the changes of the unmerged `commit`, as after a squash or a rebase.
+    ///
+    /// Commits that change nothing give `None`, since nothing shows that they landed.
+    pub(super) fn with_changes_of(&self, commit: Oid) -> Result<Option<Oid>> {
+        let scan = Scan { repo: self.repo, cache: None, progress: None };
+        for name in &self.names {
+            let Some(tip) = self.repo.resolve(name)? else { continue };
+            let base = Base { name: short(name).to_owned(), commit: tip, full_name: None };
+            let history = History::load(scan, &base, vec![commit], &mut |_| {})?;
+            let node = history.node(commit)?;
+
+            let (tree_before, tree_after) = history.since_fork(node);
+            if tree_before != tree_after
+                && committed::paths(scan, &history, &[node])?.iter().all(|paths| paths.is_empty())
+            {
+                return Ok(Some(tip));
+            }
+        }
+        Ok(None)
+    }
+}

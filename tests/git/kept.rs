@@ -1,0 +1,76 @@
+//! What `land` and `--fetch` do not delete.
+
+use crate::support::*;
+
+/// `land topic`, with its scratch worktree in `../tmp`.
+fn land(work: &Machine, check: &str) -> Call {
+    work.sh("mkdir -p ../tmp").ok();
+    work.ctl("land topic --check").arg(check).env("TMPDIR", work.work.join("../tmp"))
+}
+
+fn in_scratch(work: &Machine, line: &str) -> Call {
+    work.sh(&format!("cd ../tmp/meshctl-land-*; {line}"))
+}
+
+fn scratch_worktrees(work: &Machine) -> usize {
+    work.git("worktree list").lines().count() - 1
+}
+
+/// With a branch `topic` that needs a merge commit to land.
+fn diverged(world: &World) -> Machine {
+    let work = world.node("studio");
+    work.branch_with("topic", &["ours.rs"]);
+    work.lands(&[(".gitignore", "ignored/\n")]);
+    work
+}
+
+#[test]
+fn a_scratch_worktree_with_a_commit_or_a_repository_of_its_own_is_kept() {
+    let submodule = r#"git -c protocol.file.allow=always submodule -q add "$HOME/../origin.git" library"#;
+    let cases = [
+        ("git commit -q --allow-empty -m precious".to_owned(), "git log -1"),
+        ("git init -q ignored/a && echo precious > ignored/a/notes".to_owned(), "cat ignored/a/notes"),
+        (format!("{submodule} && git -C library commit -q --allow-empty -m precious"), "git -C library log -1"),
+    ];
+    for (check, finding) in cases {
+        let work = diverged(&World::new());
+        land(&work, &check).ok().says("landed: topic").says("kept: the scratch worktree");
+        land(&work, "true").ok();
+        in_scratch(&work, finding).ok().says("precious");
+    }
+}
+
+#[test]
+fn what_a_check_built_or_fetched_goes_with_the_scratch_worktree() {
+    let work = diverged(&World::new());
+    let check = r#"touch output && git clone -q "$HOME/../origin.git" ignored/dependency &&
+        git -c protocol.file.allow=always submodule -q add "$HOME/../origin.git" library"#;
+    land(&work, check).ok();
+    assert_eq!(scratch_worktrees(&work), 0);
+}
+
+#[test]
+fn a_killed_landings_worktree_is_removed_unless_someone_has_worked_in_it() {
+    let work = diverged(&World::new());
+    // The check's parent is the process that would clean up.
+    let killed = || land(&work, "kill -9 $PPID").exits(1).says("killed");
+    killed();
+    assert_eq!(scratch_worktrees(&work), 1);
+    land(&work, "false").exits(3);
+    assert_eq!(scratch_worktrees(&work), 0);
+
+    killed();
+    in_scratch(&work, "echo precious >> ours.rs").ok();
+    land(&work, "true").ok().says("an uncommitted version of ours.rs");
+    in_scratch(&work, "cat ours.rs").ok().says("precious");
+}
+
+#[test]
+fn a_fetch_prunes_no_local_branch_or_tag() {
+    let work = World::new().machine("studio");
+    work.sh("git branch copies/precious; git tag precious; git config fetch.pruneTags true").ok();
+    work.ctl("collisions --fetch src").ok();
+    work.sh("git config --add remote.origin.fetch '+refs/heads/*:refs/heads/copies/*'").ok();
+    work.ctl("collisions --fetch src").ok();
+    work.sh("git rev-parse copies/precious tags/precious").ok();
+}
