@@ -133,7 +133,7 @@ const WORKER: &str = r#"
     for earlier in $MESH_TASK_MODEL; do git log --format=%s | grep -qx "task $earlier" || touch "$WORLD/early"; done
     beat; sleep 0.2; beat
     if [ -z "$(git log --format=%h --grep "^task $MESH_TASK\$")" ]; then
-        git reset -q --hard
+        git reset -q --hard; git clean -qfd
         for area in $MESH_TASK_TITLE; do mkdir -p "$area"; echo "$MESH_TASK" >> "$area/log"; done
         git add .; git commit -qm "task $MESH_TASK"
     fi
