@@ -52,7 +52,7 @@ pub enum Merge<'a> {
 #[derive(Debug)]
 pub struct Landing<'a> {
     plan: &'a Plan,
-    scratch: Scratch,
+    scratch: Box<Scratch>,
     /// The base's commit before, and after.
     pub onto: Oid,
     pub commit: Oid,
@@ -134,7 +134,7 @@ impl Plan {
         if changes_nothing {
             return Ok(Merge::AlreadyLanded { base_commit: onto });
         }
-        Ok(Merge::Ready(Landing { plan: self, scratch, onto, commit }))
+        Ok(Merge::Ready(Landing { plan: self, scratch: Box::new(scratch), onto, commit }))
     }
 }
 
