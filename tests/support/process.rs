@@ -11,7 +11,7 @@ use std::process::{Child, Command};
 pub use rustix::process::Signal;
 use serde_json::Value;
 
-use super::eventually;
+use super::{eventually, until};
 
 pub struct Call {
     command: Command,
@@ -176,8 +176,19 @@ fn read(file: &File) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
+/// After `SIGSTOP` it returns once the process has stopped. Until then its threads go on working.
 pub fn signal(pid: u32, kind: Signal) {
     let _ = rustix::process::kill_process(rustix::process::Pid::from_raw(pid.cast_signed()).unwrap(), kind);
+    if kind == Signal::STOP {
+        until(|| !has_running_thread(pid));
+    }
+}
+
+/// False where there is no `/proc` to ask.
+fn has_running_thread(pid: u32) -> bool {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let mut stats = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("stat")).ok());
+    stats.any(|stat| stat.rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with(['T', 'Z', 'X'])))
 }
 
 pub fn is_running(pid: u32) -> bool {
