@@ -1,12 +1,12 @@
 //! Who is asking, from which checkout, and how long they will wait.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use mesh_core::problem::{Exit, Problem};
 use mesh_core::target::Target;
-use mesh_core::time::millis;
+use mesh_core::time::{Moment, millis};
 use mesh_git::{Config, GitError, ProgressFn, Repo};
 use mesh_os::Home;
 use mesh_proto::{Agent, Caller, Terminal};
@@ -55,6 +55,8 @@ pub struct Client {
     pub options: Options,
     pub(crate) runtime: Runtime,
     pub(crate) stub: RefCell<Option<Stub>>,
+    /// When `stub` was last asked for.
+    pub(crate) last_call: Cell<Moment>,
     pub(crate) repo: OnceCell<Repo>,
     config: OnceCell<Config>,
 }
@@ -74,7 +76,14 @@ impl Client {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime =
             runtime.map_err(|error| Problem::new("system", error.to_string(), "close some files or programs"))?;
-        Ok(Self { options, runtime, stub: RefCell::default(), repo: OnceCell::new(), config: OnceCell::new() })
+        Ok(Self {
+            options,
+            runtime,
+            stub: RefCell::default(),
+            last_call: Cell::default(),
+            repo: OnceCell::new(),
+            config: OnceCell::new(),
+        })
     }
 
     pub fn home(&self) -> Result<Home> {

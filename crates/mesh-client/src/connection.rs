@@ -34,6 +34,8 @@ pub(crate) const NODE_GONE: &str = "node_gone";
 const LONGEST_START: Duration = Duration::from_secs(30);
 /// What a node may take beyond the time that it spends looking for a leader.
 const SLACK: Duration = Duration::from_secs(5);
+/// A node that is short of descriptors closes connections that have rested for twice this long.
+const REUSED_WITHIN: Duration = Duration::from_secs(1);
 pub(crate) const POLL: Duration = Duration::from_millis(5);
 
 impl Client {
@@ -86,14 +88,24 @@ impl Client {
 
     /// Whether a node answers on the socket. Starts none.
     pub fn node_is_up(&self) -> bool {
-        self.stub.borrow().is_some()
+        self.recent_stub().is_some()
             || self.home().is_ok_and(|home| self.runtime.block_on(dial(&home)).is_ok_and(|stub| stub.is_some()))
     }
 
+    /// The connection of the last call, unless the node may have closed it. Between calls nothing here would notice that.
+    fn recent_stub(&self) -> Option<Stub> {
+        let is_recent = mesh_os::now().since(self.last_call.get()) < REUSED_WITHIN;
+        self.stub.borrow().clone().filter(|_| is_recent)
+    }
+
     pub(crate) async fn stub(&self) -> Result<Stub> {
-        if let Some(stub) = self.stub.borrow().clone() {
+        let recent = self.recent_stub();
+        self.last_call.set(mesh_os::now());
+        if let Some(stub) = recent {
             return Ok(stub);
         }
+
+        self.stub.take();
         let home = self.home()?;
         let stub = match dial(&home).await? {
             Some(stub) => stub,
@@ -128,8 +140,9 @@ fn hung() -> Problem {
 
 /// `None` if no node listens.
 pub(crate) async fn dial(home: &Home) -> Result<Option<Stub>> {
-    let mut first = match connect(home).await {
-        Ok(stream) => Some(stream),
+    let connected = async { UnixStream::connect(&home.short_socket()?.path).await }.await;
+    let mut stream = match connected {
+        Ok(stream) => Some(TokioIo::new(stream)),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => return Ok(None),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             let hint = "inside an agent's sandbox, use meshctl's MCP tools; otherwise check who owns MESH_HOME";
@@ -137,25 +150,10 @@ pub(crate) async fn dial(home: &Home) -> Result<Option<Stub>> {
         }
         Err(error) => return Err(home.unusable(&error)),
     };
-
-    // A node that is short of descriptors closes idle connections, so a later call may need a new one.
-    let home = home.clone();
-    let connector = tower::service_fn(move |_| {
-        let (first, home) = (first.take(), home.clone());
-        async move {
-            match first {
-                Some(stream) => Ok(stream),
-                None => connect(&home).await,
-            }
-        }
-    });
-    let channel = Endpoint::from_static("http://node").connect_with_connector(connector).await;
+    let once =
+        tower::service_fn(move |_| std::future::ready(stream.take().ok_or(io::Error::from(ErrorKind::NotConnected))));
+    let channel = Endpoint::from_static("http://node").connect_with_connector(once).await;
     Ok(channel.ok().map(|channel| NodeClient::new(channel).max_decoding_message_size(LARGEST_MESSAGE)))
-}
-
-async fn connect(home: &Home) -> io::Result<TokioIo<UnixStream>> {
-    let socket = home.short_socket()?;
-    UnixStream::connect(&socket.path).await.map(TokioIo::new)
 }
 
 pub(crate) fn is_running(home: &Home) -> bool {
