@@ -40,7 +40,7 @@ fn forked() -> ([Machine; 3], [String; 2]) {
     let theirs = b.claim("bo", "-x src --timeout 30s");
     assert_eq!(b.by("bo", "number next adr --count 2").ok().out, "0001\n0002\n");
     b.add_task("'only on b'");
-    b.ctl("down").ok();
+    b.kill();
     a.put_folder_back();
 
     c.ctl("up").ok();
@@ -57,8 +57,8 @@ fn a_fork_is_seen_when_the_sides_meet_and_the_minority_is_shut_out_told_and_can_
     assert_eq!(b.board()["complete"], false);
     assert!(b.is_shut_out("forked").contains("meshctl join"));
     assert_eq!(b.state_of(&theirs), "lost");
-    b.is_told("bo", "src is no longer held: the ledger forked");
-    b.is_told("bo", "adr 0001 of ada@a was also given to bo@b");
+    let told = b.by("bo", "inbox").ok().says("src is no longer held: the ledger forked");
+    told.says("adr 0001 of ada@a was also given to bo@b");
 
     a.is_told("ada", "adr 0001 of bo@b was also given to ada@a");
     a.sees(&ours, "held");

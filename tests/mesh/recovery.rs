@@ -156,3 +156,17 @@ fn a_later_backup_of_the_same_mesh_is_merged_with_what_only_this_node_has() {
     first.ctl("restore ../../late --yes").ok();
     first.ctl(&format!("task show {id}")).ok().says("closed").says("from the first").says("from the second");
 }
+
+#[test]
+fn a_recovery_keeps_what_was_acknowledged_just_before_the_survivor_was_killed() {
+    let [leader, survivor, third] = leader_first(World::new().mesh(["a", "b", "c"]));
+    [&leader, &survivor].into_iter().for_each(Machine::declare_adrs);
+    third.kill();
+    assert_eq!([leader.next_adr(), leader.next_adr()], ["0001", "0002"]);
+    leader.add_task("last");
+    [&survivor, &leader].into_iter().for_each(Machine::kill);
+
+    survivor.ctl("recover --yes").ok();
+    assert_eq!(survivor.next_adr(), "0003");
+    assert_eq!(each(&survivor.board()["tasks"], "title"), ["last"]);
+}

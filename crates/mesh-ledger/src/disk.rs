@@ -68,6 +68,14 @@ pub trait Disk: Send + Sync + 'static {
     async fn commit(&self, writes: Vec<Write>) -> io::Result<()>;
     fn get(&self, table: Table, key: &[u8]) -> io::Result<Option<Vec<u8>>>;
     fn scan_back(&self, table: Table, visit: Visitor<'_>) -> io::Result<()>;
+    /// Replaces one small value without a sync. It outlasts a killed process, but may be stale or torn after a crash.
+    fn set_hint(&self, _hint: &[u8]) -> io::Result<()> {
+        Ok(())
+    }
+    /// The latest hint, perhaps followed by the end of a longer one.
+    fn hint(&self) -> io::Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
 }
 
 impl dyn Disk {

@@ -69,7 +69,7 @@ pub(crate) async fn keep_saved(shared: Arc<Shared>) {
         let ledger = shared.replica.read();
         (ledger.members().clone(), ledger.seating().clone())
     };
-    let (mut saved_roster, mut saved, mut due) = (roster(&shared), shared.replica.applied(), Instant::now());
+    let (mut saved_roster, mut saved, mut due) = (roster(&shared), shared.replica.saved().await, Instant::now());
     loop {
         if shared.replica.applied() == saved && changed.changed().await.is_err() {
             return;

@@ -111,6 +111,7 @@ impl Shared {
                     *ticket = Ticket::open(self);
                 }
                 outcome => {
+                    self.replica.leave_hint();
                     if renews && outcome != Outcome::Denied(Denial::NotAMember) {
                         self.holder.holdings.write().lease.confirm(sent);
                         self.replica.changed.send_replace(());

@@ -3,7 +3,9 @@
 //! Damage must never pass for an older state. So every commit has two phases, without which redb would take a harmed
 //! last commit for a torn one and drop it, and every checksum is verified when the file is opened.
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,6 +22,7 @@ use crate::wal;
 pub const FORMAT: u32 = 3;
 
 const CACHE_BYTES: usize = 1 << 20;
+const HINT_BYTES: usize = 512;
 /// Present for as long as a store of format 2 has commits in its log.
 const WAL_LAP: &str = "wal_lap";
 
@@ -30,6 +33,7 @@ pub struct RedbDisk(Arc<StateFile>);
 
 struct StateFile {
     path: PathBuf,
+    hint: File,
     /// `None` after an error, when only opening it again can tell what it holds.
     database: Mutex<Option<Arc<Database>>>,
 }
@@ -64,7 +68,9 @@ impl RedbDisk {
     pub fn open(path: &Path) -> io::Result<Self> {
         let database = load(path)?;
         take_in_wal(&database, &path.with_extension("wal"))?;
-        Ok(Self(Arc::new(StateFile { path: path.to_owned(), database: Some(database).into() })))
+        let mut options = File::options();
+        let hint = options.read(true).write(true).create(true).mode(0o600).open(path.with_extension("hint"))?;
+        Ok(Self(Arc::new(StateFile { path: path.to_owned(), hint, database: Some(database).into() })))
     }
 
     /// The table with every commit so far. Reading it holds up no later one.
@@ -134,6 +140,17 @@ impl Disk for RedbDisk {
     async fn commit(&self, writes: Vec<Write>) -> io::Result<()> {
         let file = self.0.clone();
         tokio::task::spawn_blocking(move || file.with(|database| apply(database, writes).map_err(to_io))).await?
+    }
+
+    fn set_hint(&self, hint: &[u8]) -> io::Result<()> {
+        self.0.hint.write_all_at(hint, 0)
+    }
+
+    fn hint(&self) -> io::Result<Vec<u8>> {
+        let mut hint = vec![0; HINT_BYTES];
+        let length = self.0.hint.read_at(&mut hint, 0)?;
+        hint.truncate(length);
+        Ok(hint)
     }
 
     fn get(&self, table: Table, key: &[u8]) -> io::Result<Option<Vec<u8>>> {

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use mesh_core::codec;
-use mesh_core::ledger::{Change, Command, Ledger, Outcome, Step};
+use mesh_core::ledger::{Change, Command, Ledger, Outcome, Step, Tip};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
 use crate::disk::{Disk, Write};
 use crate::halt::Halt;
 use crate::messages::News;
+use crate::raft;
 
 /// A follower further behind than this gets a snapshot.
 const STEPS_KEPT: usize = 1_024;
@@ -29,6 +30,8 @@ pub(crate) struct Replica {
     /// Once set, the copy moves no further.
     pub halted: watch::Sender<Option<Halt>>,
     disk: Arc<dyn Disk>,
+    /// Held while writing the hint, so that it never goes back.
+    hinting: Mutex<()>,
     /// How far the stored copy reaches. Held while saving, so that it never goes back.
     saved: tokio::sync::Mutex<u64>,
 }
@@ -39,10 +42,12 @@ impl Replica {
     pub fn load(disk: Arc<dyn Disk>) -> io::Result<Self> {
         let ledger: Ledger = disk.meta(Self::STORED)?.ok_or_else(|| io::Error::other("the store holds no ledger"))?;
         let saved = ledger.applied().into();
+        let ledger = as_last_answered(&ledger, &*disk)?.unwrap_or(ledger);
         Ok(Self {
+            notable: ledger.applied().into(),
             ledger: RwLock::new(ledger),
             recent: Mutex::default(),
-            notable: 0.into(),
+            hinting: Mutex::default(),
             changed: watch::Sender::new(()),
             halted: watch::Sender::new(None),
             disk,
@@ -106,6 +111,24 @@ impl Replica {
         Some(outcome)
     }
 
+    /// Notes where the copy ends, before a client is answered from it. See [`as_last_answered`].
+    pub fn leave_hint(&self) {
+        let _alone = self.hinting.lock();
+        let tip = self.read().tip();
+        if let Err(error) = self.disk.set_hint(&codec::encode(&tip)) {
+            tracing::warn!("the end of the ledger was not noted: {error}");
+        }
+    }
+
+    /// The copy with all that the log holds beyond it, which includes whatever was acknowledged just before a crash.
+    pub fn with_whole_log(&self) -> io::Result<Ledger> {
+        let mut ledger = self.read().clone();
+        for step in raft::logged_steps(&*self.disk, ledger.applied())? {
+            ledger.apply(&step);
+        }
+        Ok(ledger)
+    }
+
     pub fn take_in(&self, news: News) -> io::Result<()> {
         match news {
             News::Steps(steps) => steps.into_iter().for_each(|step| drop(self.apply(step))),
@@ -144,6 +167,11 @@ impl Replica {
         while self.applied() < applied && changed.changed().await.is_ok() {}
     }
 
+    /// How far the stored copy reaches.
+    pub async fn saved(&self) -> u64 {
+        *self.saved.lock().await
+    }
+
     /// Stores the copy, if it has moved, in one commit with `also`.
     pub async fn save(&self, mut also: Vec<Write>) -> io::Result<()> {
         let mut saved = self.saved.lock().await;
@@ -156,4 +184,19 @@ impl Replica {
         *saved = applied;
         Ok(())
     }
+}
+
+/// The stored copy can be a second behind what clients were told, and the log does not say what was committed.
+/// Without this a voter that was killed would let the other side of a fork overwrite that second unnoticed.
+///
+/// The hint is believed only if the log leads to the very hash that it names.
+fn as_last_answered(stored: &Ledger, disk: &dyn Disk) -> io::Result<Option<Ledger>> {
+    let is_ahead = |hint: &Tip| hint.applied > stored.applied() && hint.checkpoint().is_some();
+    let Some(hint) = codec::decode(&disk.hint()?).ok().filter(is_ahead) else { return Ok(None) };
+
+    let mut ledger = stored.clone();
+    for step in raft::logged_steps(disk, stored.applied())?.iter().take_while(|step| step.index < hint.applied) {
+        ledger.apply(step);
+    }
+    Ok((ledger.tip() == hint).then_some(ledger))
 }

@@ -150,6 +150,11 @@ impl Replicated {
         self.shared.replica.read()
     }
 
+    /// All that this node has of the ledger, for when no leader will ever say how much of its log was committed.
+    pub fn with_whole_log(&self) -> io::Result<Ledger> {
+        self.shared.replica.with_whole_log()
+    }
+
     /// The ledger and this node's holdings at one instant.
     pub fn read<T>(&self, look: impl FnOnce(&Ledger, &Holdings) -> T) -> T {
         self.shared.read(look)

@@ -1,5 +1,7 @@
 //! Numbers that two ledgers both gave out.
 
+use std::collections::BTreeSet;
+
 use super::{Counter, Ledger, Numbers, Reservation};
 use crate::event::Event;
 use crate::session::SessionId;
@@ -69,9 +71,13 @@ impl Ledger {
         let repeats = self.repeats(other);
         self.absorb_numbers(other);
 
+        // Several nodes may report one fork, and its losing side brings the same numbers again when it joins.
+        let reported: BTreeSet<_> = self.events.iter().map(|event| event.text.clone()).collect();
         let mut texts = Vec::new();
         for repeat in repeats {
-            repeat.events.into_iter().for_each(|event| self.record(event));
+            if !reported.contains(&repeat.text) {
+                repeat.events.into_iter().for_each(|event| self.record(event));
+            }
             texts.push(repeat.text);
         }
         texts

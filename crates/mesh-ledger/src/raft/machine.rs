@@ -7,14 +7,13 @@ use std::io;
 use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
-use mesh_core::ledger::{Change, Seating, Step};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, StoredMembership};
 use parking_lot::Mutex;
 
-use super::stored::SnapshotLabel;
-use super::{Proposal, Types};
+use super::Types;
+use super::stored::{SnapshotLabel, step_of};
 use crate::disk::{Disk, Write};
 use crate::messages::News;
 use crate::replica::Replica;
@@ -88,17 +87,11 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + openraft::OptionalSend,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            let change = match entry.payload {
-                EntryPayload::Blank => Change::Nothing,
-                EntryPayload::Normal(Proposal(request)) => Change::Request(request),
-                EntryPayload::Membership(membership) => {
-                    let (voters, learners) = (membership.voter_ids().collect(), membership.learner_ids().collect());
-                    self.applied.last_membership = StoredMembership::new(Some(entry.log_id), membership);
-                    Change::Seating(Seating { voters, learners })
-                }
-            };
+            if let EntryPayload::Membership(membership) = &entry.payload {
+                self.applied.last_membership = StoredMembership::new(Some(entry.log_id), membership.clone());
+            }
             self.applied.last_log_id = Some(entry.log_id);
-            let outcome = self.replica.apply(Step { index: entry.log_id.index, change });
+            let outcome = self.replica.apply(step_of(entry));
             // Raft must not count the entry as applied, or it would drop it from the log with the next snapshot.
             self.check_not_halted()?;
             if let Some(responder) = responder {

@@ -14,6 +14,7 @@ use mesh_core::ids::NodeId;
 use mesh_core::ledger::{Outcome, Request};
 
 pub(crate) use self::network::{RaftCall, RaftReply};
+pub(crate) use self::stored::logged_steps;
 pub(crate) use self::voter::{Leading, Voter, erase_log, has_log};
 
 openraft::declare_raft_types!(

@@ -5,13 +5,14 @@ use std::io;
 use std::sync::Arc;
 
 use mesh_core::ids::{NodeId, RaftId};
-use mesh_core::ledger::Request;
+use mesh_core::ledger::{Change, Request, Seating, Step};
 use openraft::impls::leader_id_adv::LeaderId;
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, VoteOf};
 use openraft::{EntryPayload, LogId, Membership, StoredMembership};
 use serde::{Deserialize, Serialize};
 
 use super::{Key, Proposal, Types};
+use crate::disk::{Disk, Table};
 
 /// Term, leader and index.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -91,6 +92,10 @@ impl From<&EntryOf<Types>> for LogEntry {
 }
 
 impl LogEntry {
+    pub(super) fn into_step(self) -> io::Result<Step> {
+        Ok(step_of(self.into_raft()?))
+    }
+
     pub(super) fn into_raft(self) -> io::Result<EntryOf<Types>> {
         let payload = match self.1 {
             Content::Blank => EntryPayload::Blank,
@@ -99,6 +104,24 @@ impl LogEntry {
         };
         Ok(openraft::Entry { log_id: self.0.into(), payload })
     }
+}
+
+pub(super) fn step_of(entry: EntryOf<Types>) -> Step {
+    let change = match entry.payload {
+        EntryPayload::Blank => Change::Nothing,
+        EntryPayload::Normal(Proposal(request)) => Change::Request(request),
+        EntryPayload::Membership(membership) => Change::Seating(Seating {
+            voters: membership.voter_ids().collect(),
+            learners: membership.learner_ids().collect(),
+        }),
+    };
+    Step { index: entry.log_id.index, change }
+}
+
+/// The entries of the stored log from `index` on, committed or not.
+pub(crate) fn logged_steps(disk: &dyn Disk, index: u64) -> io::Result<Vec<Step>> {
+    let entries = disk.numbered::<LogEntry>(Table::Log, |at, _| at >= index)?;
+    entries.into_iter().map(|(_, entry)| entry.into_step()).collect()
 }
 
 /// Where the log may be cut. The ledger stored with it reaches at least this far.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mesh_core::event::Event;
 use mesh_core::ids::MeshId;
-use mesh_core::ledger::{Carry, Command, Grant, Outcome};
+use mesh_core::ledger::{Carry, Command, Grant, Ledger, Outcome};
 use mesh_core::text::clip;
 
 use crate::life::Life;
@@ -30,9 +30,8 @@ pub struct Entered {
     pub dropped: Vec<String>,
 }
 
-/// Every number comes along. `into` is the mesh that is joined, if one is.
-pub fn pack(old: &Life, unentered: Option<Carry>, into: Option<MeshId>) -> Packed {
-    let mut ledger = old.ledger.ledger().clone();
+/// Every number of `ledger`, which is all that `old` had, comes along. `into` is the mesh that is joined, if one is.
+pub fn pack(old: &Life, unentered: Option<Carry>, into: Option<MeshId>, mut ledger: Ledger) -> Packed {
     let unentered = unentered.unwrap_or_default();
     ledger.absorb_numbers(&unentered.numbers);
     let mut carry = ledger.salvage(&old.me);
@@ -54,6 +53,11 @@ pub fn pack(old: &Life, unentered: Option<Carry>, into: Option<MeshId>) -> Packe
 }
 
 impl Node {
+    /// All that `life` has of its ledger, with what was acknowledged just before a crash.
+    pub(super) fn whole_ledger(&self, life: &Life) -> Result<Ledger> {
+        life.ledger.with_whole_log().map_err(|error| self.store.unreadable(error))
+    }
+
     /// Enters what this node brought along, if it has not. The answer is left in [`Life::entered`].
     pub async fn enter_carry(&self, patience: Duration) -> Result<()> {
         let life = self.life();

@@ -119,8 +119,9 @@ impl Node {
         let mut moved = Moved::default();
         let mut uncarried = Vec::new();
         let writes = |old: &Life| {
-            let packed = carrying::pack(old, unentered, Some(ledger.mesh()));
-            moved = Moved { dropped: packed.dropped, former: backups::keep_former(&self.store, &old.ledger.ledger())? };
+            let former = self.whole_ledger(old)?;
+            let packed = carrying::pack(old, unentered, Some(ledger.mesh()), former.clone());
+            moved = Moved { dropped: packed.dropped, former: backups::keep_former(&self.store, &former)? };
             uncarried = old.held_claims();
             uncarried.retain(|claim| !packed.carry.claims.iter().any(|ask| ask.claim.id == claim.id));
             Ok(Replicated::start_from(ledger, raft_id, Some(&packed.carry)))

@@ -143,13 +143,13 @@ impl Node {
         let unentered = life.unentered().await;
         let (mut voided, mut warning) = (Vec::new(), None);
         let writes = |old: &Life| {
-            let Packed { mut carry, dropped } = carrying::pack(old, unentered, None);
+            let former = self.whole_ledger(old)?;
+            let Packed { mut carry, dropped } = carrying::pack(old, unentered, None, former.clone());
             if !dropped.is_empty() {
-                warning =
-                    dropped_warning(&dropped, backups::keep_former(&self.store, &old.ledger.ledger())?.as_deref());
+                warning = dropped_warning(&dropped, backups::keep_former(&self.store, &former)?.as_deref());
             }
             let mesh = MeshId { id: rand::random(), epoch: 0 };
-            let mut ledger = old.ledger.ledger().refounded(mesh, me, profile.clone()).at_highest_level(rand::random());
+            let mut ledger = former.refounded(mesh, me, profile.clone()).at_highest_level(rand::random());
             ledger.absorb_numbers(&std::mem::take(&mut carry.numbers));
 
             if !keeps_claims {

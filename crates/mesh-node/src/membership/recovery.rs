@@ -44,7 +44,7 @@ impl Node {
         let unentered = self.life().unentered().await.unwrap_or_default();
         let (mut untold, mut dropped, mut former) = (Vec::new(), Vec::new(), None);
         let writes = |old: &Life| {
-            let local = old.ledger.ledger().clone();
+            let local = self.whole_ledger(old)?;
             let recovery = Remains { local: &local, backup: backup.as_ref(), unentered: &unentered }.recover(&survivor);
             if !recovery.dropped.is_empty() {
                 former = backups::keep_former(&self.store, &local)?;
