@@ -55,8 +55,8 @@ fn upgrade_under_load(upgrades_next: impl Fn(bool) -> bool) {
     assert_eq!(BTreeSet::from_iter(&numbers).len(), numbers.len(), "a number was given twice: {numbers:?}");
     for machine in &machines {
         let board = machine.complete_board();
-        let reserved = list(&board["numbers"]).iter().map(|held| format!("{:04}", held["number"].as_u64().unwrap()));
-        assert!(BTreeSet::from_iter(reserved).is_superset(&numbers.iter().cloned().collect()));
+        let reserved = each(&board["numbers"], "number");
+        assert!(numbers.iter().all(|number| reserved.contains(number)), "{numbers:?} are not all in {reserved:?}");
         machine.ctl(&format!("check --claim {} --fence {}", text(&kept["id"]), kept["fence"])).ok();
         machine.ctl(&format!("task show {task}")).ok().says("from before");
         machine.sees_voters(&["a", "b", "c"]);
@@ -114,5 +114,6 @@ fn a_node_of_today_joins_a_released_mesh_with_its_claims_numbers_and_tasks() {
     old.sees(&held, "held");
     assert_eq!([number, old.next_adr()], ["0001", "0002"]);
     assert_eq!(each(&old.complete_board()["tasks"], "title"), ["brought"]);
-    new.ctl("doctor").run().says("old runs 0.1.0 (rule level 1)");
+    new.write(".mesh.toml", "[worktree]\nsetup = 'make'\n");
+    new.ctl("doctor").run().says("old runs 0.1.0 (rule level 1)").says("the meshctl on old stops at worktree");
 }

@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
+use mesh_core::level;
 use mesh_core::text::shell_word;
 use mesh_git::hooks;
 use mesh_proto::{Caller, Check, StatusReply};
@@ -21,6 +22,7 @@ impl Client {
         checks.extend(diagnosis.unwrap_or_else(|problem| failed("node", problem)));
         if self.is_in_repository() {
             checks.extend(self.check_repository().unwrap_or_else(|problem| failed("repository", problem)));
+            checks.extend(status.as_ref().ok().and_then(|status| self.check_keys(status)));
             checks.extend(status.ok().map(|status| {
                 check_agents(&status, self.home().is_ok_and(|home| mesh_os::installed::has_agents(&home)))
             }));
@@ -53,11 +55,11 @@ impl Client {
             env!("CARGO_PKG_VERSION"),
             format!("{} runs meshctl {} as process {}", status.node, status.version, status.pid),
         );
-        let mut checks = vec![match status.version == ours {
+        let mut checks = vec![match status.version == ours && status.node_level == level::HIGHEST {
             true => Check::ok("node", detail),
             false => Check::warning(
                 "node",
-                format!("{detail}, and this command is {ours}"),
+                format!("{detail}, at rule level {}; this command is {ours}, at {}", status.node_level, level::HIGHEST),
                 "restart it with `meshctl down` and `meshctl up`",
             ),
         }];
@@ -65,6 +67,16 @@ impl Client {
         let caller = self.caller_anywhere().unwrap_or_else(|_| Caller::default());
         checks.extend(self.ask_within(Duration::from_secs(20), async |node| node.diagnose(caller).await)?.checks);
         Ok(checks)
+    }
+
+    /// A file that cannot be read at all is the repository check's to report.
+    fn check_keys(&self, status: &StatusReply) -> Option<Check> {
+        let lowest = status.nodes.iter().map(|node| node.level).min().filter(|lowest| *lowest < level::HIGHEST)?;
+        let keys = self.repo().ok()?.config_keys_above(lowest).ok().filter(|keys| !keys.is_empty())?;
+        let old: Vec<_> = status.nodes.iter().filter(|node| node.level == lowest).map(|node| &*node.name).collect();
+        let (keys, old) = (keys.join(", "), old.join(", "));
+        let detail = format!("the meshctl on {old} stops at {keys} in .mesh.toml, and its hooks then check nothing");
+        Some(Check::warning("config", detail, format!("upgrade {old}, or take those keys out until then")))
     }
 
     fn check_repository(&self) -> Result<Vec<Check>> {

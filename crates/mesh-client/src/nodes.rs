@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
+use mesh_core::level;
 use mesh_core::problem::Problem;
 use mesh_proto::*;
 
@@ -14,12 +15,22 @@ use crate::{Client, Result};
 /// For what restarts the node's ledger, which may be large.
 const A_TURN: Duration = Duration::from_secs(60);
 
+/// A level 1 node reports no levels.
+fn with_levels(mut status: StatusReply) -> StatusReply {
+    let of_members = status.nodes.iter_mut().map(|node| &mut node.level);
+    for level in [&mut status.level, &mut status.node_level].into_iter().chain(of_members) {
+        *level = level::FIRST.max(*level);
+    }
+    status
+}
+
 impl Client {
     /// Starts the node whatever `MESH_AUTOSTART` says, and applies `settings`.
     pub fn up(&self, settings: Settings) -> Result<StatusReply> {
         let stub = self.runtime.block_on(connection::start(&self.home()?, &settings))?;
         self.stub.replace(Some(stub));
-        self.ask_within(A_TURN, async |node| node.configure(settings).await).map(|status| self.with_risks(status))
+        self.ask_within(A_TURN, async |node| node.configure(settings).await)
+            .map(|status| self.with_risks(with_levels(status)))
     }
 
     /// Returns once the node has exited, with its last status; `None` if none was running.
@@ -47,7 +58,7 @@ impl Client {
 
     /// What the node itself knows.
     pub(crate) fn bare_status(&self) -> Result<StatusReply> {
-        self.ask(async |node| node.status(Empty {}).await)
+        self.ask(async |node| node.status(Empty {}).await).map(with_levels)
     }
 
     fn with_risks(&self, mut status: StatusReply) -> StatusReply {

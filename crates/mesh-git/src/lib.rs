@@ -35,7 +35,7 @@ pub mod workshop;
 mod worktree;
 
 pub use crate::additions::Additions;
-pub use crate::config::{CONFIG_FILE, Config, ConfigFault, FIRST_LEVEL};
+pub use crate::config::{CONFIG_FILE, Config, ConfigFault};
 pub use crate::error::{GitError, Result};
 pub use crate::fetch::Freshness;
 pub use crate::history::{Progress, ProgressFn};

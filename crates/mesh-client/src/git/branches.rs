@@ -1,5 +1,6 @@
 //! Asking the branches, and preparing a repository for it.
 
+use mesh_core::level;
 use mesh_git::collisions::{CollisionOptions, Collisions, collisions};
 use mesh_git::hooks::{self, Step};
 use mesh_git::init::{Initialized, init_at_level};
@@ -13,16 +14,13 @@ impl Client {
         collisions(self.repo()?, &CollisionOptions { paths, cache, progress, ..options }).map_err(git_problem)
     }
 
-    /// [`Self::init_at_level`], with only the keys that every release knows.
+    /// Adds what `.mesh.toml` lacks, up to the mesh's rule level, and pins the mesh once it has two nodes.
     pub fn init(&self) -> Result<Initialized> {
-        self.init_at_level(mesh_git::FIRST_LEVEL)
-    }
-
-    /// Adds what `.mesh.toml` lacks, up to the rule `level`, and pins the mesh once it has two nodes.
-    pub fn init_at_level(&self, level: u32) -> Result<Initialized> {
         let repo = self.repo()?;
         let could_start = self.options.autostart && self.home().is_ok_and(|home| home.state().exists());
         let status = (could_start || self.node_is_up()).then(|| self.status()).transpose()?;
+        // With no node yet, this machine may be about to join a mesh of any level.
+        let level = status.as_ref().map_or(level::FIRST, |status| status.level);
         let mesh = status.filter(|status| status.nodes.len() > 1).map(|status| status.mesh);
         init_at_level(repo, mesh.as_deref(), level).map_err(git_problem)
     }

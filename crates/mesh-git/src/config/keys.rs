@@ -7,9 +7,6 @@ use toml_edit::{DocumentMut, TableLike};
 use super::{read, read_or_empty};
 use crate::{Repo, Result};
 
-/// The rule level of the first release.
-pub const FIRST_LEVEL: u32 = 1;
-
 /// Where in the file a key belongs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Section {

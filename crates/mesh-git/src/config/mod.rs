@@ -13,7 +13,6 @@ use mesh_core::series::{Member, Series};
 use mesh_core::target::Target;
 
 pub(crate) use self::edit::Draft;
-pub use self::keys::FIRST_LEVEL;
 pub use self::lenient::ConfigFault;
 use crate::worktree::root_checkout;
 use crate::{GitError, Repo, Result};

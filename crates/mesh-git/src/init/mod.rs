@@ -12,7 +12,7 @@ use crate::config::Draft;
 use crate::config::keys::KnownKeys;
 use crate::git::fields;
 use crate::identity::find_id;
-use crate::{Config, FIRST_LEVEL, Repo, Result};
+use crate::{Config, Repo, Result};
 
 /// Lockfiles whose names do not end in `.lock`.
 const LOCKFILES: [&str; 10] = [
@@ -53,7 +53,7 @@ pub struct DeclaredSeries {
 
 /// [`init_at_level`], with only the keys that every release knows.
 pub fn init(repo: &Repo, mesh: Option<&str>) -> Result<Initialized> {
-    init_at_level(repo, mesh, FIRST_LEVEL)
+    init_at_level(repo, mesh, mesh_core::level::FIRST)
 }
 
 /// Adds what `.mesh.toml` lacks and changes nothing that it has. It writes no key above the mesh's rule `level`.

@@ -79,7 +79,7 @@ fn a_worktree_without_the_file_uses_the_root_checkouts() {
 #[test]
 fn the_keys_that_the_first_release_does_not_know_are_listed() {
     let work = Dir::repository();
-    let newer_keys = || work.repo().config_keys_above(mesh_git::FIRST_LEVEL);
+    let newer_keys = || work.repo().config_keys_above(mesh_core::level::FIRST);
     assert_eq!(newer_keys().unwrap(), [""; 0]);
 
     work.write(".mesh.toml", &format!("id = \"a\"\nmesh = \"b\"\n{FULL}baseline = []\n"));

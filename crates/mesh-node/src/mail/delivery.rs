@@ -107,10 +107,9 @@ impl Node {
                 self.records.commit(Vec::new(), vec![key], Vec::new()).await?;
                 continue;
             };
-            let text = format!(
-                "your message to {} was not delivered, as the two machines are no longer in one mesh: {}",
-                message.to.name, message.text
-            );
+            let was_removed = self.life().ledger.ledger().was_removed(&message.to.node);
+            let cause = if was_removed { "that node has left the mesh" } else { "that node is not in this one's mesh" };
+            let text = format!("your message to {} was not delivered, as {cause}: {}", message.to.name, message.text);
             let to = SessionId { node: self.records.me(), name: sender.into() };
             let returned = Message { from: "meshctl".into(), to, text, at: mesh_os::wall_time(), id: message.id };
             self.receive(returned, Vec::new(), vec![key]).await?;
