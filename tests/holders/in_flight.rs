@@ -39,6 +39,17 @@ fn a_claim_in_flight_is_released_when_its_node_returns_and_an_answered_one_is_ke
 }
 
 #[test]
+fn a_task_whose_take_was_in_flight_is_ready_again_when_its_node_returns() {
+    let [studio, laptop] = World::new().mesh(["studio", "laptop"]);
+    laptop.by("a", "task add 'Parse dates' --path src --ready").ok();
+    let unheard = kill_in_flight(&studio, &laptop, "task take 1");
+
+    laptop.ctl("up").ok();
+    studio.sees(&unheard, "gone");
+    assert_eq!(each(&studio.board()["tasks"], "state"), ["ready"]);
+}
+
+#[test]
 fn a_claim_in_flight_that_is_asked_for_again_is_kept_across_further_restarts() {
     let [studio, laptop] = World::new().mesh(["studio", "laptop"]);
     laptop.claim("a", "-x docs");

@@ -1,7 +1,7 @@
 //! What the two ports give to whom. The nodes belong to fleets, so that the test can hold a member's key.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream, UdpSocket};
+use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -198,7 +198,7 @@ fn floods_and_oversized_frames_leave_memory_bounded_and_members_served() {
         Some(mib)
     });
     assert!(sent.unwrap() < 10, "a frame of 4 GiB was being read");
-    let (mut idle, udp) = (std::collections::VecDeque::new(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let (mut idle, udp) = (std::collections::VecDeque::new(), std::net::UdpSocket::bind("127.0.0.1:0").unwrap());
     for n in 0..4_000 {
         // The start of a TLS record of 16 KiB that never ends.
         let mut socket = TcpStream::connect(address).unwrap();

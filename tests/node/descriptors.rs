@@ -43,6 +43,15 @@ fn the_node_raises_its_soft_limit_to_the_hard_one() {
 }
 
 #[test]
+fn a_command_that_the_node_starts_gets_the_original_limit() {
+    let world = World::new();
+    let Some(studio) = node_under(&world, "256:1000") else { return };
+    studio.ctl("duty add limit --seat nobody --idle-after 1s --run 'ulimit -Sn >> ../limit'").ok();
+    let written = || fs::read_to_string(world.path("studio/limit")).unwrap_or_default();
+    assert_eq!(eventually(written, |text| text.contains('\n')).lines().next(), Some("256"));
+}
+
+#[test]
 fn claims_go_on_beside_250_idle_connections_to_each_port_and_to_the_socket() {
     for limits in ["256:1000", "256:256"] {
         let world = World::new();

@@ -83,6 +83,7 @@ impl Repo {
 
     fn git_with(&self, args: &[&str], name: &'static str) -> Git {
         let mut command = Command::new("git");
+        mesh_os::descriptors::restore_limit_in(&mut command);
         command.current_dir(self.root()).envs(self.extra_env()).env("LC_ALL", "C").args(args);
         for variable in REDIRECTING {
             command.env_remove(variable);

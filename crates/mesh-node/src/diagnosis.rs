@@ -112,8 +112,9 @@ async fn check_peer(life: &Life, network: &Arc<Network>, peer: NodeId) -> Vec<Ch
                 &title,
                 silence,
                 format!(
-                    "wake {name} and run `meshctl up` there; if it is gone: meshctl nodes remove {}",
-                    mesh_core::text::shell_word(&name)
+                    "wake {name} and run `meshctl up` there; if it is gone: meshctl nodes remove {}{}",
+                    mesh_core::text::shell_word(&name),
+                    mesh_os::LOCAL_NETWORK_HINT.map(|hint| format!("; {hint}")).unwrap_or_default()
                 ),
             ),
         }

@@ -91,7 +91,17 @@ pub fn work_on(file: &Path, say: &dyn Fn(String)) -> Result<()> {
 
 /// Whether it ends by itself, once the node or a leader is back.
 pub(super) fn is_passing(problem: &Problem) -> bool {
-    let codes = ["no_leader", "recovering", "node_gone", "node_down", "node_stopping", "node_hung", "disk", "retry"];
+    let codes = [
+        "no_leader",
+        "recovering",
+        "node_gone",
+        "node_down",
+        "node_stopping",
+        "node_hung",
+        "disk",
+        "retry",
+        "too_many_waiting",
+    ];
     codes.contains(&problem.code.as_str())
 }
 

@@ -172,7 +172,7 @@ impl Node {
         };
         self.check_may_grant(caller).await?;
         let ask = Ask::at_once(rest, ttl);
-        match self.life().ledger.claim(ask, caller.patience()).await.map_err(|_| self.no_leader())? {
+        match self.ask_once(ask, caller.patience()).await? {
             granted @ Outcome::Granted(_) => Ok(self.reply_to(&owner, granted)?.claim),
             _ => {
                 Err(Problem::new("not_held", "the rest of that claim could not be kept", "release all of it by its id"))

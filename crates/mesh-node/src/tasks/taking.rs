@@ -98,7 +98,10 @@ impl Node {
     async fn try_take(&self, caller: &Caller, take: &Take) -> Result<Option<TaskReply>> {
         self.check_may_grant(caller).await?;
         let informed = self.view(None, |view| informed(view, take));
-        match self.life().ledger.take(informed, caller.patience()).await.map_err(|_| self.no_leader())? {
+        let flight = self.begin_flight(&informed.ask.claim.id);
+        let outcome = self.life().ledger.take(informed, caller.patience()).await.map_err(|_| self.no_leader())?;
+        flight.finish(&outcome)?;
+        match outcome {
             Outcome::Taken { task, grant } => Ok(Some(self.view(Some(&take.ask.claim.owner), |view| TaskReply {
                 claim: view.grants([&grant]).pop(),
                 ..done(view.whole_task(&task))

@@ -69,6 +69,7 @@ fn start(order: &Order, facts: Vec<(&str, String)>, log: &Path, home: &Path) -> 
     // The worktree from which it was added may be gone by now.
     let folder = Path::new(&order.folder).ancestors().find(|folder| folder.is_dir()).unwrap_or(home);
     command.arg("-c").arg(&order.command).current_dir(folder).process_group(0);
+    mesh_os::descriptors::restore_limit_in(command.as_std_mut());
     mesh_os::SESSION_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
     command.env("MESH_HOME", home).envs((!order.path.is_empty()).then_some(("PATH", &order.path)));
     command.envs(facts.into_iter().map(|(name, value)| (name, value.replace('\0', ""))));

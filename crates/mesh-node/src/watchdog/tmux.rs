@@ -36,6 +36,7 @@ impl Pane {
 
     async fn tmux(&self, words: &[&str]) -> Result<String, String> {
         let mut command = Command::new("tmux");
+        mesh_os::descriptors::restore_limit_in(command.as_std_mut());
         command
             .env("PATH", &self.path)
             .args(["-u", "-S", &self.socket])
