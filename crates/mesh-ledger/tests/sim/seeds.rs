@@ -47,7 +47,7 @@ fn draw_setup() -> Setup {
         anchors: [0, 0, 0, 1, nodes][fastrand::usize(..5)],
         entries_per_snapshot: fastrand::u64(8..64),
         haste: [1, 8][fastrand::usize(..2)],
-        // So the raise falls among the faults, or in a few runs never comes.
+        // So that the raise falls among the faults.
         raises_after: Duration::from_millis(fastrand::u64(..FAULTS_FOR_MS)),
         ..Setup::of(nodes)
     }
