@@ -6,13 +6,13 @@ use crate::support::*;
 
 impl Machine {
     /// Copies the node's folder as a backup tool would, while nothing in it changes.
-    fn copy_folder(&self) {
+    pub fn copy_folder(&self) {
         self.freeze();
         self.sh(r#"cp -a "$MESH_HOME" ../copy"#).ok();
         self.thaw();
     }
 
-    fn put_folder_back(&self) {
+    pub fn put_folder_back(&self) {
         self.kill();
         self.sh(r#"rm -rf "$MESH_HOME" && cp -a ../copy "$MESH_HOME""#).ok();
     }
@@ -57,6 +57,7 @@ fn a_fork_is_seen_when_the_sides_meet_and_the_minority_is_shut_out_told_and_can_
     assert_eq!(b.board()["complete"], false);
     assert!(b.is_shut_out("forked").contains("meshctl join"));
     assert_eq!(b.state_of(&theirs), "lost");
+    b.ctl("recover --yes").exits(1).says("would shut out the others");
     let told = b.by("bo", "inbox").ok().says("src is no longer held: the ledger forked");
     told.says("adr 0001 of ada@a was also given to bo@b");
 
@@ -110,7 +111,7 @@ fn a_founder_put_back_from_before_the_others_joined_is_shown_that_it_is_behind_a
 }
 
 #[test]
-fn a_founder_put_back_from_before_it_had_a_port_joins_again_and_its_clashes_are_reported() {
+fn a_founder_put_back_with_no_port_to_be_found_at_joins_again_and_its_clashes_are_reported() {
     let world = World::new();
     let machines = ["a", "b", "c"].map(|name| world.node(name));
     machines.iter().for_each(Machine::declare_adrs);
@@ -120,7 +121,7 @@ fn a_founder_put_back_from_before_it_had_a_port_joins_again_and_its_clashes_are_
     b.claim("bo", "-x src");
     assert_eq!(b.next_adr(), "0001");
 
-    // Nobody can reach it, and it knows of nobody.
+    // It leaves its port to the system, so nobody can reach it, and it knows of nobody.
     a.put_folder_back();
     let clashing = a.claim("ada", "-x src");
     assert_eq!(a.next_adr(), "0001");
@@ -128,4 +129,52 @@ fn a_founder_put_back_from_before_it_had_a_port_joins_again_and_its_clashes_are_
     assert_eq!(each(&joined["lost"], "id"), [clashing]);
     assert_eq!(joined["repeated_numbers"], json!(["adr 0001 of work@a was also given to work@b"]));
     assert_eq!(each(&a.complete_board()["nodes"], "name"), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_founder_put_back_from_before_its_first_invite_opens_its_port_to_be_shown_that_it_is_behind() {
+    let world = World::new();
+    let machines = ["a", "b", "c"].map(|name| world.node(name));
+    // Below the range from which the system picks, on an address that no other test uses.
+    machines[0].ctl(&format!("up --listen 127.13.0.1:{}", 10_000 + std::process::id() % 20_000)).ok();
+    machines[0].claim("ada", "-x docs");
+    machines[0].ctl("down").ok();
+    assert!(machines[0].status()["listen"].is_null());
+    machines[0].copy_folder();
+    unite(&machines);
+    let [a, b, _c] = machines;
+    b.claim("bo", "-x src");
+
+    a.put_folder_back();
+    a.by("ada", "claim -x src --timeout 30s").exits(5).says("old copy");
+    a.join(&b);
+    a.by("ada", "claim -x src").exits(3);
+}
+
+#[test]
+fn a_founder_put_back_from_when_it_knew_only_a_member_that_has_left_is_shown_that_it_is_behind() {
+    let world = World::new();
+    let [a, early] = world.mesh(["a", "early"]);
+    a.ctl("down").ok();
+    early.ctl("down").ok();
+    [&a, &early].into_iter().for_each(|machine| drop(machine.ctl("up").ok()));
+    let [voter, early] = leader_first([a, early]);
+    voter.copy_folder();
+    let later = ["c", "d"].map(|name| world.node(name));
+    early.ctl("leave --timeout 30s").ok();
+    later.iter().for_each(|machine| drop(machine.join(&voter)));
+    eventually(|| later[0].status(), |status| list(&status["voters"]).len() == 3);
+    later[0].claim("cy", "-x src");
+
+    voter.put_folder_back();
+    voter.by("ada", "claim -x src --timeout 30s").exits(5).says("old copy");
+}
+
+#[test]
+fn a_sole_voter_that_is_put_back_grants_nothing_and_says_why() {
+    let [voter, other] = World::new().mesh(["voter", "other"]);
+    voter.copy_folder();
+    other.claim("bo", "-x src");
+    voter.put_folder_back();
+    voter.ctl("claim -x src").exits(5).says("its folder is an old copy").says("recover` on another machine");
 }

@@ -170,3 +170,53 @@ fn a_recovery_keeps_what_was_acknowledged_just_before_the_survivor_was_killed() 
     assert_eq!(survivor.next_adr(), "0003");
     assert_eq!(each(&survivor.board()["tasks"], "title"), ["last"]);
 }
+
+#[test]
+fn a_survivor_joins_the_new_machine_that_restored_a_backup_and_brings_what_came_after_it() {
+    let world = World::new();
+    let [lost, survivor] = world.mesh(["lost", "survivor"]);
+    let first = lost.add_task("saved");
+    lost.ctl("backup ../../mesh.backup").ok();
+    survivor.add_task("later");
+    survivor.ctl(&format!("task note {first} 'a late note'")).ok();
+    lost.kill();
+
+    let replacement = world.node("replacement");
+    replacement.ctl("restore ../../mesh.backup --yes").ok();
+    assert_eq!(survivor.join(&replacement)["dropped"], json!([]));
+    assert_eq!(each(&replacement.board()["tasks"], "title"), ["later", "saved"]);
+    replacement.ctl(&format!("task show {first}")).ok().says("a late note");
+}
+
+#[test]
+fn a_sole_voter_that_was_superseded_while_it_slept_asks_before_it_grants_and_keeps_its_takes() {
+    let [old, new] = World::new().mesh(["old", "new"]);
+    let id = old.add_task("work --path docs/");
+    eventually(|| new.board(), |board| list(&board["tasks"]).len() == 1);
+    new.ctl("down").ok();
+    old.by("ada", "task take").ok();
+    old.freeze();
+    // It waits 3 s for a leader, which makes the pause long enough to notice.
+    new.ctl("recover --yes").ok();
+
+    let claims: Vec<_> = (0..4).map(|n| old.ctl(&format!("claim -x --seat s{n} --timeout 30s")).spawn()).collect();
+    new.claim("bo", "-x --seat s0 --timeout 30s");
+    old.thaw();
+    claims.into_iter().for_each(|claim| drop(claim.wait().exited(5).says("recovered into a new epoch")));
+
+    assert_eq!(old.join(&new)["dropped"], json!([]));
+    let task = &new.ctl(&format!("task show {id}")).json()["task"];
+    assert_eq!([&task["state"], &task["session"]], ["taken", "ada"]);
+    new.by("bo", "claim -x docs/").exits(3);
+}
+
+#[test]
+fn a_stale_node_that_joins_again_brings_nothing_back() {
+    let [host, stale] = World::new().mesh(["host", "stale"]);
+    let id = stale.add_task("'first wording'");
+    stale.ctl("down").ok();
+    host.ctl("nodes remove stale").ok();
+    host.ctl(&format!("task edit {id} --body 'second wording'")).ok();
+    stale.is_shut_out("removed");
+    assert_eq!(stale.join(&host)["dropped"], json!([]));
+}

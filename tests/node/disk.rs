@@ -23,6 +23,22 @@ fn a_flipped_bit_in_the_last_acknowledged_number_is_refused_as_damage() {
 }
 
 #[test]
+fn a_store_that_is_older_than_the_last_answer_is_refused_as_damage() {
+    let alone = World::new().node("alone");
+    alone.declare_adrs();
+    alone.ctl("down").ok();
+    let state = alone.home.join("state.redb");
+    let earlier = fs::read(&state).unwrap();
+    alone.ctl("up").ok();
+    assert_eq!(alone.next_adr(), "0001");
+    alone.kill();
+
+    // This is also what a flip of the bit that marks redb's latest commit comes to.
+    fs::write(&state, earlier).unwrap();
+    alone.ctl("number next adr").exits(1).says("lacks the last things that this node acknowledged");
+}
+
+#[test]
 fn a_store_that_is_zeroed_after_its_first_page_is_refused_as_damage() {
     let alone = World::new().node("alone");
     alone.add_task("kept");

@@ -74,3 +74,20 @@ fn a_released_node_is_still_told_that_it_was_superseded() {
     assert_eq!(new.ctl("recover --yes --force").json()["level"], 2);
     old.is_shut_out("superseded");
 }
+
+#[test]
+#[ignore = "needs the released binary; run .ci/upgrade"]
+fn a_sole_voter_that_is_rolled_back_to_its_released_folder_grants_nothing() {
+    let [voter, other] = released_mesh(&World::new(), ["voter", "other"]);
+    let released_binary = std::fs::read_link(voter.work.join("../bin/meshctl")).unwrap();
+    voter.copy_folder();
+    other.ctl("down").ok();
+    voter.upgrade();
+    other.upgrade();
+    other.sees_level(2);
+    other.claim("bo", "-x src");
+
+    voter.put_folder_back();
+    voter.install(&released_binary);
+    voter.ctl("claim -x src").exits(5);
+}

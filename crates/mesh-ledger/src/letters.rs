@@ -62,6 +62,14 @@ pub(crate) struct Peer {
 
 pub(crate) type Peers = BTreeMap<NodeId, Peer>;
 
+/// Who can decode a letter.
+#[derive(PartialEq)]
+enum Gate {
+    /// Every node. Only for a body that holds nothing of the ledger.
+    Open,
+    ByLevel,
+}
+
 /// Whether a letter's body may be acted on.
 enum Standing {
     Trusted,
@@ -89,7 +97,7 @@ impl Shared {
         if self.replica.is_halted() {
             return Err(CallError("this node has stopped taking part".into()));
         }
-        let letter = self.seal(&to, call);
+        let letter = self.seal(&to, call, Gate::ByLevel);
         let is_large = matches!(call, Call::Watch { .. } | Call::Testify(_)) || letter.len() > LARGEST_SHARED;
         let answer = self.transport.call(to, letter, if is_large { Lane::Apart } else { Lane::Shared }).await;
         let answer =
@@ -108,14 +116,15 @@ impl Shared {
 
     pub async fn answer(&self, from: NodeId, request: &[u8]) -> Vec<u8> {
         let reply = match self.open_letter(from, request) {
-            Err(error) => Reply::Unable(error.to_string()),
+            // A level 1 node may read this much. If it is a sole voter that was put back, the marks stop it.
+            Err(error) => return self.seal(&from, Reply::Unable(error.to_string()), Gate::Open),
             Ok((call @ Call::Testify(_), _)) => self.respond(from, call).await,
             Ok((_, Standing::Forked)) => Reply::Forked,
             Ok(_) if self.replica.is_halted() => Reply::Unable("this node has stopped taking part".into()),
             Ok((_, Standing::Unchecked)) => Reply::Again,
             Ok((call, Standing::Trusted)) => self.respond(from, call).await,
         };
-        self.seal(&from, reply)
+        self.seal(&from, reply, Gate::ByLevel)
     }
 
     /// The highest level that `node` said it understands, in its latest letter.
@@ -129,7 +138,7 @@ impl Shared {
     }
 
     /// The level is read after `body` was made, so nothing in it is newer than the letter admits.
-    fn seal<T: Serialize>(&self, to: &NodeId, body: T) -> Vec<u8> {
+    fn seal<T: Serialize>(&self, to: &NodeId, body: T, gate: Gate) -> Vec<u8> {
         let (mark, your_marks) = {
             let marks = self.marks.lock();
             (marks.own, marks.of(to))
@@ -140,7 +149,8 @@ impl Shared {
         };
         let checked_tip = self.peers.lock().get(to).and_then(|peer| peer.checked_tip);
         let your_tip = checked_tip.filter(|theirs| theirs.checkpoint() != tip.checkpoint());
-        let (body, gated) = if needs == level::FIRST { (Some(body), None) } else { (None, Some(body)) };
+        let (body, gated) =
+            if gate == Gate::Open || needs == level::FIRST { (Some(body), None) } else { (None, Some(body)) };
 
         let understands = level::HIGHEST;
         codec::encode(&Letter { mark, your_marks, understands, needs, tip: Some(tip), your_tip, body, gated })

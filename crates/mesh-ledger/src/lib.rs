@@ -7,6 +7,7 @@ mod disputes;
 mod expiry;
 mod feed;
 mod halt;
+mod hint;
 mod holder;
 mod letters;
 mod marks;

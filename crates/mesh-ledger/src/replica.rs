@@ -9,14 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use mesh_core::codec;
-use mesh_core::ledger::{Change, Command, Ledger, Outcome, Step, Tip};
+use mesh_core::ledger::{Change, Command, Ledger, Outcome, Step};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
 use crate::disk::{Disk, Write};
 use crate::halt::Halt;
 use crate::messages::News;
-use crate::raft;
+use crate::{hint, raft};
 
 /// A follower further behind than this gets a snapshot.
 const STEPS_KEPT: usize = 1_024;
@@ -42,7 +42,7 @@ impl Replica {
     pub fn load(disk: Arc<dyn Disk>) -> io::Result<Self> {
         let ledger: Ledger = disk.meta(Self::STORED)?.ok_or_else(|| io::Error::other("the store holds no ledger"))?;
         let saved = ledger.applied().into();
-        let ledger = as_last_answered(&ledger, &*disk)?.unwrap_or(ledger);
+        let ledger = hint::catch_up(ledger, &*disk)?;
         Ok(Self {
             notable: ledger.applied().into(),
             ledger: RwLock::new(ledger),
@@ -111,7 +111,7 @@ impl Replica {
         Some(outcome)
     }
 
-    /// Notes where the copy ends, before a client is answered from it. See [`as_last_answered`].
+    /// Notes where the copy ends, before a client is answered from it. See [`hint`].
     pub fn leave_hint(&self) {
         let _alone = self.hinting.lock();
         let tip = self.read().tip();
@@ -184,19 +184,4 @@ impl Replica {
         *saved = applied;
         Ok(())
     }
-}
-
-/// The stored copy can be a second behind what clients were told, and the log does not say what was committed.
-/// Without this a voter that was killed would let the other side of a fork overwrite that second unnoticed.
-///
-/// The hint is believed only if the log leads to the very hash that it names.
-fn as_last_answered(stored: &Ledger, disk: &dyn Disk) -> io::Result<Option<Ledger>> {
-    let is_ahead = |hint: &Tip| hint.applied > stored.applied() && hint.checkpoint().is_some();
-    let Some(hint) = codec::decode(&disk.hint()?).ok().filter(is_ahead) else { return Ok(None) };
-
-    let mut ledger = stored.clone();
-    for step in raft::logged_steps(disk, stored.applied())?.iter().take_while(|step| step.index < hint.applied) {
-        ledger.apply(step);
-    }
-    Ok((ledger.tip() == hint).then_some(ledger))
 }

@@ -13,7 +13,7 @@ type Rows = BTreeMap<Vec<u8>, Vec<u8>>;
 
 const PAGE: usize = 4_096;
 /// It says which of two commits is the latest, and setting it is the second phase of a commit. So after a crash,
-/// flipping it looks exactly like a crash just before that phase.
+/// flipping it looks exactly like a crash just before that phase. The hint catches it, a layer higher.
 const LATEST_COMMIT_BIT: usize = 9 * 8;
 
 struct Store {

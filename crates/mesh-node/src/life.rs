@@ -41,6 +41,8 @@ pub struct Life {
     /// Held while that is being entered.
     pub entering: tokio::sync::Mutex<()>,
     pub entered: Mutex<Entered>,
+    /// When it was last seen to be running. Held while it asks its peers after a pause.
+    pub awake_at: tokio::sync::Mutex<Moment>,
     pub ended: CancellationToken,
     incarnation: u64,
     records: Arc<Records>,
@@ -92,6 +94,7 @@ impl Life {
             carry,
             entering: tokio::sync::Mutex::default(),
             entered: Mutex::default(),
+            awake_at: mesh_os::now().into(),
             ended,
             incarnation,
             records,
@@ -125,6 +128,10 @@ impl Life {
     pub async fn end(&self, farewell: bool) {
         self.ended.cancel();
         self.ledger.stop().await;
+        self.disconnect(farewell).await;
+    }
+
+    pub async fn disconnect(&self, farewell: bool) {
         let network = self.wire.network.write().take();
         if let Some(network) = network {
             network.stop(farewell).await;

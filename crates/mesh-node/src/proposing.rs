@@ -9,7 +9,7 @@ use mesh_core::voters;
 use mesh_proto::Caller;
 
 use crate::Result;
-use crate::membership::Shutout;
+use crate::membership::{self, Shutout};
 use crate::node::Node;
 use crate::refusals::denied;
 
@@ -66,6 +66,7 @@ impl Node {
 
     /// Refuses unless this node may ask for claims and numbers on behalf of `caller`.
     pub async fn check_may_grant(&self, caller: &Caller) -> Result<()> {
+        membership::ask_after_a_pause(&self.life()).await;
         self.estrangement(caller).map_or(Ok(()), Err)?;
         self.enter_carry(caller.patience()).await
     }
@@ -76,6 +77,20 @@ impl Node {
         Problem::new("outcome_unknown", message, format!("once a leader is back, {how}")).exiting(Exit::NoLeader)
     }
 
+    /// A voter that finds its folder to be an old copy takes a new Raft id, which only a leader can seat.
+    pub fn vote_given_up(&self) -> Option<Problem> {
+        let life = self.life();
+        let is_unseated = life.ledger.read(|ledger, _| {
+            let listed = ledger.members().get(&life.me).map(|member| member.profile.raft_id);
+            ledger.is_voter(&life.me) && listed != Some(life.ledger.raft_id())
+        });
+        (is_unseated && !life.ledger.is_current()).then(|| {
+            let message = "no leader within reach, and this node has given up its vote, as its folder is an old copy";
+            let hint = "wake the other voters; if there are none, run `meshctl recover` on another machine and join it";
+            Problem::new("no_leader", message, hint).exiting(Exit::NoLeader)
+        })
+    }
+
     pub fn no_leader(&self) -> Problem {
         if let Some(shutout) = self.life().shutout() {
             return shutout.problem();
@@ -83,6 +98,9 @@ impl Node {
         if let Some(fork) = self.fork_warnings().pop() {
             let hint = "the voters settle within seconds which side goes on; see `meshctl status`";
             return Problem::new("forked", fork, hint).exiting(Exit::NoLeader);
+        }
+        if let Some(problem) = self.vote_given_up() {
+            return problem;
         }
         if let Some(failure) = self.life().ledger.disk_failure() {
             return self.store.unwritable(io::Error::other(failure));

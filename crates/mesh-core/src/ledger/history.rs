@@ -81,6 +81,11 @@ impl Tip {
         Self { applied, hashed }
     }
 
+    /// `false` before the hashing began, when an epoch has no identity.
+    pub fn is_of_same_epoch(&self, other: &Self) -> bool {
+        self.hashed.zip(other.hashed).is_some_and(|(one, other)| one.origin == other.origin)
+    }
+
     pub fn checkpoint(&self) -> Option<Point> {
         self.hashed.map(|hashed| hashed.checkpoint)
     }

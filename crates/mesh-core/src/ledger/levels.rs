@@ -107,6 +107,11 @@ impl Ledger {
         Relation::between(self.applied, self.history(), tip)
     }
 
+    /// Whether `other` is proved to be a past or present state of this ledger.
+    pub fn contains(&self, other: &Self) -> bool {
+        other.applied <= self.applied && self.relation_to(&other.tip()) == Relation::Same
+    }
+
     /// Whether the two are copies of one epoch's ledger, as far as they can tell.
     pub fn shares_history_with(&self, other: &Self) -> bool {
         self.mesh == other.mesh

@@ -6,6 +6,7 @@ mod inbox;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mesh_core::board::Contact;
 use mesh_core::bulletin::{Message, Record};
 use mesh_core::limits;
 use mesh_core::problem::Problem;
@@ -54,17 +55,23 @@ impl Node {
     }
 
     fn check_room_elsewhere(&self, to: &SessionId) -> Result<()> {
+        let is_up = self.life().wire.contact(&to.node) == Contact::Current;
         let bulletin = self.records.bulletin();
         if bulletin.get(&to.node, &Record::full_inbox_key(&to.name)).is_some() {
             return Err(inbox::too_many_unread(&to.name));
         }
-        let waiting = bulletin.messages().filter(|(_, earlier)| earlier.to.node == to.node).count();
-        if waiting >= limits::UNDELIVERED_PER_NODE {
+        let for_node = || bulletin.messages().filter(|(_, earlier)| earlier.to.node == to.node);
+        if for_node().count() < limits::UNDELIVERED_PER_NODE {
+            return Ok(());
+        }
+        if !is_up || for_node().count() >= limits::UNREAD_PER_NODE {
             let text =
                 format!("the limit of {} messages are already waiting for that node", limits::UNDELIVERED_PER_NODE);
-            let hint =
-                "wake it and have its sessions read their inboxes, or remove it with `meshctl nodes remove NAME`";
-            return Err(Problem::new("limit", text, hint));
+            return Err(Problem::new("limit", text, "wake it, or remove it with `meshctl nodes remove NAME`"));
+        }
+        // A node that is up holds messages back only for full inboxes, which must not keep out those for others.
+        if for_node().filter(|(_, earlier)| earlier.to == *to).count() >= limits::UNDELIVERED_PER_NODE {
+            return Err(inbox::too_many_unread(&to.name));
         }
         Ok(())
     }

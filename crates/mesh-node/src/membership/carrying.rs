@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::event::Event;
-use mesh_core::ids::MeshId;
 use mesh_core::ledger::{Carry, Command, Grant, Ledger, Outcome};
 use mesh_core::text::clip;
 
@@ -30,9 +29,13 @@ pub struct Entered {
     pub dropped: Vec<String>,
 }
 
-/// Every number of `ledger`, which is all that `old` had, comes along. `into` is the mesh that is joined, if one is.
-pub fn pack(old: &Life, unentered: Option<Carry>, into: Option<MeshId>, mut ledger: Ledger) -> Packed {
+/// Every number of `ledger`, which is all that `old` had, comes along. `into` is the one that is joined, if any.
+pub fn pack(old: &Life, unentered: Option<Carry>, into: Option<&Ledger>, mut ledger: Ledger) -> Packed {
     let unentered = unentered.unwrap_or_default();
+    // A copy that is merely stale has nothing new, and would bring back tasks that were closed and forgotten since.
+    if into.is_some_and(|into| into.contains(&ledger)) {
+        return Packed { carry: unentered, dropped: Vec::new() };
+    }
     ledger.absorb_numbers(&unentered.numbers);
     let mut carry = ledger.salvage(&old.me);
 
@@ -44,7 +47,7 @@ pub fn pack(old: &Life, unentered: Option<Carry>, into: Option<MeshId>, mut ledg
 
     // Tasks that one mesh still hands out must not be handed out by another too.
     let mut dropped = Vec::new();
-    if !old.is_alone() && into.is_none_or(|into| into.id != ledger.mesh().id) {
+    if !old.is_alone() && into.is_none_or(|into| into.mesh().id != ledger.mesh().id) {
         let open = carry.tasks.drain(..).filter(|task| !task.is_closed());
         dropped.extend(open.map(|task| format!("task {} ({})", task.id, clip(&task.spec.title, 60))));
     }

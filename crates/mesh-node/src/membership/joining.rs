@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep};
 
 use super::carrying::{self, dropped_warning};
 use super::door::{self, Answer, Knock};
-use super::{backups, new_raft_id};
+use super::{backups, new_raft_id, standing};
 use crate::life::Life;
 use crate::node::Node;
 use crate::store::Settings;
@@ -59,7 +59,7 @@ impl Node {
     pub async fn join(self: Arc<Self>, request: JoinRequest) -> Result<JoinReply> {
         let (token, patience): (Token, _) = (request.token.parse()?, Caller::patience_of(request.patience_ms));
         let (turn, life) = (self.turning.lock().await, self.life());
-        check_free_to_join(&life, &token)?;
+        check_free_to_join(&life, &token).await?;
         self.check_no_run("join")?;
 
         let mut settings = Settings { open: true, ephemeral: request.ephemeral, shutout: None, ..self.settings() };
@@ -120,7 +120,7 @@ impl Node {
         let mut uncarried = Vec::new();
         let writes = |old: &Life| {
             let former = self.whole_ledger(old)?;
-            let packed = carrying::pack(old, unentered, Some(ledger.mesh()), former.clone());
+            let packed = carrying::pack(old, unentered, Some(ledger), former.clone());
             moved = Moved { dropped: packed.dropped, former: backups::keep_former(&self.store, &former)? };
             uncarried = old.held_claims();
             uncarried.retain(|claim| !packed.carry.claims.iter().any(|ask| ask.claim.id == claim.id));
@@ -166,7 +166,7 @@ fn admitted_but_not_moved(cause: Problem) -> Problem {
     Problem { message, hint: format!("{}; the same `meshctl join` then finishes it", cause.hint), ..cause }
 }
 
-fn check_free_to_join(life: &Life, token: &Token) -> Result<()> {
+async fn check_free_to_join(life: &Life, token: &Token) -> Result<()> {
     if token.key == life.me {
         return Err(Problem::new(
             "own_invite",
@@ -176,13 +176,22 @@ fn check_free_to_join(life: &Life, token: &Token) -> Result<()> {
     }
     match life.shutout() {
         Some(clone @ super::Shutout::Clone) => Err(clone.problem()),
-        None if !life.is_alone() && !life.ledger.is_member(&token.key) => Err(Problem::new(
-            "in_a_mesh",
-            "this node is already in a mesh with other machines",
-            "run `meshctl leave` first",
-        )),
+        None if !life.is_alone() && !life.ledger.is_member(&token.key) && !is_successor(life, token).await => {
+            Err(Problem::new(
+                "in_a_mesh",
+                "this node is already in a mesh with other machines",
+                "run `meshctl leave` first",
+            ))
+        }
         _ => Ok(()),
     }
+}
+
+/// Whether the inviter has a later epoch of this node's mesh, as a new machine does after `restore`.
+async fn is_successor(life: &Life, token: &Token) -> bool {
+    let mut addresses = token.addresses.clone();
+    addresses.extend(life.wire.network().iter().flat_map(|network| network.addresses_of(&token.key)));
+    standing::ask(life, token.key, addresses, standing::PATIENCE).await == Some(super::Shutout::Superseded)
 }
 
 /// Knocks wherever the invite, static peers and mDNS say that the inviter is. Old addresses may hang, so knocks overlap.

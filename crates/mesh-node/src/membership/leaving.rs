@@ -52,7 +52,8 @@ impl Node {
         let (life, patience) = (self.life(), Caller::patience_of(request.patience_ms));
         self.check_no_run("leave")?;
         let was_alone = life.is_alone();
-        if !request.force && !was_alone && life.shutout().is_none() {
+        let tells_mesh = !request.force && !was_alone && life.shutout().is_none();
+        if tells_mesh {
             self.check_can_leave(&life, patience).await?;
             self.ask_to_be_removed(&life, patience).await?;
         }
@@ -63,7 +64,8 @@ impl Node {
             settings.key = Identity::generate_key().map_err(|error| self.store.unwritable(error))?.into();
         }
         let undelivered = self.undelivered().len();
-        let dropped = self.refound(settings, was_alone).await?;
+        let refounded = self.refound(settings, was_alone).await;
+        let dropped = refounded.map_err(|cause| if tells_mesh { removed_but_not_alone(cause) } else { cause })?;
         drop(turn);
         if let Err(problem) = self.clear_outbox().await {
             tracing::warn!("undelivered messages have yet to be returned: {problem}");
@@ -172,4 +174,10 @@ impl Node {
         }
         Ok(warning)
     }
+}
+
+fn removed_but_not_alone(cause: Problem) -> Problem {
+    let message =
+        format!("this node has left its mesh and its claims have ended, but it cannot yet work alone: {cause}");
+    Problem { message, hint: format!("{}; `meshctl leave` then finishes it", cause.hint), ..cause }
 }

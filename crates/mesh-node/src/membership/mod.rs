@@ -24,6 +24,7 @@ use mesh_proto::StatusReply;
 
 pub use self::carrying::Entered;
 pub use self::shutout::Shutout;
+pub use self::standing::ask_after_a_pause;
 use crate::journal::Journal;
 use crate::life::Life;
 use crate::node::Node;
@@ -175,9 +176,10 @@ impl Node {
                 if let Err(problem) = self.open_port(life) {
                     tracing::warn!("{problem}");
                 }
-                life.ledger.start_after(standing::ask_before_granting(life.clone(), has_just_started));
+                life.ledger.start_after(standing::ask_before_granting(self.clone(), life.clone(), has_just_started));
                 life.spawn(keeping::keep_listed(self.clone(), life.clone()));
                 life.spawn(standing::keep_asking_after_the_silent(life.clone()));
+                life.spawn(standing::keep_noticing_pauses(life.clone()));
                 life.spawn(raising::raise_when_due(self.clone(), life.clone()));
                 life.spawn(shutout::halt_when_shut_out(self.clone(), life.clone()));
             }

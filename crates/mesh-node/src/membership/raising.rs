@@ -34,7 +34,7 @@ impl Node {
     }
 
     /// The names of the members that have not announced `level`.
-    fn members_below(&self, level: Level) -> Vec<String> {
+    pub(super) fn members_below(&self, level: Level) -> Vec<String> {
         self.view(None, |view| {
             let board = &view.board;
             board.ledger.node_names(&level::behind(board.ledger, level, |node| board.bulletin.level_of(node)))

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mesh_core::event::Event;
 use mesh_core::ledger::{Remains, Survivor};
+use mesh_core::level;
 use mesh_core::problem::Problem;
 use mesh_ledger::Replicated;
 use mesh_proto::{BackupReply, RecoverRequest, StatusReply};
@@ -27,12 +28,18 @@ impl Node {
 
     pub async fn recover(self: Arc<Self>, request: RecoverRequest) -> Result<StatusReply> {
         let backup = request.backup.as_deref().map(backups::unpack).transpose()?;
+        if let Some(shutout) = self.life().shutout().filter(|shutout| shutout.is_still_listed() && !request.force) {
+            let cause = shutout.problem();
+            let message = format!("nothing was changed, as a recovery here would shut out the others: {cause}");
+            return Err(Problem::new("has_leader", message, format!("{}; to recover anyway, add --force", cause.hint)));
+        }
         let is_needless = backup.is_none() || !self.life().is_alone();
         if !request.force && is_needless && self.sync(PATIENCE).await.is_ok() {
             let hint = "drop lost machines with `meshctl nodes remove NAME`; to go on anyway, add --force";
             return Err(Problem::new("has_leader", "the mesh still has a leader, and needs no recovery", hint));
         }
 
+        let too_old = self.members_below(level::HIGHEST);
         let turn = self.turning.lock().await;
         let settings = Settings { ephemeral: false, shutout: None, ..self.settings() };
         let survivor = Survivor {
@@ -61,6 +68,9 @@ impl Node {
         self.record_dropped(&dropped);
         let mut status = self.settled_status().await?;
         status.warnings.extend(dropped_warning(&dropped, former.as_deref()));
+        if !too_old.is_empty() {
+            status.warnings.push(format!("upgrade meshctl on {} before they join again", too_old.join(", ")));
+        }
         Ok(status)
     }
 }

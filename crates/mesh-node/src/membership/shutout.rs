@@ -48,6 +48,11 @@ impl Shutout {
         self != Self::AwaitingFleet
     }
 
+    /// Whether the others still count this node as a member, and would give way to a recovery here.
+    pub(super) fn is_still_listed(self) -> bool {
+        matches!(self, Self::OldCopy | Self::Outvoted | Self::TooOld)
+    }
+
     /// A restart may mend the others: a clone's original may have gone for good, and the binary may be newer.
     fn outlasts_restart(self) -> bool {
         !matches!(self, Self::Clone | Self::TooOld)
@@ -71,7 +76,7 @@ impl Shutout {
             Self::OldCopy => (
                 "old_copy",
                 "this node is behind its mesh: its folder is an old copy, from before the other machines joined",
-                "run `meshctl invite` on one of them, then the `meshctl join` that it prints here",
+                "`meshctl join` with a new invite; if the others have no leader, run `meshctl recover` on one first",
             ),
             Self::Outvoted => (
                 "forked",

@@ -42,6 +42,7 @@ impl Node {
         }
         warnings.extend(life.ledger.disk_failure().map(|failure| format!("its disk cannot be written: {failure}")));
         warnings.extend(self.fork_warnings());
+        warnings.extend(self.vote_given_up().map(|problem| format!("{}; {}", problem.message, problem.hint)));
         let level = life.ledger.ledger().level();
         let left_behind = self.view(None, |view| {
             // A newcomer's announcement may still be on its way.

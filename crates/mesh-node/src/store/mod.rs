@@ -1,5 +1,6 @@
 //! The node's folder: its format, its first contents, and the one queue through which the node writes.
 
+mod copies;
 mod settings;
 
 use std::collections::BTreeMap;

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::confirmation::confirm;
 use super::{Context, DONE};
 
-const LEFT_BEHIND: &str =
-    "Until it is upgraded, such a machine gets no exclusive claim or number, and its claims lapse.";
+const LEFT_BEHIND: &str = "Until it is upgraded, such a machine gets no exclusive claim or number, and its claims lapse. \
+    It may suggest `meshctl recover`; that would shut out the rest of the mesh.";
 
 /// List the machines of the mesh, remove one, or raise the rule level
 #[derive(clap::Args)]

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::event::Event;
 use crate::ledger::Ledger;
 use crate::limits;
-use crate::task::{Stage, Task};
+use crate::target::any_overlap;
+use crate::task::{Stage, Task, TaskId};
 use crate::text::{clip, count};
 
 impl Ledger {
@@ -26,20 +27,31 @@ impl Ledger {
             (Stage::Closed { .. }, _) => false,
             (_, Stage::Closed { .. }) => true,
             (Stage::Draft, Stage::Ready) | (Stage::Ready, Stage::Draft) => theirs.since > ours.since,
+            // A take that only the other side saw, or that a recovery took for lost. Its node judges it anew.
+            (_, Stage::Taken) if ours.held_by().is_none() && self.rival_of(ours).is_none() => {
+                theirs.since > ours.since || (ours.is_lost() && theirs.held_by().is_some())
+            }
             _ => false,
         };
         if takes_their_stage {
             task.stage = theirs.stage.clone();
             task.since = theirs.since;
             task.offered = None;
+            task.holder = theirs.holder.clone().or(task.holder);
             let text = format!("task {} is {}, as in the copy that was merged in", task.id, task.stage.as_str());
             let event = Event::new(self.at, "task_merged", text);
             self.record(Event { repo: task.repo.clone(), subject: task.id.to_string(), ..event });
         }
 
-        if self.put_task(task).is_closed() {
+        if self.hold_task(task).is_closed() {
             self.free_task(ours, None, "was closed");
         }
+    }
+
+    /// A taken task that wants some of the same paths.
+    pub(super) fn rival_of(&self, task: &Task) -> Option<TaskId> {
+        let overlaps = |other: &Task| other.repo == task.repo && any_overlap(&other.spec.paths, &task.spec.paths);
+        self.tasks.held().find(|other| overlaps(other)).map(|other| other.id)
     }
 
     /// Names all that `tasks` hold and this ledger does not.
@@ -59,6 +71,12 @@ impl Ledger {
             }
             if theirs.is_closed() && !ours.is_closed() {
                 lacking.push(format!("the closing of {name}"));
+            }
+            let session_of = |task: &Task| task.held_by().map(|holder| holder.owner.session.name.clone());
+            if let Some(taker) =
+                session_of(theirs).filter(|_| !ours.is_closed() && session_of(ours) != session_of(theirs))
+            {
+                lacking.push(format!("the take of {name} by {taker}"));
             }
             // Dependencies are left out, since a move renumbers them.
             let mut their_spec = theirs.spec.clone();

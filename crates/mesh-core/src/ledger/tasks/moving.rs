@@ -7,7 +7,6 @@ use crate::event::Event;
 use crate::ids::{ClaimId, NodeId};
 use crate::ledger::Ledger;
 use crate::level::{self, Level};
-use crate::target::any_overlap;
 use crate::task::{Stage, Task};
 
 impl Ledger {
@@ -39,8 +38,7 @@ impl Ledger {
             let mut task = Task { id: ids[&former.id], ..former.clone() };
             task.spec.after = former.spec.after.iter().filter_map(|id| ids.get(id).copied()).collect();
             task.holder.iter_mut().for_each(|holder| holder.owner.session.node = node);
-            let overlaps = |other: &Task| other.repo == task.repo && any_overlap(&other.spec.paths, &task.spec.paths);
-            let rival = self.tasks.held().find(|other| overlaps(other)).map(|other| other.id);
+            let rival = self.rival_of(&task);
             if let Some(holder) = task.held_by().cloned() {
                 claims.insert(holder.claim, task.targets());
                 if let Some(rival) = rival {
