@@ -126,3 +126,19 @@ fn a_node_that_restarts_inside_a_namespace_keeps_the_claims_of_processes_outside
     drop(holder);
     alone.sees(&tied, "gone");
 }
+
+#[test]
+fn the_same_holds_for_a_folder_whose_last_node_did_not_record_its_namespace() {
+    let world = World::new();
+    let Some(()) = needs_root(&world) else { return };
+    let alone = machine_with_own_folder(&world);
+    let node = start_node(&alone, "");
+    let holder = alone.call(&["sleep", "600"]).spawn();
+    alone.claim("a", &format!("-x src --pid {}", holder.pid()));
+    stop_node(&alone, node);
+    std::fs::remove_file(alone.home.join("pid-namespace")).unwrap();
+
+    let _node = start_node(&alone, UNSHARE);
+    eventually(|| alone.board()["claims"][0]["process_unknown"].clone(), |cause| cause == "other_namespace");
+    alone.by("next", "claim -x src").exits(3).says("release --force");
+}

@@ -70,7 +70,11 @@ impl Doubt {
 
     /// What the board says of the claim or session.
     pub fn remark(self) -> String {
-        format!("its process cannot be checked: {self}")
+        match self {
+            // That namespace may have ended with its container, and then the doubt never passes.
+            Self::OtherNamespace => format!("its process cannot be checked: {self}; if it has gone, `release --force`"),
+            _ => format!("its process cannot be checked: {self}"),
+        }
     }
 }
 

@@ -44,6 +44,8 @@ pub fn detect(home: &Home) -> io::Result<()> {
     let moved_at = match &last {
         Some(last) if last.boot == boot && last.namespace == namespace => last.moved_at,
         Some(last) if last.boot == boot => Some(platform::start_time_now()),
+        // An earlier meshctl did not record where it ran, and that may have been outside this namespace.
+        None if home.state().exists() && namespace != platform::INITIAL_NAMESPACE => Some(platform::start_time_now()),
         _ => None,
     };
     if let Some(moved_at) = moved_at {
