@@ -136,7 +136,7 @@ fn the_same_holds_for_a_folder_whose_last_node_did_not_record_its_namespace() {
     let holder = alone.call(&["sleep", "600"]).spawn();
     alone.claim("a", &format!("-x src --pid {}", holder.pid()));
     stop_node(&alone, node);
-    std::fs::remove_file(alone.home.join("pid-namespace")).unwrap();
+    std::fs::remove_file(world.path("shared/pid-namespace")).unwrap();
 
     let _node = start_node(&alone, UNSHARE);
     eventually(|| alone.board()["claims"][0]["process_unknown"].clone(), |cause| cause == "other_namespace");
