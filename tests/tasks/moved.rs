@@ -59,3 +59,14 @@ fn a_locked_worktree_whose_disk_is_away_is_unknown() {
     alone.sh("mv ../away ../first").ok();
     alone.sees_task(1, "place", "at");
 }
+
+#[test]
+fn a_second_move_is_followed_although_the_node_was_down_and_the_branch_was_renamed() {
+    let world = World::new();
+    let alone = taken_in_worktree(&world, "-b topic");
+    alone.sh("git worktree move ../first ../second").ok();
+    is_still_taken_in(&world, &alone, "second");
+
+    alone.sh("meshctl down; git worktree move ../second ../third; git branch -m topic other; meshctl up").ok();
+    is_still_taken_in(&world, &alone, "third");
+}

@@ -6,6 +6,13 @@ use std::path::{Path, PathBuf};
 use mesh_core::session::Place;
 use mesh_core::task::TaskId;
 use mesh_git::{GitError, Repo};
+use mesh_ledger::Write;
+use tracing::warn;
+
+use crate::store::{self, Store};
+
+/// Where the store keeps the git folder of each task's worktree, by the task's number.
+const SHELF: &str = "task-git-folders";
 
 /// What became of a worktree.
 pub enum Whereabouts {
@@ -17,8 +24,8 @@ pub enum Whereabouts {
 
 #[derive(Default)]
 struct Trail {
-    /// The worktree as it was last seen. Its git folder stays the same through a move.
-    last_seen: Option<Repo>,
+    /// The git folder of the worktree as it was last seen, which stays the same through a move.
+    git_dir: Option<PathBuf>,
     was_missing: bool,
 }
 
@@ -28,17 +35,31 @@ pub struct Follower {
     /// The common git folder of every clone that this node knows.
     clones: Vec<PathBuf>,
     trails: BTreeMap<TaskId, Trail>,
+    unsaved: Vec<Write>,
 }
 
 impl Follower {
-    pub fn new(cache: PathBuf) -> Self {
-        Self { cache, clones: Vec::new(), trails: BTreeMap::new() }
+    /// Takes up the trails where the node left them when it stopped.
+    pub fn new(store: &Store) -> Self {
+        let saved = store.shelf::<String>(SHELF);
+        let saved = saved.inspect_err(|problem| warn!(%problem, "the git folders of tasks were not read"));
+        let trails = saved.unwrap_or_default().into_iter().filter_map(|(id, git_dir)| {
+            Some((id.parse().ok()?, Trail { git_dir: Some(git_dir.into()), was_missing: false }))
+        });
+        Self { cache: store.home().cache(), clones: Vec::new(), trails: trails.collect(), unsaved: Vec::new() }
     }
 
     /// Forgets every task but those that are `held`.
     pub fn begin_round(&mut self, clones: Vec<PathBuf>, held: &[TaskId]) {
         self.clones = clones;
+        let ended = self.trails.keys().filter(|id| !held.contains(id));
+        self.unsaved.extend(ended.map(|id| store::file::<String>(SHELF, &id.to_string(), None)));
         self.trails.retain(|id, _| held.contains(id));
+    }
+
+    /// The writes that bring the store up to date.
+    pub fn take_unsaved(&mut self) -> Vec<Write> {
+        std::mem::take(&mut self.unsaved)
     }
 
     /// An error says why it cannot be told.
@@ -56,8 +77,14 @@ impl Follower {
 
         let trail = self.trails.entry(id).or_default();
         let was_missing = std::mem::replace(&mut trail.was_missing, found.is_none());
+        if let Some(git_dir) = found.as_ref().map(Repo::git_dir)
+            && trail.git_dir.as_deref() != Some(git_dir)
+        {
+            trail.git_dir = Some(git_dir.to_owned());
+            self.unsaved.push(store::file(SHELF, &id.to_string(), Some(&git_dir.to_string_lossy())));
+        }
         Ok(match found {
-            Some(worktree) => Whereabouts::At(trail.last_seen.insert(worktree).clone()),
+            Some(worktree) => Whereabouts::At(worktree),
             None if was_missing => Whereabouts::Gone,
             None => Whereabouts::Unsure,
         })
@@ -66,9 +93,10 @@ impl Follower {
     /// The worktree that git now lists in the place of the known one.
     fn search(&self, id: TaskId, known: &Place) -> Result<Option<Repo>, GitError> {
         let old_root = Path::new(&*known.checkout);
-        let last_seen = self.trails.get(&id).and_then(|trail| trail.last_seen.as_ref());
-        // After a restart of the node, any clone may be the one.
-        let clones = last_seen.map_or_else(|| self.clones.clone(), |last| vec![last.common_dir().to_owned()]);
+        let git_dir = self.trails.get(&id).and_then(|trail| trail.git_dir.as_deref());
+        // A worktree's git folder is `worktrees/NAME` in its clone's. If it was never seen, any clone may be the one.
+        let clone = git_dir.and_then(|git_dir| git_dir.ancestors().nth(2));
+        let clones = clone.map_or_else(|| self.clones.clone(), |clone| vec![clone.to_owned()]);
 
         for clone in clones {
             for root in mesh_git::linked_roots(&clone)? {
@@ -80,8 +108,8 @@ impl Follower {
                     continue;
                 };
                 // Git names a worktree's git folder after the folder in which it was made.
-                let has_same_record = match last_seen {
-                    Some(last) => last.git_dir() == candidate.git_dir(),
+                let has_same_record = match git_dir {
+                    Some(git_dir) => git_dir == candidate.git_dir(),
                     None => candidate.git_dir().file_name() == old_root.file_name(),
                 };
                 let has_same_branch = candidate.branch().is_some_and(|branch| *branch == *known.branch);

@@ -103,30 +103,45 @@ fn report(Lead { task, mut signs, latest }: Lead, follower: &mut Follower) -> Op
 }
 
 pub async fn keep_sighting(node: Arc<Node>) {
-    let follower = Arc::new(parking_lot::Mutex::new(Follower::new(node.store.home().cache())));
+    let follower = Arc::new(parking_lot::Mutex::new(Follower::new(&node.store)));
     loop {
         crate::clock::next_round(EVERY).await;
-        let leads: Vec<_> = node.view(None, |view| {
-            let held = view.board.ledger.tasks().held().filter(|_| view.board.ledger_is_current);
-            held.filter_map(|task| lead(view, task)).collect()
+        let leads: Option<Vec<_>> = node.view(None, |view| {
+            let held = view.board.ledger.tasks().held();
+            view.board.ledger_is_current.then(|| held.filter_map(|task| lead(view, task)).collect())
         });
+        let Some(leads) = leads else { continue };
         let held: Vec<_> = leads.iter().map(|lead| lead.task.id).collect();
         follower.lock().begin_round(node.footprints.known_clones(), &held);
         if leads.is_empty() {
+            save(&node, &follower).await;
             continue;
         }
 
         // A worktree may lie on a disk that hangs.
-        let follower = follower.clone();
+        let shared = follower.clone();
         let looking = tokio::task::spawn_blocking(move || {
-            let mut follower = follower.lock();
+            let mut follower = shared.lock();
             leads.into_iter().filter_map(|lead| report(lead, &mut follower)).collect::<Vec<_>>()
         });
         let reports = looking.await.inspect_err(|error| warn!(%error, "the worktrees of tasks were not looked at"));
+        save(&node, &follower).await;
         for command in reports.unwrap_or_default() {
             if let Err(problem) = node.propose(command, Duration::from_secs(3)).await {
                 debug!(%problem, "a task's place was not recorded; the next round repeats it");
             }
         }
+    }
+}
+
+async fn save(node: &Node, follower: &parking_lot::Mutex<Follower>) {
+    let writes = follower.lock().take_unsaved();
+    if writes.is_empty() {
+        return;
+    }
+    // Staged writes outlast a commit that fails.
+    node.store.stage(writes);
+    if let Err(problem) = node.store.commit(Vec::new()).await {
+        warn!(%problem, "the git folders of tasks were not stored; the next commit repeats it");
     }
 }
