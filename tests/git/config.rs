@@ -25,3 +25,15 @@ fn a_damaged_file_stops_the_commit_and_names_its_line() {
     work.write(".mesh.toml", "strict = true\nbase = [");
     work.commit().exits(1).says(".mesh.toml, line 2");
 }
+
+#[test]
+fn with_strict_an_unknown_key_stops_the_commit_as_the_board_is_incomplete() {
+    let work = World::new().node("studio");
+    work.ctl("setup git").ok();
+    work.claim("api", "-x src");
+    work.write(".mesh.toml", "strict = true\ncolour = true\n");
+
+    let commit = || work.sh("echo more >> README.md; git commit -qam free 2>&1 || echo stopped").ok().out;
+    let said = eventually(commit, |said| said.contains("stopped"));
+    assert!(said.contains("the guard cannot see everything") && said.contains("unknown key `colour`"), "{said}");
+}
