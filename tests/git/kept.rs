@@ -25,11 +25,11 @@ fn diverged(world: &World) -> Machine {
 }
 
 #[test]
-fn a_scratch_worktree_with_a_commit_or_a_repository_of_its_own_is_kept() {
+fn a_scratch_worktree_with_a_commit_or_a_worktree_of_its_own_is_kept() {
     let submodule = r#"git -c protocol.file.allow=always submodule -q add "$HOME/../origin.git" library"#;
     let cases = [
         ("git commit -q --allow-empty -m precious".to_owned(), "git log -1"),
-        ("git init -q ignored/a && echo precious > ignored/a/notes".to_owned(), "cat ignored/a/notes"),
+        ("git worktree add -q --detach ignored/a && echo precious > ignored/a/notes".to_owned(), "cat ignored/a/notes"),
         (format!("{submodule} && git -C library commit -q --allow-empty -m precious"), "git -C library log -1"),
     ];
     for (check, finding) in cases {
@@ -44,7 +44,12 @@ fn a_scratch_worktree_with_a_commit_or_a_repository_of_its_own_is_kept() {
 fn what_a_check_built_or_fetched_goes_with_the_scratch_worktree() {
     let work = diverged(&World::new());
     let check = r#"touch output && git clone -q "$HOME/../origin.git" ignored/dependency &&
-        git -c protocol.file.allow=always submodule -q add "$HOME/../origin.git" library"#;
+        git -c protocol.file.allow=always submodule -q add "$HOME/../origin.git" library &&
+        touch library/built.o ignored/dependency/built.o &&
+        git clone -q --depth 1 "file://$HOME/../origin.git" ignored/shallow &&
+        git clone -q --bare "$HOME/../origin.git" ignored/bare.git &&
+        git init -q ignored/fixture && git -C ignored/fixture commit -q --allow-empty -m fixture &&
+        mkdir ignored/cache && touch ignored/cache/.git"#;
     land(&work, check).ok();
     assert_eq!(scratch_worktrees(&work), 0);
 }

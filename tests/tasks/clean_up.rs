@@ -68,6 +68,11 @@ fn whatever_exists_only_in_a_landed_tasks_worktree_keeps_it() {
             "the unmerged commit",
             "git log refs/worktree/idea",
         ),
+        (
+            "touch a b; git add a; git commit -qm precious; git add b; git commit -qm b; git rebase -q --onto @~2 @~",
+            "the unmerged commit",
+            "git reflog",
+        ),
     ];
 
     for (work, reason, finding) in cases {
@@ -128,8 +133,9 @@ fn build_output_and_earlier_versions_of_landed_commits_keep_nothing() {
     let amended = "echo draft > a; git add a; git commit -qm a; echo better > a; git commit -qa --amend --no-edit";
     let squashed = "touch a b; git add a; git commit -qm a; git add b; git commit -qm b
         git reset -q --soft origin/main; git commit -qm both";
+    let reworded = "echo draft > a; git add a; git commit -qm a; echo better > a; git commit -qa --amend -m better";
 
-    for work in [amended, squashed] {
+    for work in [amended, squashed, reworded] {
         let alone = with_task(&World::new());
         drain(&alone, &format!("mkdir ignored; touch ignored/output; {work}; meshctl land")).ok().says("is closed");
         assert_eq!(alone.sh("ls ../work.tasks; git branch --list 'task/*'; ls .git/meshctl-tips").ok().out, "");

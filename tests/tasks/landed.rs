@@ -58,6 +58,8 @@ fn it_lands_once_without_land_too() {
 fn it_lands_once_if_the_worker_moves_or_removes_its_worktree() {
     lands_once(&format!("{COMMIT}; meshctl land; git worktree move . ../moved"));
     lands_once(&format!("{COMMIT}; meshctl land; git worktree remove ."));
+    let remove_both = r#"cd "$HOME/work"; git worktree remove ../work.tasks/task-1; git branch -qD task/1-one"#;
+    lands_once(&format!("{COMMIT}; meshctl land; {remove_both}"));
 }
 
 #[test]
@@ -77,4 +79,60 @@ fn landed_work_with_files_left_over_goes_to_a_person() {
     assert_eq!((attempts, text(&alone.task(1)["state"]).as_str()), (1, "taken"));
     alone.ctl("task show 1").ok().says("its commits have landed, but");
     assert!(world.path("alone/work.tasks/task-1/more.txt").exists());
+}
+
+#[test]
+fn it_lands_once_if_the_worker_catches_up_with_a_squash_of_its_work() {
+    let squash =
+        r#"(cd "$HOME/../other/work"; git pull -q --squash origin topic; git commit -qm squashed; git push -q)"#;
+    for catch_up in ["git pull -q --rebase origin main", "git fetch -q; git reset -q --hard origin/main"] {
+        lands_once(&format!("{COMMIT}; git push -q origin HEAD:topic; {squash}; {catch_up}"));
+    }
+}
+
+/// Makes the worktree `ignored/helper`, on a branch of its own.
+const NEST: &str = r#"echo ignored/ > "$HOME/work/.git/info/exclude"; git worktree add -q -b helper ignored/helper"#;
+
+#[test]
+fn it_lands_once_from_a_worktree_that_the_worker_made() {
+    lands_once(&format!("{NEST}; cd ignored/helper; {COMMIT}; meshctl land"));
+    lands_once(&format!("{NEST}; cd ignored/helper; {COMMIT}; git push -q origin HEAD:main"));
+    lands_once(&format!("{NEST}; (cd ignored/helper; {COMMIT}); git merge -q helper; meshctl land"));
+    lands_once(&format!("git worktree add -q -b helper ../beside; cd ../beside; {COMMIT}; meshctl land"));
+}
+
+#[test]
+fn a_landed_commit_from_a_worktree_that_is_gone_goes_to_a_person() {
+    // The merge is dated after the commit, so it cannot pass for the commit's making.
+    let merge = r#"GIT_COMMITTER_DATE="$(($(git log -1 --format=%ct helper) + 1)) +0000" git merge -q helper"#;
+    let work = format!("{NEST}; (cd ignored/helper; {COMMIT}); {merge}; git worktree remove ignored/helper");
+    let push = r#"GIT_COMMITTER_DATE="$(($(git log -1 --format=%ct) + 1)) +0000" git push -q origin HEAD:main"#;
+    let (alone, attempts) = fail_after(&World::new(), &format!("{work}; {push}"));
+
+    assert_eq!((attempts, text(&alone.task(1)["state"]).as_str()), (1, "taken"));
+    alone.ctl("task show 1").ok().says("does not show whether its worker made it");
+}
+
+#[test]
+fn a_worker_that_only_lands_a_colleagues_branch_has_landed_nothing() {
+    let here = format!("git worktree add -q -b dep ../dep; (cd ../dep; {COMMIT})");
+    let elsewhere = format!(r#"(cd "$HOME/../other/work"; {COMMIT}; git push -q origin HEAD:dep); git fetch -q"#);
+    for script in [
+        format!("{here}; git merge -q dep; meshctl land"),
+        format!("{here}; git merge -q --no-ff --no-edit dep; meshctl land"),
+        format!("{here}; meshctl land dep"),
+        format!("{elsewhere}; git merge -q origin/dep; meshctl land"),
+    ] {
+        let world = World::new();
+        let (alone, attempts) = fail_after(&world, &format!("if [ $MESH_ATTEMPT = 1 ]; then {script}; fi"));
+        assert_eq!((attempts, text(&alone.task(1)["state"]).as_str()), (3, "draft"), "{script}");
+        assert_eq!(world.sh("git -C origin.git show main:result.txt").ok().out, "line\n");
+    }
+}
+
+#[test]
+fn a_locked_nested_worktree_whose_folder_is_away_counts_as_unmerged_work() {
+    let script = format!("if [ $MESH_ATTEMPT = 1 ]; then {NEST} --lock; rm -r ignored; fi");
+    let (alone, attempts) = fail_after(&World::new(), &script);
+    assert_eq!((attempts, text(&alone.task(1)["state"]).as_str()), (3, "taken"));
 }

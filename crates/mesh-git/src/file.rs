@@ -1,11 +1,20 @@
 //! Changing the user's files so that no reader sees half of one.
 
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::{GitError, Result};
+
+const MOST_BYTES_READ: u64 = 1 << 20;
+
+/// The text of a file, or of its first megabyte.
+pub(crate) fn read_start(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)?.take(MOST_BYTES_READ).read_to_end(&mut bytes)?;
+    Ok(crate::git::text(&bytes))
+}
 
 /// Writes through a symbolic link. A file that exists keeps its permissions; a new one gets `mode`.
 pub fn replace(path: &Path, content: &str, mode: u32) -> Result<()> {

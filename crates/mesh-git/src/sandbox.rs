@@ -77,6 +77,14 @@ impl<'a> Sandbox<'a> {
     }
 }
 
+/// Whether merging its parents again gives the same files.
+pub(crate) fn is_plain_merge(repo: &Repo, commit: Oid) -> Result<bool> {
+    let listing = repo.git("rev-parse").args([format!("{commit}^{{tree}}"), format!("{commit}^@")]).output()?;
+    let ids: Vec<Oid> = text(&listing).lines().filter_map(Oid::from_hex).collect();
+    let [tree, ours, theirs] = ids[..] else { return Ok(false) };
+    Ok(Sandbox::new(repo)?.merge(ours, &[theirs])?.iter().all(|merged| merged.tree == tree))
+}
+
 fn next_merge(rest: &mut &[u8]) -> Option<Merged> {
     let _is_clean = take_until(rest, 0)?;
     let tree = Oid::from_hex(take_until(rest, 0)?)?;

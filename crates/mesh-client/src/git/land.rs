@@ -187,7 +187,9 @@ impl Client {
 
     fn plan(&self, LandRequest { branch, base, .. }: &LandRequest) -> Result<Plan> {
         let options = LandOptions { branch: branch.clone(), base: base.clone(), scratch_in: None };
-        Plan::new(self.repo()?, &options).map_err(git_problem)
+        let task = variable("MESH_TASK").and_then(|id| id.parse().ok());
+        let task_notes = task.map(|id| self.landings_file(id)).transpose()?;
+        Ok(Plan::new(self.repo()?, &options).map_err(git_problem)?.noting_in(task_notes))
     }
 
     /// The duplicates that the base would gain. A rival that has the number too loses it by landing second.

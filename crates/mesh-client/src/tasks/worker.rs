@@ -119,6 +119,9 @@ impl Worker<'_> {
     fn step(&mut self) -> Result<bool> {
         let Some(task) = self.still_ours()? else { return Ok(false) };
         let is_spent = self.is_new_attempt && task.attempts > self.job.retries;
+        if task.attempts == 0 {
+            self.forget_landings()?;
+        }
         let prepared = self.prepare(&task);
         let dir = prepared.as_ref().map_or(&*self.job.checkout, Repo::root).to_owned();
         let inside = Client::new(Options { dir, ..self.client.options.clone() })?;
@@ -131,6 +134,11 @@ impl Worker<'_> {
             Ok(worktree) => self.judge(worktree, task.attempts > 1 || is_spent)?,
             Err(_) => Work::None,
         };
+        if let (Ok(worktree), Work::None) = (&prepared, work)
+            && let Some(doubt) = self.doubt_about(worktree)?
+        {
+            return self.leave(TaskAction::Rest, &doubt);
+        }
         let failure = match (prepared, work) {
             (_, Work::Landed(commit)) => return self.close(&commit.to_string()),
             (Ok(worktree), Work::Unmerged) if self.has_landed_its_commits(&worktree)? => {
@@ -226,8 +234,25 @@ impl Worker<'_> {
         Ok(matches!(work, Work::Landed(_)))
     }
 
+    /// Why a person must decide, where closing the task and doing it again might both be wrong.
+    fn doubt_about(&self, worktree: &Repo) -> Result<Option<String>> {
+        let commit = worktree.landed_commit_of_unknown_origin(&self.client.mainlines()?).map_err(git_problem)?;
+        Ok(commit
+            .map(|commit| format!("{} has landed, but git does not show whether its worker made it", commit.short())))
+    }
+
+    /// An earlier task may have had this number, in another mesh.
+    fn forget_landings(&self) -> Result<()> {
+        let file = self.client.landings_file(self.job.task)?;
+        match fs::remove_file(&file) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(unwritable(&file)(error)),
+            _ => Ok(()),
+        }
+    }
+
     /// With `may_have_pushed`, a push may have arrived that this clone never heard confirmed.
     fn judge(&self, worktree: &Repo, may_have_pushed: bool) -> Result<Work> {
+        worktree.adopt_landings(&self.client.landings_file(self.job.task)?).map_err(git_problem)?;
         let mainlines = self.client.mainlines()?;
         match worktree.work(&mainlines).map_err(git_problem)? {
             Work::Unmerged if may_have_pushed && mainlines.fetch().is_ok() => {
@@ -276,7 +301,10 @@ impl Worker<'_> {
                 self.leave(TaskAction::Rest, LANDED_WITH_LEFTOVERS)
             }
             Work::Unmerged => self.leave(TaskAction::Rest, "its worker finished, and its work is not on the base"),
-            Work::None => self.leave(TaskAction::Draft, "its worker finished without a commit, and did not close it"),
+            Work::None => match self.doubt_about(&worktree)? {
+                Some(doubt) => self.leave(TaskAction::Rest, &doubt),
+                None => self.leave(TaskAction::Draft, "its worker finished without a commit, and did not close it"),
+            },
         }
     }
 
@@ -297,6 +325,11 @@ impl Worker<'_> {
 }
 
 impl Client {
+    /// Where `land` notes the commits of a task's worker, who may then delete their branch and worktree.
+    pub(crate) fn landings_file(&self, id: u64) -> Result<PathBuf> {
+        Ok(folder_of(self, id)?.join("landings"))
+    }
+
     /// Removes the worktree of a task that has ended here, unless it holds something unique. Says so if it stays.
     pub(super) fn tidy(&self, task: &Task) -> Result<Option<String>> {
         let repo = self.repo()?;

@@ -31,6 +31,7 @@ pub struct Plan {
     scratch_in: PathBuf,
     destination: Destination,
     kept: KeptList,
+    task_notes: Option<PathBuf>,
     /// In git's short form.
     pub branch: String,
     pub base: String,
@@ -84,7 +85,13 @@ impl Plan {
             base: short(destination.tracked_by()).to_owned(),
             destination,
             kept: KeptList::default(),
+            task_notes: None,
         })
+    }
+
+    /// For a task's worker: what it lands is also noted in `file`, for [`Repo::adopt_landings`].
+    pub fn noting_in(self, file: Option<PathBuf>) -> Self {
+        Self { task_notes: file, ..self }
     }
 
     /// The remote that will be pushed to, if any.
@@ -112,7 +119,7 @@ impl Plan {
         if self.repo.is_ancestor(tip, onto)? {
             return Ok(Merge::AlreadyLanded { base_commit: onto });
         }
-        tips::note_landing(&self.repo, &self.branch, tip)?;
+        tips::note_landing(&self.repo, &self.branch, tip, onto, self.task_notes.as_deref())?;
 
         let mut scratch = Scratch::create(&self.repo, &self.scratch_in, onto, self.kept.clone())?;
         let git = |name| scratch.repo.git_in_scratch(name);

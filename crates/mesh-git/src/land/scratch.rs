@@ -5,8 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::git::text;
-use crate::sandbox::Sandbox;
+use crate::sandbox::is_plain_merge;
 use crate::unique::{self, Ignored, Nested};
 use crate::worktree::{SCRATCH_PREFIX, SCRATCH_REASON, is_scratch, linked_git_dirs, linked_root};
 use crate::{GitError, Oid, Repo, Result, Unique};
@@ -61,7 +60,8 @@ impl Scratch {
         Ok(Self { repo, commit, kept, _folder: handle })
     }
 
-    /// Its files are the merge's or the check's, and the next landing makes them again. Commits are not.
+    /// Its files and the repositories among them are the merge's or the check's, and the next landing makes them again.
+    /// What was added to this clone or to a submodule is not.
     fn find_unique(&self) -> Result<Option<Unique>> {
         let moved_head = unique::detached_head(&self.repo, self.repo.git_dir())?.filter(|head| *head != self.commit);
         if let Some(head) = moved_head
@@ -69,7 +69,10 @@ impl Scratch {
         {
             return Ok(Some(Unique::Commit(head)));
         }
-        work_in_nested(&self.repo, Nested::all_of(&self.repo)?)
+        if let Some(nested) = self.repo.nested_worktrees()?.pop() {
+            return Ok(Some(Unique::Repository(nested.root)));
+        }
+        work_in_nested(&self.repo, unique::nested_in(self.repo.git_dir())?)
     }
 }
 
@@ -123,14 +126,6 @@ fn unique_in_record(repo: &Repo, git_dir: &Path) -> Result<Option<Unique>> {
         [newest, ..] => return Ok(Some(Unique::Commit(newest))),
     }
     work_in_nested(repo, unique::nested_in(git_dir)?)
-}
-
-/// Whether merging its parents again gives the same files.
-fn is_plain_merge(repo: &Repo, commit: Oid) -> Result<bool> {
-    let listing = repo.git("rev-parse").args([format!("{commit}^{{tree}}"), format!("{commit}^@")]).output()?;
-    let ids: Vec<Oid> = text(&listing).lines().filter_map(Oid::from_hex).collect();
-    let [tree, ours, theirs] = ids[..] else { return Ok(false) };
-    Ok(Sandbox::new(repo)?.merge(ours, &[theirs])?.iter().all(|merged| merged.tree == tree))
 }
 
 /// Checks fetch submodules and dependencies at every landing, so a repository counts only if it has work of its own.

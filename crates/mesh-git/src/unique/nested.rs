@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::{Unique, uncommitted};
-use crate::{GitError, Repo, Result};
+use crate::git::text;
+use crate::{GitError, Repo, Result, file};
 
+/// With this many commits that its remotes lack, a repository is kept without judging each.
+const MOST_UNPUSHED: usize = 100;
 /// A folder with more files than this is not searched to its end, and so is kept.
 const MOST_FILES: usize = 5_000_000;
 
@@ -29,6 +32,10 @@ pub(crate) fn nested_in(top: &Path) -> Result<Vec<Nested>> {
 
         let Some(folder) = entry.path().parent() else { continue };
         if entry.file_name() == ".git" {
+            // Some build tools leave an empty one, to keep git out of their cache.
+            if entry.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
+                continue;
+            }
             found.push(Nested::Checkout(folder.to_owned()));
         } else if entry.file_name() == "HEAD" && folder.join("objects").is_dir() && folder.join("refs").is_dir() {
             found.push(Nested::GitDir(folder.to_owned()));
@@ -62,10 +69,22 @@ impl Nested {
                 // A submodule's settings name its checkout, which may be gone, so git is given another.
                 let git = outer.git("rev-list").env("GIT_DIR", git_dir).env("GIT_WORK_TREE", outer.root());
                 // Tags come with a fetch, and often stand beside every branch.
-                let unpushed = git.args(["--max-count=1", "--exclude=refs/tags/*", "--all", "--not", "--remotes"]);
-                Ok(!unpushed.output()?.is_empty())
+                let git = git.arg(format!("--max-count={MOST_UNPUSHED}"));
+                let unpushed = text(&git.args(["--exclude=refs/tags/*", "--all", "--not", "--remotes"]).output()?);
+                let fetched = shallow_commits(git_dir)?;
+                let is_own = |commit: &str| !fetched.lines().any(|fetched| fetched == commit);
+                Ok(unpushed.lines().count() == MOST_UNPUSHED || unpushed.lines().any(is_own))
             }
         }
+    }
+}
+
+/// The commits at which a shallow clone's history ends, one a line. They were fetched, perhaps without a branch.
+fn shallow_commits(git_dir: &Path) -> Result<String> {
+    let path = git_dir.join("shallow");
+    match file::read_start(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        read => read.map_err(GitError::reading(&path)),
     }
 }
 

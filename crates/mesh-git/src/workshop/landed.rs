@@ -1,8 +1,12 @@
 //! Whether the work in a worktree has landed.
 
-use super::{Mainlines, reflog, tips};
-use crate::git::text;
-use crate::{Oid, Repo, Result, unique, worktrees};
+use std::path::Path;
+
+use super::origin::MOST_COMMITS;
+use super::reflog::Entry;
+use super::{Mainlines, tips};
+use crate::sandbox::is_plain_merge;
+use crate::{GitError, Oid, Repo, Result, unique};
 
 /// How far the work in a worktree has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,37 +32,43 @@ impl Repo {
     /// The same, going by its commits alone.
     pub fn committed_work(&self, mainlines: &Mainlines<'_>) -> Result<Work> {
         let head = self.head()?;
-        if !mainlines.contain(head)? {
-            return Ok(mainlines.with_changes_of(head)?.map_or(Work::Unmerged, Work::Landed));
+        if mainlines.contain(head)? {
+            // A branch that only followed the base is on it too, and has landed nothing.
+            return Ok(if self.has_landed_own_commit(mainlines)? { Work::Landed(head) } else { Work::None });
         }
 
-        // A branch that only followed the base is on it too, and has landed nothing.
-        for tip in tips::noted(self)? {
-            if mainlines.contain(tip)? {
-                return Ok(Work::Landed(head));
-            }
-        }
-        Ok(if self.made_a_commit_on(mainlines)? { Work::Landed(head) } else { Work::None })
+        let Some(squash) = mainlines.with_changes_of(head)? else { return Ok(Work::Unmerged) };
+        let is_own = self.own_commit_between(squash, head, self.branch().as_deref())?.is_some()
+            || self.has_landed_own_commit(mainlines)?;
+        Ok(if is_own { Work::Landed(squash) } else { Work::Unmerged })
     }
 
-    /// Notes that the commits here which the base lacks are this worktree's to land. The base must be freshly fetched.
+    /// Notes that the commits which only this branch has are this worktree's to land. The base must be freshly fetched.
     pub fn adopt_commits(&self, mainlines: &Mainlines<'_>) -> Result<()> {
         let head = self.head()?;
-        if mainlines.contain(head)? { Ok(()) } else { tips::note(self, head) }
+        let Some((_, base)) = mainlines.containing(&[])? else { return Ok(()) };
+        if mainlines.contain(head)? {
+            return Ok(());
+        }
+        self.own_commit_between(base, head, self.branch().as_deref())?.map_or(Ok(()), |own| tips::note(self, own))
     }
 
-    /// For work that was pushed without `land`, which would have noted it.
-    fn made_a_commit_on(&self, mainlines: &Mainlines<'_>) -> Result<bool> {
-        let last_subject = self.last_subject_written();
-        for log in reflog::logs(self)? {
-            let start = log.last().map(|entry| entry.commit);
-            // Git gives a new commit and its entry in the log the same time.
-            let new = log.iter().filter(|entry| entry.reached_at == entry.committed_at && Some(entry.commit) != start);
-            for entry in new {
-                // Within one second, another's commit can be made, landed and followed. Then the message decides.
-                let is_own = last_subject.as_ref() == Some(&entry.subject)
-                    || !mainlines.contained_at(entry.commit, entry.reached_at)?;
-                if is_own && mainlines.contain(entry.commit)? {
+    /// Counts as this worktree's own the commits that [`crate::land::Plan::noting_in`] wrote to `file`.
+    pub fn adopt_landings(&self, file: &Path) -> Result<()> {
+        tips::read(file)?.into_iter().rev().try_for_each(|commit| tips::note(self, commit))
+    }
+
+    fn has_landed_own_commit(&self, mainlines: &Mainlines<'_>) -> Result<bool> {
+        for commit in tips::noted(self)? {
+            if self.has_landed(commit, mainlines)? {
+                return Ok(true);
+            }
+        }
+
+        // For work that was pushed without `land`, which would have noted it.
+        for worktree in self.with_nested()? {
+            for Entry { commit, .. } in worktree.arrivals()?.into_iter().filter(Entry::is_new).take(MOST_COMMITS) {
+                if self.has_landed(commit, mainlines)? && self.made(commit)? && !is_plain_merge(self, commit)? {
                     return Ok(true);
                 }
             }
@@ -66,19 +76,23 @@ impl Repo {
         Ok(false)
     }
 
-    /// The subject of the latest `git commit` in this worktree, if there was one.
-    fn last_subject_written(&self) -> Option<String> {
-        let message = text(&std::fs::read(self.git_dir().join("COMMIT_EDITMSG")).ok()?);
-        let lines = message.lines().map(str::trim_end).skip_while(|line| line.is_empty());
-        Some(lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" "))
+    /// Whether the base has the commit or all its changes. A note may name one that git has since pruned.
+    fn has_landed(&self, commit: Oid, mainlines: &Mainlines<'_>) -> Result<bool> {
+        if self.resolve(&commit.to_string())?.is_none() {
+            return Ok(false);
+        }
+        Ok(mainlines.contain(commit)? || mainlines.with_changes_of(commit)?.is_some())
     }
 
-    /// Agents make worktrees of their own under ignored folders, such as `.claude/worktrees`.
     fn has_work_in_nested_worktrees(&self, mainlines: &Mainlines<'_>) -> Result<bool> {
-        let others = worktrees(self)?.into_iter().filter(|other| other.root != self.root());
-        for nested in others.filter(|other| other.root.starts_with(self.root())) {
-            let nested = nested.open(self)?;
-            if unique::uncommitted(&nested)?.is_some() || !mainlines.contain(nested.head()?)? {
+        for nested in self.nested_worktrees()? {
+            let nested = match nested.open(self) {
+                // A locked worktree whose folder is away may hold anything.
+                Err(GitError::Read { .. } | GitError::BrokenLink(_)) => return Ok(true),
+                opened => opened?,
+            };
+            let Some(head) = nested.resolve("HEAD")? else { return Ok(true) };
+            if unique::uncommitted(&nested)?.is_some() || !mainlines.contain(head)? {
                 return Ok(true);
             }
         }

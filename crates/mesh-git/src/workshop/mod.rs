@@ -1,7 +1,9 @@
 //! The worktree in which a task is done: making it, judging its work, and removing it.
 
 mod landed;
+mod left_behind;
 mod mainlines;
+mod origin;
 mod reflog;
 mod removal;
 pub(crate) mod tips;

@@ -1,5 +1,7 @@
 //! The commits at which a worktree has stood. Only ids and times are read; an entry's message is anyone's to choose.
 
+use std::path::Path;
+
 use crate::git::fields;
 use crate::{GitError, Oid, Repo, Result};
 
@@ -17,15 +19,24 @@ pub(super) struct Entry {
     pub subject: String,
 }
 
+impl Entry {
+    /// Git gives a new commit and its entry in the log the same time.
+    pub fn is_new(&self) -> bool {
+        self.reached_at == self.committed_at
+    }
+}
+
 /// The logs of the worktree's HEAD and of its branch, each with the newest entry first.
 pub(super) fn logs(worktree: &Repo) -> Result<Vec<Vec<Entry>>> {
     let branch = worktree.branch().map(|branch| format!("refs/heads/{branch}"));
-    ["HEAD"].into_iter().chain(branch.as_deref()).map(|name| log(worktree, name)).collect()
+    ["HEAD"].into_iter().chain(branch.as_deref()).map(|name| log(worktree, worktree.git_dir(), name)).collect()
 }
 
-fn log(worktree: &Repo, name: &str) -> Result<Vec<Entry>> {
-    let flags = ["--walk-reflogs", "--no-show-signature", "--date=unix", "-z", FORMAT];
-    let git = worktree.git("log").args(flags).args([&format!("--max-count={MOST_ENTRIES}"), name, "--"]);
+/// The log of `name` in the worktree of this clone whose git folder is `git_dir`. An unborn HEAD has an empty one.
+pub(super) fn log(repo: &Repo, git_dir: &Path, name: &str) -> Result<Vec<Entry>> {
+    let flags = ["--walk-reflogs", "--ignore-missing", "--no-show-signature", "--date=unix", "-z", FORMAT];
+    let git =
+        repo.git("log").env("GIT_DIR", git_dir).args(flags).args([&format!("--max-count={MOST_ENTRIES}"), name, "--"]);
     fields(&git.output()?).map(|line| parse(&line).ok_or_else(|| GitError::garbled("log"))).collect()
 }
 

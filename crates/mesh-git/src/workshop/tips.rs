@@ -1,4 +1,4 @@
-//! The commits that a worktree was seen to hold while the base lacked them.
+//! The commits of its own that a worktree was seen to hold while the base lacked them.
 //!
 //! After a fast-forward, the graph no longer shows which branch a commit came from. These notes do.
 
@@ -13,16 +13,28 @@ use crate::{GitError, Oid, Repo, Result, file, worktrees};
 const NOTES: &str = "meshctl-tips";
 const MOST_TIPS: usize = 32;
 
-/// Notes `tip` for the worktree that holds it, before `land` merges it.
-pub(crate) fn note_landing(repo: &Repo, branch: &str, tip: Oid) -> Result<()> {
-    let holder = worktrees(repo)?.into_iter().find(|worktree| worktree.branch.as_deref() == Some(branch));
-    let git_dir = match holder {
-        Some(worktree) => Some(worktree.git_dir),
-        None if repo.resolve("HEAD")? == Some(tip) => Some(repo.git_dir().to_owned()),
-        None => None,
+/// Notes that `branch` brings work of its own from `tip` to `onto`, if it does, before `land` merges it.
+///
+/// `task_notes` is the file of the task whose worker is landing. It outlives every branch and worktree.
+pub(crate) fn note_landing(repo: &Repo, branch: &str, tip: Oid, onto: Oid, task_notes: Option<&Path>) -> Result<()> {
+    let all = worktrees(repo)?;
+    let holder = match all.iter().find(|worktree| worktree.branch.as_deref() == Some(branch)) {
+        None if repo.resolve("HEAD")? == Some(tip) => all.iter().find(|worktree| worktree.root == repo.root()),
+        holder => holder,
     };
-    let linked = git_dir.filter(|git_dir| git_dir != repo.common_dir());
-    files(repo, linked.as_deref(), Some(branch)).iter().try_for_each(|file| append(file, tip))
+    let linked = holder.filter(|holder| holder.git_dir != repo.common_dir());
+    let mut notes = files(repo, linked.map(|holder| holder.git_dir.as_path()), Some(branch));
+
+    // A worker may also land a branch that a colleague has checked out.
+    let is_the_landers = repo.is_linked_worktree() && linked.is_some_and(|holder| holder.root.starts_with(repo.root()));
+    notes.extend(task_notes.filter(|_| is_the_landers).map(Path::to_owned));
+    if notes.is_empty() {
+        return Ok(());
+    }
+
+    let maker = holder.filter(|holder| holder.root.exists()).map_or(Ok(repo.clone()), |holder| holder.open(repo))?;
+    let Some(own) = maker.own_commit_between(onto, tip, Some(branch))? else { return Ok(()) };
+    notes.iter().try_for_each(|file| append(file, own))
 }
 
 pub(super) fn note(worktree: &Repo, tip: Oid) -> Result<()> {
@@ -67,8 +79,8 @@ fn append(path: &Path, tip: Oid) -> Result<()> {
     file::replace(path, &newest_first.map(|tip| format!("{tip}\n")).collect::<String>(), 0o644)
 }
 
-fn read(path: &Path) -> Result<Vec<Oid>> {
-    match fs::read_to_string(path) {
+pub(super) fn read(path: &Path) -> Result<Vec<Oid>> {
+    match file::read_start(path) {
         Ok(text) => Ok(text.lines().take(MOST_TIPS).filter_map(Oid::from_hex).collect()),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         Err(error) => Err(GitError::reading(path)(error)),
