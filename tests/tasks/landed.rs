@@ -136,3 +136,21 @@ fn a_locked_nested_worktree_whose_folder_is_away_counts_as_unmerged_work() {
     let (alone, attempts) = fail_after(&World::new(), &script);
     assert_eq!((attempts, text(&alone.task(1)["state"]).as_str()), (3, "taken"));
 }
+
+#[test]
+fn a_rebased_copy_of_a_colleagues_commit_does_not_close_the_task() {
+    let colleague = format!("git worktree add -q -b dep ../dep; (cd ../dep; {COMMIT})");
+    let copy = format!("git merge -q dep; {OTHER_PUSHES}; git pull -q --rebase origin main");
+    let world = World::new();
+    let (alone, _) =
+        fail_after(&world, &format!("if [ $MESH_ATTEMPT = 1 ]; then {colleague}; {copy}; meshctl land; fi"));
+
+    assert_ne!(alone.task(1)["state"], "closed");
+    assert_eq!(world.sh("git -C origin.git show main:result.txt").ok().out, "line\n");
+}
+
+#[test]
+fn a_rebased_copy_of_the_workers_own_pushed_commit_lands_once() {
+    let rebase = format!("{OTHER_PUSHES}; git pull -q --rebase origin main");
+    lands_once(&format!("{COMMIT}; git push -q origin HEAD:topic; {rebase}; meshctl land"));
+}

@@ -5,7 +5,6 @@ use std::path::Path;
 use super::origin::MOST_COMMITS;
 use super::reflog::Entry;
 use super::{Mainlines, tips};
-use crate::sandbox::is_plain_merge;
 use crate::{GitError, Oid, Repo, Result, unique};
 
 /// How far the work in a worktree has come.
@@ -67,8 +66,12 @@ impl Repo {
 
         // For work that was pushed without `land`, which would have noted it.
         for worktree in self.with_nested()? {
+            let branch = worktree.branch();
             for Entry { commit, .. } in worktree.arrivals()?.into_iter().filter(Entry::is_new).take(MOST_COMMITS) {
-                if self.has_landed(commit, mainlines)? && self.made(commit)? && !is_plain_merge(self, commit)? {
+                if self.has_landed(commit, mainlines)?
+                    && self.made(commit)?
+                    && worktree.is_new_work(commit, branch.as_deref())?
+                {
                     return Ok(true);
                 }
             }

@@ -2,14 +2,17 @@
 
 use super::reflog::{self, Entry};
 use super::{Mainlines, TASK_BRANCHES};
-use crate::git::text;
+use crate::git::{fields, text};
 use crate::sandbox::is_plain_merge;
-use crate::{Oid, Repo, Result, Worktree, worktrees};
+use crate::{GitError, Oid, Repo, Result, Worktree, worktrees};
 
 /// How many of the latest commits are judged.
 pub(super) const MOST_COMMITS: usize = 32;
 /// How many of the branches that hold a commit are asked since when.
 const MOST_BRANCHES: usize = 200;
+
+/// Among how many commits the original of a copy is looked for.
+const MOST_ORIGINALS: usize = 5_000;
 
 const LOCAL: &str = "refs/heads/";
 const REMOTE: &str = "refs/remotes/";
@@ -21,12 +24,49 @@ impl Repo {
         let added = text(&git.args([tip.to_string(), format!("^{base}")]).output()?);
 
         for commit in added.lines().filter_map(Oid::from_hex) {
-            let is_own = self.other_branches_with(commit, branch)?.is_empty() || self.made(commit)?;
-            if is_own && !is_plain_merge(self, commit)? {
+            if !self.is_borrowed(commit, branch)? && self.is_new_work(commit, branch)? {
                 return Ok(Some(commit));
             }
         }
         Ok(None)
+    }
+
+    fn is_borrowed(&self, commit: Oid, branch: Option<&str>) -> Result<bool> {
+        Ok(!self.other_branches_with(commit, branch)?.is_empty() && !self.made(commit)?)
+    }
+
+    /// Merging, rebasing or cherry-picking another branch makes commits, but no work.
+    pub(super) fn is_new_work(&self, commit: Oid, branch: Option<&str>) -> Result<bool> {
+        if is_plain_merge(self, commit)? {
+            return Ok(false);
+        }
+        for original in self.originals_of(commit)? {
+            if self.is_borrowed(original, branch)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The commits that this worktree may have copied to make `commit`: those with its author, time and subject.
+    fn originals_of(&self, commit: Oid) -> Result<Vec<Oid>> {
+        let log = || self.git("log").args(["--no-show-signature", "-z", "--format=%H%n%ae %at%n%s"]);
+        let own = log().args(["--max-count=1", &commit.to_string(), "--"]).output()?;
+        let own = fields(&own).next().unwrap_or_default();
+        let (_, authorship) = own.split_once('\n').ok_or_else(|| GitError::garbled("log"))?;
+        // Two workers may commit with one subject in one second.
+        let subject = authorship.split_once('\n').map(|(_, subject)| subject);
+        if self.last_subject_written().as_deref() == subject {
+            return Ok(Vec::new());
+        }
+
+        let others = log().args([&format!("--max-count={MOST_ORIGINALS}"), "--branches", "--remotes"]);
+        let others = others.args([&format!("^{commit}"), "--"]).output()?;
+        let original = |record: String| {
+            let (id, theirs) = record.split_once('\n')?;
+            Oid::from_hex(id).filter(|_| theirs == authorship)
+        };
+        Ok(fields(&others).filter_map(original).take(MOST_COMMITS).collect())
     }
 
     /// Whether this worktree, or one inside it, made `commit`.
