@@ -29,9 +29,12 @@ impl Machine {
     }
 }
 
-/// B has `src` and the numbers 1 and 2, and is down. A and C have since given `src` and the number 1 to A.
 fn forked() -> ([Machine; 3], [String; 2]) {
-    let [a, b, c] = World::new().mesh(["a", "b", "c"]);
+    fork(World::new().mesh(["a", "b", "c"]))
+}
+
+/// B has `src` and the numbers 1 and 2, and is down. A and C have since given `src` and the number 1 to A.
+fn fork([a, b, c]: [Machine; 3]) -> ([Machine; 3], [String; 2]) {
     [&a, &b, &c].into_iter().for_each(Machine::declare_adrs);
     c.kill();
     a.ctl("run -x --seat probe --timeout 30s -- true").ok();
@@ -177,4 +180,15 @@ fn a_sole_voter_that_is_put_back_grants_nothing_and_says_why() {
     other.claim("bo", "-x src");
     voter.put_folder_back();
     voter.ctl("claim -x src").exits(5).says("its folder is an old copy").says("recover` on another machine");
+}
+
+#[test]
+fn claims_from_before_a_fork_that_were_lost_or_released_on_its_losing_side_do_not_come_back() {
+    let [a, b, c] = World::new().mesh(["a", "b", "c"]);
+    let [lost, released] = ["one", "two"].map(|path| b.claim("bo", &format!("-x {path} --ttl 1h")));
+    let ([a, b, _c], _) = fork([a, b, c]);
+    b.is_shut_out("forked");
+    b.by("bo", &format!("release {released}")).ok();
+    b.join(&a);
+    [lost, released].iter().for_each(|claim| a.sees(claim, "gone"));
 }

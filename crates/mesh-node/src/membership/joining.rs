@@ -1,13 +1,13 @@
 //! Inviting a node, and being the one that joins.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::board::Contact;
-use mesh_core::claim::Claim;
 use mesh_core::event::Event;
-use mesh_core::ids::RaftId;
+use mesh_core::ids::{ClaimId, RaftId};
 use mesh_core::ledger::{Command, Denial, Invite, Ledger, Profile};
 use mesh_core::problem::{Exit, Problem};
 use mesh_core::{limits, voters};
@@ -117,13 +117,14 @@ impl Node {
         }
         let unentered = life.unentered().await;
         let mut moved = Moved::default();
-        let mut uncarried = Vec::new();
+        let mut uncarried = BTreeSet::new();
         let writes = |old: &Life| {
             let former = self.whole_ledger(old)?;
             let packed = carrying::pack(old, unentered, Some(ledger), former.clone());
             moved = Moved { dropped: packed.dropped, former: backups::keep_former(&self.store, &former)? };
-            uncarried = old.held_claims();
-            uncarried.retain(|claim| !packed.carry.claims.iter().any(|ask| ask.claim.id == claim.id));
+            let carried: BTreeSet<_> = packed.carry.claims.iter().map(|ask| &ask.claim.id).collect();
+            uncarried.extend(former.grants().of_node(&old.me).map(|grant| grant.id().clone()));
+            uncarried.retain(|id| !carried.contains(id));
             Ok(Replicated::start_from(ledger, raft_id, Some(&packed.carry)))
         };
         self.turn(settings, writes).await?;
@@ -134,15 +135,14 @@ impl Node {
     }
 
     /// Tells the holders of claims that did not come along, and keeps the new ledger from giving those back.
-    async fn end_uncarried(&self, old: &Life, claims: Vec<Claim>) {
+    async fn end_uncarried(&self, old: &Life, mut ids: BTreeSet<ClaimId>) {
         const WHY: &str = "ended as its node joined anew";
         // A node that was shut out has told them already.
-        for claim in claims.iter().filter(|_| !old.has_void_claims()) {
+        for claim in old.held_claims().iter().filter(|claim| ids.contains(&claim.id) && !old.has_void_claims()) {
             self.record(Event::about_claim(mesh_os::wall_time(), "claim_lost", claim, WHY).told());
         }
-        let mut ids: Vec<_> = claims.into_iter().map(|claim| claim.id).collect();
         ids.retain(|id| self.life().ledger.ledger().grants().get(id).is_some());
-        if let Err(problem) = self.let_go(ids, WHY, Duration::ZERO).await {
+        if let Err(problem) = self.let_go(Vec::from_iter(ids), WHY, Duration::ZERO).await {
             tracing::warn!("claims from before the join were not released: {problem}");
         }
     }
