@@ -196,6 +196,11 @@ impl Task {
         format!("task {}: {}", self.id, self.spec.title)
     }
 
+    /// How events and warnings name it, such as `task 3 (Parse dates)`.
+    pub fn label(&self) -> String {
+        format!("task {} ({})", self.id, crate::text::clip(&self.spec.title, 60))
+    }
+
     pub fn is_closed(&self) -> bool {
         matches!(self.stage, Stage::Closed { .. })
     }

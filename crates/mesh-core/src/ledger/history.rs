@@ -121,10 +121,6 @@ impl History {
         }
     }
 
-    pub fn origin(&self) -> u64 {
-        self.origin
-    }
-
     pub(super) fn extend(&mut self, change: &Change) {
         push_bounded(&mut self.recent, self.head.hash(), RECENT_KEPT);
         self.head = Point(self.head.applied() + 1, chain(self.head, change));

@@ -61,10 +61,11 @@ impl Node {
             return Err(inbox::too_many_unread(&to.name));
         }
         let for_node = || bulletin.messages().filter(|(_, earlier)| earlier.to.node == to.node);
-        if for_node().count() < limits::UNDELIVERED_PER_NODE {
+        let waiting = for_node().count();
+        if waiting < limits::UNDELIVERED_PER_NODE {
             return Ok(());
         }
-        if !is_up || for_node().count() >= limits::UNREAD_PER_NODE {
+        if !is_up || waiting >= limits::UNREAD_PER_NODE {
             let text =
                 format!("the limit of {} messages are already waiting for that node", limits::UNDELIVERED_PER_NODE);
             return Err(Problem::new("limit", text, "wake it, or remove it with `meshctl nodes remove NAME`"));

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use mesh_core::event::Event;
 use mesh_core::ledger::{Carry, Command, Grant, Ledger, Outcome};
-use mesh_core::text::clip;
 
 use crate::life::Life;
 use crate::node::Node;
@@ -49,7 +48,7 @@ pub fn pack(old: &Life, unentered: Option<Carry>, into: Option<&Ledger>, mut led
     let mut dropped = Vec::new();
     if !old.is_alone() && into.is_none_or(|into| into.mesh().id != ledger.mesh().id) {
         let open = carry.tasks.drain(..).filter(|task| !task.is_closed());
-        dropped.extend(open.map(|task| format!("task {} ({})", task.id, clip(&task.spec.title, 60))));
+        dropped.extend(open.map(|task| task.label()));
     }
     carry.tasks.extend(unentered.tasks);
     Packed { carry, dropped }

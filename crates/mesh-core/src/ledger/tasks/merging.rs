@@ -8,7 +8,7 @@ use crate::ledger::Ledger;
 use crate::limits;
 use crate::target::any_overlap;
 use crate::task::{Stage, Task, TaskId};
-use crate::text::{clip, count};
+use crate::text::count;
 
 impl Ledger {
     /// Adds the notes of `theirs`, and its stage where that is further on. Finished work is never opened again.
@@ -59,7 +59,7 @@ impl Ledger {
         let by_key: BTreeMap<_, _> = self.tasks.iter().map(|task| (task.key, task)).collect();
         let mut lacking = Vec::new();
         for theirs in tasks {
-            let name = format!("task {} ({})", theirs.id, clip(&theirs.spec.title, 60));
+            let name = theirs.label();
             let Some(ours) = by_key.get(&theirs.key) else {
                 lacking.push(name);
                 continue;

@@ -225,7 +225,7 @@ impl Ledger {
     }
 
     fn task_event(&self, task: &Task, session: &SessionId, kind: &str, what: &str) -> Event {
-        let text = format!("task {} ({}) {what}", task.id, clip(&task.spec.title, 60));
+        let text = format!("{} {what}", task.label());
         Event::new(self.at, kind, text).of(session, &task.repo, &task.id.to_string())
     }
 
