@@ -52,7 +52,11 @@ fn with_multicast_blocked_nodes_join_by_address_and_reconnect_after_all_restart(
     machines.iter().for_each(Machine::kill);
     machines.iter().for_each(|machine| drop(machine.ctl("up").ok()));
     let id = machines[2].claim("s", "-x src --timeout 30s");
-    machines.iter().for_each(|machine| assert_eq!(each(&machine.complete_board()["claims"], "id").len(), 1, "{id}"));
+    for machine in &machines {
+        // A grant needs only a majority, so another node may hear of it a moment after its holder.
+        machine.sees(&id, "held");
+        assert_eq!(each(&machine.complete_board()["claims"], "id").len(), 1, "{id}");
+    }
 }
 
 #[test]
