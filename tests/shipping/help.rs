@@ -5,7 +5,8 @@ use crate::support::*;
 /// Each command's whole name, and its help.
 fn helps(machine: &Machine) -> Vec<(String, String)> {
     let manual = machine.ctl("manual").ok().out;
-    let sections = manual.split("\n##").skip(1).map(|section| section.split_once('\n').unwrap());
+    let (commands, _) = manual.split_once("\n## Error codes").unwrap();
+    let sections = commands.split("\n##").skip(1).map(|section| section.split_once('\n').unwrap());
     sections.map(|(name, help)| (name.trim_start_matches(['#', ' ']).to_owned(), help.to_owned())).collect()
 }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use mesh_core::ids::ClaimId;
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use mesh_core::target::{Checkout, OnDisk, Target};
 use mesh_core::time::millis;
 use mesh_git::collisions::{CollisionOptions, Finding, collisions};
@@ -13,7 +13,6 @@ use mesh_proto::{
 use serde::Serialize;
 
 use crate::client::nonzero_millis;
-use crate::connection::NODE_GONE;
 use crate::describe::some_of;
 use crate::{Client, Result};
 
@@ -127,7 +126,7 @@ impl Client {
         loop {
             match wait(request.clone()) {
                 // Asking again keeps the place in the queue across a crash of the node.
-                Err(problem) if problem.code == NODE_GONE && self.options.autostart => {
+                Err(problem) if problem.is(Code::NodeGone) && self.options.autostart => {
                     std::thread::sleep(Duration::from_millis(200));
                     request.wait_ms =
                         longest.map_or(0, |longest| nonzero_millis(longest.saturating_sub(began.elapsed())));

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::{Code, Problem};
 use mesh_core::target::Target;
 use mesh_core::time::{Moment, millis};
 use mesh_git::{Config, GitError, ProgressFn, Repo};
@@ -62,8 +62,7 @@ pub struct Client {
 }
 
 pub fn git_problem(error: GitError) -> Problem {
-    let exit = if error.cannot_see() { Exit::CannotSee } else { Exit::Error };
-    Problem::new(error.code(), error.to_string(), error.hint()).exiting(exit)
+    error.into()
 }
 
 impl Client {
@@ -71,11 +70,11 @@ impl Client {
         options.dir = PathBuf::from(".").join(&options.dir);
         if let Err(error) = options.dir.read_dir() {
             let message = format!("cannot work in {}: {error}", options.dir.display());
-            return Err(Problem::new("bad_folder", message, "name a folder that exists with -C DIR"));
+            return Err(Problem::of(Code::BadFolder, message, "name a folder that exists with -C DIR"));
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime =
-            runtime.map_err(|error| Problem::new("system", error.to_string(), "close some files or programs"))?;
+            runtime.map_err(|error| Problem::of(Code::System, error.to_string(), "close some files or programs"))?;
         Ok(Self {
             options,
             runtime,
@@ -142,7 +141,7 @@ impl Client {
     }
 
     pub fn is_in_repository(&self) -> bool {
-        !self.repo().is_err_and(|problem| problem.code == "not_a_repository")
+        !self.repo().is_err_and(|problem| problem.is(Code::NotARepository))
     }
 
     fn placeless_caller(&self) -> Caller {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use hyper_util::rt::TokioIo;
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::{Code, Exit, Problem};
 use mesh_os::Home;
 use mesh_proto::node_client::NodeClient;
 use mesh_proto::{Caller, LARGEST_MESSAGE, Settings, problem_of};
@@ -19,7 +19,7 @@ use prost::Message;
 use tokio::net::UnixStream;
 use tokio::time::{sleep, timeout};
 use tonic::transport::{Channel, Endpoint};
-use tonic::{Code, Response, Status, Streaming};
+use tonic::{Response, Status, Streaming};
 
 use crate::{Client, Result};
 
@@ -29,8 +29,6 @@ pub(crate) type Stub = NodeClient<Channel>;
 pub const NODE_COMMAND: &str = "serve";
 /// With this, that node leaves its terminal.
 pub const DETACH_FLAG: &str = "--detach";
-/// The code of the problem that a call gets when the node vanishes under it.
-pub(crate) const NODE_GONE: &str = "node_gone";
 const LONGEST_START: Duration = Duration::from_secs(30);
 /// What a node may take beyond the time that it spends looking for a leader.
 const SLACK: Duration = Duration::from_secs(5);
@@ -62,7 +60,7 @@ impl Client {
         self.runtime.block_on(async {
             tokio::select! {
                 biased;
-                () = self.options.cancelled.cancelled() => Err(Problem::new("cancelled", "the call was cancelled", "ask again")),
+                () = self.options.cancelled.cancelled() => Err(Problem::of(Code::Cancelled, "the call was cancelled", "ask again")),
                 answer = timeout(longest, answer) => answer.map_err(|_| hung()),
             }
         })
@@ -110,23 +108,23 @@ impl Client {
         let stub = match dial(&home).await? {
             Some(stub) => stub,
             None if self.options.autostart => start(&home, &Settings::default()).await?,
-            None => return Err(Problem::new("node_down", "the node is not running", "start it with `meshctl up`")),
+            None => return Err(Problem::of(Code::NodeDown, "the node is not running", "start it with `meshctl up`")),
         };
         Ok(self.stub.borrow_mut().insert(stub).clone())
     }
 
     pub(crate) fn failure(&self, status: &Status) -> Problem {
         let problem = problem_of(status).unwrap_or_else(|| match status.code() {
-            Code::Unimplemented => {
+            tonic::Code::Unimplemented => {
                 let message = "the running node is an older meshctl, which cannot do that";
-                Problem::new("old_node", message, "restart it with `meshctl down` and `meshctl up`")
+                Problem::of(Code::OldNode, message, "restart it with `meshctl down` and `meshctl up`")
             }
             _ => {
                 let hint = "run the command again; the node's log is in logs/ under MESH_HOME";
-                Problem::new(NODE_GONE, "the node went away before it answered", hint)
+                Problem::of(Code::NodeGone, "the node went away before it answered", hint)
             }
         });
-        if matches!(problem.code.as_str(), NODE_GONE | "node_stopping") {
+        if problem.is(Code::NodeGone) || problem.is(Code::NodeStopping) {
             self.stub.take();
         }
         problem
@@ -135,7 +133,7 @@ impl Client {
 
 fn hung() -> Problem {
     let hint = "see whether its process is stopped or its disk is stalled; its log is in logs/ under MESH_HOME";
-    Problem::new("node_hung", "the node did not answer in time", hint)
+    Problem::of(Code::NodeHung, "the node did not answer in time", hint)
 }
 
 /// `None` if no node listens.
@@ -198,7 +196,7 @@ pub(crate) async fn await_start(home: &Home) -> Result<Stub> {
         }
     };
     let hint = "run `meshctl up --foreground` to watch it start";
-    let late = |_| Problem::new("node_failed", "the service's node did not start", hint);
+    let late = |_| Problem::of(Code::NodeFailed, "the service's node did not start", hint);
     timeout(LONGEST_START, starting).await.map_err(late)?
 }
 
@@ -218,12 +216,12 @@ fn why_it_stopped(node: &mut Child, report: &Path) -> Problem {
     }
     let printed = node.stdout.take().and_then(|output| serde_json::from_reader(output).ok());
     match printed {
-        Some(Failure { error }) if error.code == "usage" => error.exiting(Exit::Usage),
+        Some(Failure { error }) if error.is(Code::Usage) => error.exiting(Exit::Usage),
         Some(Failure { error }) => error,
         None => {
             let report = fs::read_to_string(report).unwrap_or_default();
             let message = format!("the node stopped as it started: {}", report.trim());
-            Problem::new("node_failed", message, "run `meshctl up --foreground` to watch it start")
+            Problem::of(Code::NodeFailed, message, "run `meshctl up --foreground` to watch it start")
         }
     }
 }

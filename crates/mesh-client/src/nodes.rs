@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use mesh_core::level;
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Exit, Problem};
 use mesh_proto::*;
 
 use crate::client::nonzero_millis;
@@ -48,7 +48,11 @@ impl Client {
         };
         let stopped = self.runtime.block_on(async { tokio::time::timeout(A_TURN / 4, stopping).await });
         stopped.map_err(|_| {
-            Problem::new("node_hung", "the node did not stop in time", "end its process; nothing acknowledged is lost")
+            Problem::of(
+                Code::NodeHung,
+                "the node did not stop in time",
+                "end its process; nothing acknowledged is lost",
+            )
         })?
     }
 
@@ -110,8 +114,9 @@ impl Client {
             std::io::Result::Ok(draft.persist(&path)?)
         };
         let hint = "name a file in a folder that exists and has room";
-        write()
-            .map_err(|error| Problem::new("unwritable", format!("cannot write {}: {error}", file.display()), hint))?;
+        write().map_err(|error| {
+            Problem::of(Code::Unwritable, format!("cannot write {}: {error}", file.display()), hint)
+        })?;
         Ok(confirmed)
     }
 
@@ -122,8 +127,10 @@ impl Client {
     }
 
     fn read_file(&self, file: &Path) -> Result<Vec<u8>> {
-        let unreadable =
-            |error| Problem::new("unreadable", format!("cannot read {}: {error}", file.display()), "check its path");
+        let unreadable = |error| {
+            Problem::of(Code::Unreadable, format!("cannot read {}: {error}", file.display()), "check its path")
+                .exiting(Exit::Error)
+        };
         std::fs::read(self.options.dir.join(file)).map_err(unreadable)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mesh_core::problem::Code;
 use mesh_core::time::millis;
 use mesh_proto::{
     AwaitRequest, DutyReply, DutyRequest, HistoryReply, HistoryRequest, NudgeReply, NudgeRequest, PushReply,
@@ -9,7 +10,6 @@ use mesh_proto::{
 };
 
 use crate::client::{nonzero_millis, variable};
-use crate::connection::NODE_GONE;
 use crate::{Client, Result};
 
 #[derive(Debug, Clone, Default)]
@@ -41,7 +41,7 @@ impl Client {
             let request = AwaitRequest { caller, session: session.into(), states: states.into(), wait_ms };
             let patience = left.unwrap_or(Duration::MAX).saturating_add(Duration::from_secs(10));
             match self.ask_within(patience, async |node| node.await_session(request).await) {
-                Err(problem) if problem.code == NODE_GONE && self.options.autostart => {
+                Err(problem) if problem.is(Code::NodeGone) && self.options.autostart => {
                     std::thread::sleep(Duration::from_millis(200))
                 }
                 answer => return answer,

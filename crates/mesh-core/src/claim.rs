@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{ClaimId, Process, RepoId};
 use crate::limits;
-use crate::problem::Problem;
+use crate::problem::{Code, Problem};
 use crate::session::{Name, Place, SessionId};
 use crate::target::{Target, TargetError, TargetIndex};
 use crate::text::clip;
@@ -60,7 +60,7 @@ impl Targets {
         }
         if self.repo.is_empty() && (!self.paths.is_empty() || (!self.seats.is_empty() && !self.global)) {
             let hint = "run this inside a git repository, or use --global for a seat of the whole mesh";
-            return Err(Problem::new("no_repository", "these targets need a repository", hint));
+            return Err(Problem::of(Code::NoRepository, "these targets need a repository", hint));
         }
         self.paths.iter().try_for_each(Target::validate)?;
         self.seats.iter().try_for_each(|seat| Problem::check_name("the seat", seat.as_str()))

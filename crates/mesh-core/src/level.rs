@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::ids::NodeId;
 use crate::ledger::Ledger;
-use crate::problem::Problem;
+use crate::problem::{Code, Problem};
 
 pub type Level = u32;
 
@@ -73,5 +73,5 @@ pub fn too_low(ledger: &Ledger, level: Level, announced: impl Fn(&NodeId) -> Lev
             ledger.node_names(&behind).join(", ")
         ),
     };
-    Problem::new("needs_level", message, hint)
+    Problem::of(Code::NeedsLevel, message, hint)
 }

@@ -4,6 +4,7 @@ pub mod board;
 pub mod bulletin;
 pub mod claim;
 pub mod codec;
+mod deprecated;
 pub mod event;
 pub mod fork;
 pub mod gossip;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::claim::{Owner, Targets};
 use crate::ids::{ClaimId, Process, RepoId};
 use crate::limits;
-use crate::problem::Problem;
+use crate::problem::{Code, Problem};
 use crate::session::{Name, SessionId};
 use crate::target::Target;
 use crate::time::WallTime;
@@ -64,7 +64,7 @@ impl Spec {
         Problem::check_length("the role", &self.role, limits::NAME_BYTES)?;
         if !self.role.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
             let message = format!("the role `{}` cannot name a template", self.role);
-            return Err(Problem::new("bad_name", message, "use letters, digits, `-` and `_`"));
+            return Err(Problem::of(Code::BadName, message, "use letters, digits, `-` and `_`"));
         }
         targets(repo, 0, &self.paths).validate()
     }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use mesh_core::problem::{Code, Exit, Problem};
 use mesh_core::target::TargetError;
 
 use crate::Unique;
@@ -122,51 +123,40 @@ impl GitError {
     }
 
     pub fn code(&self) -> &'static str {
+        self.problem_code().as_str()
+    }
+
+    fn problem_code(&self) -> Code {
         match self {
-            Self::NotARepository(_) => "not_a_repository",
-            Self::BrokenLink(_) | Self::Read { .. } | Self::TooManyWatches => "unreadable",
-            Self::NoGit(_) => "no_git",
-            Self::Git { .. } => "git_failed",
-            Self::Write { .. } => "unwritable",
-            Self::Config { .. } => "bad_config",
-            Self::NoCommits => "no_commits",
-            Self::Shallow | Self::ShallowWithoutId => "shallow_clone",
-            Self::MissingTree(_) | Self::MissingContents => "partial_clone",
-            Self::UnknownBase(_) | Self::NoBase => "unknown_base",
-            Self::UnknownRevision(_) => "unknown_revision",
-            Self::UnknownSeries { .. } => "unknown_series",
-            Self::BadExclude(_) => "bad_exclude",
-            Self::BadRange(_) | Self::BadPushLine(_) => "bad_range",
-            Self::Fetch(_) => "fetch_failed",
-            Self::HooksOverridden => "hooks_overridden",
-            Self::BaseNotABranch(_) => "base_not_a_branch",
-            Self::BranchIsTheBase(_) => "branch_is_the_base",
-            Self::Merge { .. } => "merge_failed",
-            Self::Push { .. } => "push_failed",
-            Self::CheckoutInTheWay { .. } => "checkout_in_the_way",
-            Self::WorktreeInTheWay { .. } | Self::RecordInTheWay { .. } => "worktree_in_the_way",
-            Self::EditedHook(_) | Self::ForeignHook { .. } => "hook_in_the_way",
+            Self::NotARepository(_) => Code::NotARepository,
+            Self::BrokenLink(_) | Self::Read { .. } | Self::TooManyWatches => Code::Unreadable,
+            Self::NoGit(_) => Code::NoGit,
+            Self::Git { .. } => Code::GitFailed,
+            Self::Write { .. } => Code::Unwritable,
+            Self::Config { .. } => Code::BadConfig,
+            Self::NoCommits => Code::NoCommits,
+            Self::Shallow | Self::ShallowWithoutId => Code::ShallowClone,
+            Self::MissingTree(_) | Self::MissingContents => Code::PartialClone,
+            Self::UnknownBase(_) | Self::NoBase => Code::UnknownBase,
+            Self::UnknownRevision(_) => Code::UnknownRevision,
+            Self::UnknownSeries { .. } => Code::UnknownSeries,
+            Self::BadExclude(_) => Code::BadExclude,
+            Self::BadRange(_) | Self::BadPushLine(_) => Code::BadRange,
+            Self::Fetch(_) => Code::FetchFailed,
+            Self::HooksOverridden => Code::HooksOverridden,
+            Self::BaseNotABranch(_) => Code::BaseNotABranch,
+            Self::BranchIsTheBase(_) => Code::BranchIsTheBase,
+            Self::Merge { .. } => Code::MergeFailed,
+            Self::Push { .. } => Code::PushFailed,
+            Self::CheckoutInTheWay { .. } => Code::CheckoutInTheWay,
+            Self::WorktreeInTheWay { .. } | Self::RecordInTheWay { .. } => Code::WorktreeInTheWay,
+            Self::EditedHook(_) | Self::ForeignHook { .. } => Code::HookInTheWay,
         }
     }
 
     /// Whether the answer is unknown (exit 4) rather than the request wrong (exit 1).
     pub fn cannot_see(&self) -> bool {
-        matches!(
-            self,
-            Self::BrokenLink(_)
-                | Self::NoGit(_)
-                | Self::Git { .. }
-                | Self::Read { .. }
-                | Self::Shallow
-                | Self::ShallowWithoutId
-                | Self::MissingTree(_)
-                | Self::UnknownBase(_)
-                | Self::NoBase
-                | Self::Fetch(_)
-                | Self::MissingContents
-                | Self::TooManyWatches
-                | Self::UnknownRevision(_)
-        )
+        self.problem_code().exit() == Exit::CannotSee
     }
 
     pub(crate) fn reading(path: &Path) -> impl FnOnce(io::Error) -> Self {
@@ -179,6 +169,12 @@ impl GitError {
 
     pub(crate) fn garbled(command: &str) -> Self {
         Self::Git { command: command.to_owned(), message: "its output was cut short or not understood".to_owned() }
+    }
+}
+
+impl From<GitError> for Problem {
+    fn from(error: GitError) -> Self {
+        Self::of(error.problem_code(), error.to_string(), error.hint())
     }
 }
 

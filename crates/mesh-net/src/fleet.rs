@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use data_encoding::HEXLOWER;
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use ring::digest::{SHA256, digest};
 use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
@@ -27,8 +27,8 @@ pub struct Fleet {
 }
 
 fn unusable(file: &str, cause: impl std::fmt::Display) -> Problem {
-    Problem::new(
-        "bad_certificate",
+    Problem::of(
+        Code::BadCertificate,
         format!("{file} cannot be used: {cause}"),
         "make the three files as certs/README.md shows",
     )

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use data_encoding::BASE32_DNSSEC as BASE32;
 use mesh_core::ids::NodeId;
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use ring::digest::{SHA256, digest};
 
 const PREFIX: &str = "mesh1";
@@ -74,8 +74,8 @@ impl FromStr for Token {
     fn from_str(text: &str) -> Result<Self, Problem> {
         let text: String = text.chars().filter(|c| !c.is_whitespace() && !"'\"`".contains(*c)).collect();
         let bad = |cause: &str| {
-            Problem::new(
-                "bad_token",
+            Problem::of(
+                Code::BadToken,
                 cause,
                 "run `meshctl invite` on a machine in the mesh, and copy the whole line that it prints",
             )

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use tempfile::TempDir;
 
 use crate::platform;
@@ -31,7 +31,7 @@ impl Home {
         let folder = folder.and_then(|folder| std::path::absolute(folder).ok());
         folder
             .map(Self)
-            .ok_or_else(|| Problem::new("no_home", "there is no folder for the node", "set MESH_HOME or HOME"))
+            .ok_or_else(|| Problem::of(Code::NoHome, "there is no folder for the node", "set MESH_HOME or HOME"))
     }
 
     pub fn path(&self) -> &Path {
@@ -44,7 +44,7 @@ impl Home {
 
     pub fn unusable(&self, error: &io::Error) -> Problem {
         let message = format!("the node's folder {} cannot be used: {error}", self.0.display());
-        Problem::new("bad_home", message, "make it a writable folder with room to spare, or point MESH_HOME at one")
+        Problem::of(Code::BadHome, message, "make it a writable folder with room to spare, or point MESH_HOME at one")
     }
 
     pub fn socket(&self) -> PathBuf {

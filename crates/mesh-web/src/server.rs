@@ -12,7 +12,7 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode, http};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use mesh_client::{Client, Options, Result};
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 
 use crate::gate::Gate;
 use crate::{assets, documents};
@@ -51,7 +51,7 @@ impl Server {
     pub fn bind(client: &Client, port: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
             let hint = "name another with --port, or leave it out to take any free one";
-            Problem::new("port_unusable", format!("cannot listen on port {port}: {error}"), hint)
+            Problem::of(Code::PortUnusable, format!("cannot listen on port {port}: {error}"), hint)
         })?;
         client.caller_anywhere()?;
         client.status()?;
@@ -133,5 +133,5 @@ fn reply(status: StatusCode, media_type: &str) -> http::response::Builder {
 }
 
 fn system(error: io::Error) -> Problem {
-    Problem::new("system", format!("cannot serve the page: {error}"), "close some files or programs")
+    Problem::of(Code::System, format!("cannot serve the page: {error}"), "close some files or programs")
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_client::{Client, Options, Result, agent};
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::model::{CallToolResult, ContentBlock};
 use rmcp::service::{RequestContext, ServerInitializeError};
@@ -25,8 +25,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(50);
 /// Serves until the client closes its end.
 pub fn serve(options: Options) -> Result<()> {
     let failed = |cause: String| {
-        Problem::new(
-            "mcp",
+        Problem::of(
+            Code::Mcp,
             format!("the MCP session failed: {cause}"),
             "an agent client runs this; see `meshctl setup`",
         )
@@ -92,7 +92,7 @@ impl Server {
             ..self.options.clone()
         };
         let done = tokio::task::spawn_blocking(move || work(&Client::new(options)?)).await;
-        match done.unwrap_or_else(|panic| Err(Problem::new("bug", panic.to_string(), "this is a bug in meshctl"))) {
+        match done.unwrap_or_else(|panic| Err(Problem::of(Code::Bug, panic.to_string(), "this is a bug in meshctl"))) {
             Ok(answer) => CallToolResult::success(vec![ContentBlock::text(answer.trim_end())]),
             Err(Problem { code, message, hint, .. }) => {
                 let is_misplaced = matches!(code.as_str(), "not_a_repository" | "bad_folder");

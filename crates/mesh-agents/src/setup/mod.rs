@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use mesh_client::{Client, Result, git_problem};
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
@@ -137,7 +137,7 @@ pub fn setup(client: &Client, agent: AgentClient, options: SetupOptions) -> Resu
 }
 
 fn home() -> Result<PathBuf> {
-    std::env::home_dir().ok_or_else(|| Problem::new("no_home", "there is no home folder", "set HOME"))
+    std::env::home_dir().ok_or_else(|| Problem::of(Code::NoHome, "there is no home folder", "set HOME"))
 }
 
 fn repository(client: &Client) -> Result<PathBuf> {
@@ -192,7 +192,7 @@ impl Draft {
         }
         std::fs::remove_file(&self.path).map_err(|error| {
             let message = format!("{} cannot be deleted: {error}", self.path.display());
-            Problem::new("bad_settings", message, "make its folder writable, and run this again")
+            Problem::of(Code::BadSettings, message, "make its folder writable, and run this again")
         })?;
         // This fails, as it should, unless the folder held nothing else.
         drop(self.path.parent().filter(|folder| *folder != root).map(std::fs::remove_dir));
@@ -215,5 +215,5 @@ impl Draft {
 
 fn unusable(path: &Path, cause: &str) -> Problem {
     let message = format!("{} cannot be edited: {cause}", path.display());
-    Problem::new("bad_settings", message, "correct that and run this again; no file was changed")
+    Problem::of(Code::BadSettings, message, "correct that and run this again; no file was changed")
 }

@@ -1,6 +1,6 @@
 //! Whether some changes may be made, committed or pushed.
 
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::{Code, Exit, Problem};
 use mesh_core::series::Clash;
 use mesh_core::target::Target;
 use mesh_core::text::fold;
@@ -9,7 +9,6 @@ use mesh_git::numbers::{CheckOptions, Tree};
 use mesh_proto::{GuardReply, GuardRequest, Objection, Path};
 use serde::Serialize;
 
-use crate::connection::NODE_GONE;
 use crate::{Client, Result, git_problem};
 
 /// Set for the push that `land` makes, which has done its own checking.
@@ -113,8 +112,8 @@ impl Client {
             None => GuardReply::default(),
             Some(Ok(reply)) => reply,
             // A repository with no commit has no name yet, and so no claims.
-            Some(Err(problem)) if problem.code == "no_commits" => GuardReply::default(),
-            Some(Err(problem)) if ["node_down", "node_hung", "node_stopping", NODE_GONE].contains(&&*problem.code) => {
+            Some(Err(problem)) if problem.is(Code::NoCommits) => GuardReply::default(),
+            Some(Err(problem)) if is_node_unavailable(&problem) => {
                 GuardReply { gaps: vec![format!("{problem}, so claims were not checked")], ..GuardReply::default() }
             }
             Some(Err(problem)) => return Err(problem),
@@ -158,7 +157,7 @@ impl Client {
         if !refused && !found.gaps.is_empty() && self.config()?.strict {
             let message = format!("the guard cannot see everything: {}", found.gaps.join("; "));
             let hint = "`meshctl status` shows what is missing; without `strict = true` in .mesh.toml this only warns";
-            return Err(Problem::new("incomplete", message, hint).exiting(Exit::CannotSee));
+            return Err(Problem::of(Code::Incomplete, message, hint));
         }
         Ok(Checked { refused, complete: found.gaps.is_empty(), found })
     }
@@ -174,4 +173,8 @@ fn or_gap(found: Result<Guarded>) -> Result<Guarded> {
         Exit::CannotSee => Ok(Guarded { gaps: vec![format!("{problem} ({})", problem.hint)], ..Guarded::default() }),
         _ => Err(problem),
     })
+}
+
+fn is_node_unavailable(problem: &Problem) -> bool {
+    [Code::NodeDown, Code::NodeHung, Code::NodeStopping, Code::NodeGone].into_iter().any(|code| problem.is(code))
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::{Code, Exit, Problem};
 use mesh_core::series::{Clash, Holder};
 use mesh_core::text::shell_word;
 use mesh_git::land::{Kept, LandOptions, Landing, Merge, Plan, Published};
@@ -106,7 +106,7 @@ impl Client {
             (Ok(answer), _) => (answer.map_err(|(exit, problem)| problem.exiting(Exit::from_code(exit)))?, Vec::new()),
             (Err(_), Ok(Ran::Exited(code))) => {
                 let hint = "land again; if the push was made, it says that the branch has landed";
-                return Err(Problem::new("interrupted", format!("the landing was killed (exit {code})"), hint));
+                return Err(Problem::of(Code::Interrupted, format!("the landing was killed (exit {code})"), hint));
             }
         };
         Ok(Landed { branch, base, outcome, blockers })
@@ -182,7 +182,7 @@ impl Client {
             }
         }
         let message = format!("{} moved during each of {ATTEMPTS} merges, and nothing has changed", plan.base);
-        Err(Problem::new("base_moved", message, "have whoever pushes there use `meshctl land`, then land again"))
+        Err(Problem::of(Code::BaseMoved, message, "have whoever pushes there use `meshctl land`, then land again"))
     }
 
     fn plan(&self, LandRequest { branch, base, .. }: &LandRequest) -> Result<Plan> {
@@ -216,9 +216,11 @@ impl Client {
                 .await
         });
         match has_come {
-            true => {
-                Err(Problem::new("interrupted", "the landing was interrupted, and nothing has changed", "land again"))
-            }
+            true => Err(Problem::of(
+                Code::Interrupted,
+                "the landing was interrupted, and nothing has changed",
+                "land again",
+            )),
             false => Ok(()),
         }
     }
@@ -238,7 +240,7 @@ fn run_check(line: &str, folder: &Path) -> Result<Option<i32>> {
     let mut shell = Command::new("sh");
     shell.args(["-c", line]).current_dir(folder).stdin(Stdio::null()).stdout(io::stderr());
     let status = shell.status().map_err(|error| {
-        Problem::new("cannot_run", format!("the check could not be started: {error}"), "put `sh` on PATH")
+        Problem::of(Code::CannotRun, format!("the check could not be started: {error}"), "put `sh` on PATH")
     })?;
     Ok(status.code())
 }
@@ -253,5 +255,5 @@ fn read<T: DeserializeOwned>(file: &Path) -> Result<T> {
 
 fn unshared(error: impl Into<io::Error>) -> Problem {
     let message = format!("the landing's own process cannot be run: {}", error.into());
-    Problem::new("system", message, "check that the temporary folder (TMPDIR) is writable and has room")
+    Problem::of(Code::System, message, "check that the temporary folder (TMPDIR) is writable and has room")
 }

@@ -1,5 +1,6 @@
 //! Whether our numbers are ours alone.
 
+use mesh_core::problem::Code;
 use mesh_core::series::Series;
 use mesh_git::numbers::{Baseline, Check, CheckOptions, Tree, baseline, check};
 use serde::Serialize;
@@ -29,7 +30,7 @@ impl Client {
                     gaps = mesh.gaps;
                 }
                 // A repository with no commit has no name yet, and so no reservations.
-                Some(Err(problem)) if problem.code == "no_commits" => {}
+                Some(Err(problem)) if problem.is(Code::NoCommits) => {}
                 Some(Err(problem)) => {
                     gaps = vec![format!("the mesh's reservations were not read: {problem}")];
                     break;

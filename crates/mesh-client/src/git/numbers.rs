@@ -1,6 +1,6 @@
 //! Reserving and listing the numbers of a series.
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use mesh_core::series::{Duplicate, Holder, Holding, Hole, Member, Reservation, Series, Tally};
 use mesh_core::target::Target;
 use mesh_git::Freshness;
@@ -112,7 +112,7 @@ impl Client {
         let (lowest, highest) = census.tally.range;
         if !(lowest..=highest).contains(&number) {
             let message = format!("{number} is outside the range of {series}, {lowest} to {highest}");
-            return Err(Problem::new("out_of_range", message, "choose another, or widen `range` in .mesh.toml"));
+            return Err(Problem::of(Code::OutOfRange, message, "choose another, or widen `range` in .mesh.toml"));
         }
         let reserved = reservations(&census.mesh).into_iter().filter(|held| held.number == number && !held.ours);
         let mut holders = census.survey.users_of(number);

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use mesh_core::limits;
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::{Code, Problem};
 use mesh_core::time::Moment;
 use mesh_proto::{Claim, ClaimRef, ClaimReply, ClaimRequest, Lease, ReleaseRequest};
 use nix::sys::signal::Signal;
@@ -21,7 +21,7 @@ use tokio::sync::watch;
 use self::terminal::Terminal;
 use self::warden::{Deadline, Warden};
 use crate::client::{RUNS_VARIABLE, variable};
-use crate::connection::{self, NODE_GONE};
+use crate::connection;
 use crate::{ClaimOptions, Client, Result};
 
 const PASSED_ON: [Signal; 7] = [
@@ -41,7 +41,11 @@ pub enum Ran {
 }
 
 fn system(error: impl Into<io::Error>) -> Problem {
-    Problem::new("system", format!("the command cannot be watched: {}", error.into()), "close some files or programs")
+    Problem::of(
+        Code::System,
+        format!("the command cannot be watched: {}", error.into()),
+        "close some files or programs",
+    )
 }
 
 impl Client {
@@ -106,7 +110,7 @@ impl Client {
             };
             // A node that its user stopped is not started again.
             if let Some(problem) = following.await {
-                has_crashed = problem.code == NODE_GONE;
+                has_crashed = problem.is(Code::NodeGone);
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
@@ -188,7 +192,7 @@ fn lost(claim: &Claim, ending: Option<&Lease>, fate: &str) -> Problem {
         None => "could not be confirmed in time".to_owned(),
     };
     let hint = "its work may be half done; see `meshctl status` and `meshctl events`, then run it again";
-    Problem::new("claim_lost", format!("claim {} {cause}, so the command {fate}", claim.id), hint).exiting(Exit::Lost)
+    Problem::of(Code::ClaimLost, format!("claim {} {cause}, so the command {fate}", claim.id), hint)
 }
 
 fn unstartable(command: &Command, error: &io::Error) -> Problem {
@@ -196,8 +200,8 @@ fn unstartable(command: &Command, error: &io::Error) -> Problem {
         ErrorKind::NotFound => "check its name and PATH; for a shell line, write: -- sh -c '...'",
         _ => "check that it is a program that you may run",
     };
-    Problem::new(
-        "cannot_run",
+    Problem::of(
+        Code::CannotRun,
         format!("`{}` could not be started: {error}", command.get_program().to_string_lossy()),
         hint,
     )

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 
 use super::manager::{Launch, Manager, run};
 use crate::Result;
@@ -46,7 +46,7 @@ impl Manager for Launchd {
         let logs_in = run("defaults", &["read", "/Library/Preferences/com.apple.loginwindow", "autoLoginUser"]);
         (logs_in.ok() != crate::client::variable("USER")).then(|| {
             let hint = "turn on automatic login in System Settings";
-            Problem::new("no_login", "its service runs only while you are logged in", hint)
+            Problem::of(Code::NoLogin, "its service runs only while you are logged in", hint)
         })
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 
 use crate::Result;
 
@@ -36,7 +36,7 @@ pub fn run(program: &str, words: &[&str]) -> Result<String> {
     let failed = |cause: &str| {
         let hint =
             "run this in a login session of your own, or have your own service manager run `meshctl up --foreground`";
-        Problem::new("service_manager", format!("`{program} {}` failed: {}", words.join(" "), cause.trim()), hint)
+        Problem::of(Code::ServiceManager, format!("`{program} {}` failed: {}", words.join(" "), cause.trim()), hint)
     };
     let ran = Command::new(program).args(words).stdin(Stdio::null()).output();
     let ran = ran.map_err(|error| failed(&error.to_string()))?;

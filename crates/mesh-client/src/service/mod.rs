@@ -8,7 +8,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use mesh_proto::StatusReply;
 
 use self::manager::{Launch, Manager};
@@ -40,7 +40,7 @@ impl Service {
             Ok(_) => {
                 let message = format!("{} runs the node of another folder", self.file.display());
                 let hint = "set MESH_HOME as that file does, and run `meshctl service remove`";
-                Err(Problem::new("other_service", message, hint))
+                Err(Problem::of(Code::OtherService, message, hint))
             }
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(self.unusable(&error)),
@@ -57,13 +57,13 @@ impl Service {
     }
 
     fn unusable(&self, error: &io::Error) -> Problem {
-        Problem::new("unwritable", format!("cannot change {}: {error}", self.file.display()), "check who owns it")
+        Problem::of(Code::Unwritable, format!("cannot change {}: {error}", self.file.display()), "check who owns it")
     }
 }
 
 impl Client {
     pub fn service(&self) -> Result<Service> {
-        let unknown = |what, hint| Problem::new("no_service", format!("a service needs {what}"), hint);
+        let unknown = |what, hint| Problem::of(Code::NoService, format!("a service needs {what}"), hint);
         let user_home = variable("HOME").ok_or_else(|| unknown("a home folder", "set HOME"))?;
         let text = |path: Option<&Path>| {
             let text = path.and_then(Path::to_str).map(str::to_owned);
@@ -125,7 +125,7 @@ impl Client {
         }
         let risk = match self.service().and_then(|service| service.installed()) {
             Ok(Some(_)) => MANAGER.reboot_risk()?,
-            _ => Problem::new("no_service", "no service starts it", "run `meshctl service install`"),
+            _ => Problem::of(Code::NoService, "no service starts it", "run `meshctl service install`"),
         };
         Some(Problem { message: format!("this anchor would not survive a reboot, as {}", risk.message), ..risk })
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 
 use super::manager::{Launch, Manager, run};
 use crate::Result;
@@ -46,13 +46,13 @@ impl Manager for Systemd {
 
     fn reboot_risk(&self) -> Option<Problem> {
         if systemctl(&["is-enabled", UNIT]).is_err() {
-            return Some(Problem::new("not_enabled", "its service is not enabled", "run `meshctl service install`"));
+            return Some(Problem::of(Code::NotEnabled, "its service is not enabled", "run `meshctl service install`"));
         }
         let user = mesh_os::user_id().to_string();
         let lingers = run("loginctl", &["show-user", &user, "--property=Linger", "--value"]);
         (!lingers.is_ok_and(|answer| answer == "yes")).then(|| {
             let hint = format!("run `sudo loginctl enable-linger {user}`");
-            Problem::new("no_linger", "its service runs only while you are logged in", hint)
+            Problem::of(Code::NoLinger, "its service runs only while you are logged in", hint)
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use mesh_proto::Task;
 
 use crate::{Client, Result, git_problem};
@@ -21,12 +21,13 @@ impl Client {
     pub(super) fn template(&self, role: &str) -> Result<String> {
         let role = if role.is_empty() { BUILT_IN[0].0 } else { role };
         let file = format!("{FOLDER}/{role}.md");
-        let bad = |cause: String, hint: String| Problem::new("bad_template", format!("{file}{cause}"), hint);
+        let bad = |cause: String, hint: String| Problem::of(Code::BadTemplate, format!("{file}{cause}"), hint);
         let template = match std::fs::read_to_string(self.repo()?.root().join(&file)) {
             Ok(text) => mesh_core::text::plain(&text),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let hint = format!("use implementer, researcher or reviewer, or write {file}");
-                let missing = || Problem::new("no_such_role", format!("there is no brief for the role `{role}`"), hint);
+                let missing =
+                    || Problem::of(Code::NoSuchRole, format!("there is no brief for the role `{role}`"), hint);
                 BUILT_IN.iter().find(|(name, _)| *name == role).ok_or_else(missing)?.1.to_owned()
             }
             Err(error) => return Err(bad(format!(" cannot be read: {error}"), "save it as UTF-8 text".into())),

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 
 use crate::Result;
 
@@ -23,8 +23,8 @@ pub(crate) fn locate(program: &std::ffi::OsStr, dir: &Path) -> Result<PathBuf> {
         folders.iter().map(|folder| folder.join(program)).find(runs).and_then(|file| std::path::absolute(file).ok());
     found.ok_or_else(|| {
         let message = format!("`{}` is not a program that can be run", program.to_string_lossy());
-        Problem::new(
-            "cannot_run",
+        Problem::of(
+            Code::CannotRun,
             message,
             "check its name, its permissions and PATH; for a shell line, write: -- sh -c '...'",
         )

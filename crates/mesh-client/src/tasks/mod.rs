@@ -9,7 +9,7 @@ mod worker;
 use std::path::Path as FilePath;
 use std::time::Duration;
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use mesh_core::text::{clip, shell_word};
 use mesh_git::workshop::Mainlines;
 use mesh_proto::{
@@ -179,8 +179,8 @@ impl Client {
 
 fn unwritable(path: &FilePath) -> impl FnOnce(std::io::Error) -> Problem {
     move |error| {
-        Problem::new(
-            "unwritable",
+        Problem::of(
+            Code::Unwritable,
             format!("cannot write {}: {error}", path.display()),
             "check that you may, and that there is room",
         )

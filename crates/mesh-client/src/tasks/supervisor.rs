@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use mesh_core::ids::Process;
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use mesh_core::{codec, task};
 use mesh_os::process;
 use mesh_proto::{Task, TaskList, TasksRequest};
@@ -69,8 +69,8 @@ impl Client {
         }
         let _alone = worker::lock(&self.home()?.path().join("tasks").join(self.caller()?.repo))?.ok_or_else(|| {
             let message = "a supervisor already runs for this repository on this machine";
-            Problem::new(
-                "already_supervising",
+            Problem::of(
+                Code::AlreadySupervising,
                 message,
                 "stop it, and start one with a higher --max; its workers carry on",
             )
@@ -88,7 +88,7 @@ impl Client {
                 Err(problem) if is_passing(&problem) => {
                     std::thread::sleep(GLANCE);
                     // A node that its user stopped is not started again.
-                    while problem.code == "node_stopping" && !self.node_is_up() {
+                    while problem.is(Code::NodeStopping) && !self.node_is_up() {
                         std::thread::sleep(GLANCE * 5);
                     }
                 }
@@ -192,7 +192,7 @@ impl Supervisor<'_> {
                     "read {}/log, mend the command, and make them ready again",
                     worker::folder_of(self.client, id)?.display()
                 );
-                return Err(Problem::new("workers_failing", message, hint));
+                return Err(Problem::of(Code::WorkersFailing, message, hint));
             }
         }
         Ok(())

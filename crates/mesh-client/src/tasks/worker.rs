@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::{Code, Exit, Problem};
 use mesh_core::text::count;
 use mesh_core::{codec, task};
 use mesh_git::Repo;
@@ -58,8 +58,8 @@ pub(super) fn lock(folder: &Path) -> Result<Option<File>> {
 /// Carries out the job in `file`, and tells `say` what happens.
 pub fn work_on(file: &Path, say: &dyn Fn(String)) -> Result<()> {
     let read = || Ok(codec::decode::<Job>(&fs::read(file)?)?);
-    let mut job =
-        read().map_err(|error: std::io::Error| Problem::new("no_job", error.to_string(), "use `meshctl supervise`"))?;
+    let mut job = read()
+        .map_err(|error: std::io::Error| Problem::of(Code::NoJob, error.to_string(), "use `meshctl supervise`"))?;
     if let Some(environment) = job.environment.take() {
         let again = || {
             fs::write(file, codec::encode(&job))?;
@@ -92,17 +92,17 @@ pub fn work_on(file: &Path, say: &dyn Fn(String)) -> Result<()> {
 /// Whether it ends by itself, once the node or a leader is back.
 pub(super) fn is_passing(problem: &Problem) -> bool {
     let codes = [
-        "no_leader",
-        "recovering",
-        "node_gone",
-        "node_down",
-        "node_stopping",
-        "node_hung",
-        "disk",
-        "retry",
-        "too_many_waiting",
+        Code::NoLeader,
+        Code::Recovering,
+        Code::NodeGone,
+        Code::NodeDown,
+        Code::NodeStopping,
+        Code::NodeHung,
+        Code::Disk,
+        Code::Retry,
+        Code::TooManyWaiting,
     ];
-    codes.contains(&problem.code.as_str())
+    codes.into_iter().any(|code| problem.is(code))
 }
 
 struct Worker<'a> {
@@ -210,7 +210,7 @@ impl Worker<'_> {
         }
 
         let commit_of = |id: &u64| match self.client.task(*id) {
-            Err(problem) if problem.code == "no_such_task" => None,
+            Err(problem) if problem.is(Code::NoSuchTask) => None,
             reply => reply.map(|reply| reply.task.unwrap_or_default().commit).transpose(),
         };
         let needed = task.after.iter().filter_map(commit_of).collect::<Result<Vec<_>>>()?;
@@ -219,7 +219,7 @@ impl Worker<'_> {
         let (_, start) = start.ok_or_else(|| {
             let message =
                 format!("{} lacks a commit of the tasks before it: {}", mainlines.base.name, needed.join(", "));
-            Problem::new("dependency_missing", message, "push that commit to the base")
+            Problem::of(Code::DependencyMissing, message, "push that commit to the base")
         })?;
 
         let folder = self.job.worktrees.join(task::seat(task.id).as_str());

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, stdin};
 
 use mesh_client::Result;
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 
 use super::Context;
 
@@ -18,5 +18,5 @@ pub fn confirm(cx: &Context, what: &str, consequences: &[&str]) -> Result<()> {
         return Ok(());
     }
     let message = format!("nothing was changed, as {what} was not confirmed");
-    Err(Problem::new("not_confirmed", message, "answer `yes` when asked, or add --yes"))
+    Err(Problem::of(Code::NotConfirmed, message, "answer `yes` when asked, or add --yes"))
 }

@@ -2,13 +2,19 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use mesh_client::Result;
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use serde_json::json;
 
 use super::{Context, DONE};
 
 const PREFACE: &str = "# Commands\n\n\
-    This page is every command's `--help`. To rewrite it, run `cargo run -q -- manual > docs/commands.md`.\n";
+    This page is every command's `--help`, then the [error codes](#error-codes).\n\
+    To rewrite it, run `cargo run -q -- manual > docs/commands.md`.\n";
+
+const ERROR_CODES_PREFACE: &str = "\n## Error codes\n\n\
+    With `--json`, a failure prints `{\"error\":{\"code\",\"message\",\"hint\"}}`. Match on the code: messages may change.\n\
+    A later version may add codes.\n\n\
+    | Code | Exit | Meaning |\n|---|---|---|\n";
 
 /// Print every command's help as Markdown, or write it as man pages
 #[derive(clap::Args)]
@@ -23,13 +29,13 @@ impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let commands = crate::public_commands();
         let Some(folder) = self.man else {
-            cx.out.show_own(&format!("{PREFACE}{}", markdown(&commands, "meshctl")));
+            cx.out.show_own(&format!("{PREFACE}{}{}", markdown(&commands, "meshctl"), error_codes()));
             return DONE;
         };
         let path = cx.client.options.dir.join(&folder);
         std::fs::create_dir_all(&path).and_then(|()| write_pages(commands, &path)).map_err(|error| {
             let message = format!("cannot write into {}: {error}", folder.display());
-            Problem::new("unwritable", message, "name a folder of your own, such as ~/.local/share/man/man1")
+            Problem::of(Code::Unwritable, message, "name a folder of your own, such as ~/.local/share/man/man1")
         })?;
         cx.out.show(&json!({ "folder": folder.to_string_lossy() }), |text| {
             text.line(format!("wrote the man pages into {}", folder.display()));
@@ -37,6 +43,12 @@ impl Args {
         });
         DONE
     }
+}
+
+fn error_codes() -> String {
+    let row = |code: &Code| format!("| `{}` | {} | {} |\n", code.as_str(), code.exit() as u8, code.meaning());
+    let rows: String = Code::ALL.iter().map(row).collect();
+    format!("{ERROR_CODES_PREFACE}{rows}")
 }
 
 fn write_pages(commands: clap::Command, folder: &Path) -> std::io::Result<()> {

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use mesh_client::Result;
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use serde_json::{Value, json};
 
 use crate::commands::Context;
@@ -51,7 +51,7 @@ impl Gate {
         let Some(file) = &self.annotate_gitlab else { return Ok(()) };
         add_to_report(&cx.client.options.dir.join(file), annotations.map(|one| one.for_gitlab())).map_err(|error| {
             let message = format!("cannot add to the report {}: {error}", file.display());
-            Problem::new("unwritable", message, "name a new file, or a code quality report, in a folder that exists")
+            Problem::of(Code::Unwritable, message, "name a new file, or a code quality report, in a folder that exists")
         })
     }
 }

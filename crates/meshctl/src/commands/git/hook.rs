@@ -3,7 +3,7 @@ use std::io::Read;
 use std::process::ExitCode;
 
 use mesh_client::{Client, Result};
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::{Code, Exit, Problem};
 
 use super::check;
 use crate::commands::{Context, DONE, exit_if};
@@ -47,7 +47,8 @@ impl Args {
 fn pushed_refs() -> Result<String> {
     let mut input = Vec::new();
     std::io::stdin().read_to_end(&mut input).map_err(|error| {
-        Problem::new("unreadable", format!("cannot read what git is pushing: {error}"), "push again")
+        Problem::of(Code::Unreadable, format!("cannot read what git is pushing: {error}"), "push again")
+            .exiting(Exit::Error)
     })?;
     Ok(String::from_utf8_lossy(&input).into_owned())
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use mesh_client::Result;
 use mesh_client::tasks::TaskFields;
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 
 use super::Context;
 
@@ -45,8 +45,8 @@ impl Fields {
                 false => std::fs::read_to_string(cx.client.options.dir.join(&file)),
             };
             let unreadable = |error| {
-                Problem::new(
-                    "bad_file",
+                Problem::of(
+                    Code::BadFile,
                     format!("{} cannot be read: {error}", file.display()),
                     "name a file of UTF-8 text",
                 )

@@ -1,7 +1,10 @@
 //! A failure as a user meets it: a stable code, the cause and the next step.
 
+mod code;
+
 use serde::{Deserialize, Serialize};
 
+pub use self::code::Code;
 use crate::target::TargetError;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -9,6 +12,7 @@ use crate::target::TargetError;
 pub struct Problem {
     #[serde(skip)]
     pub exit: Exit,
+    /// The string of a [`Code`]. A newer node may send one that this build does not know.
     pub code: String,
     pub message: String,
     pub hint: String,
@@ -35,14 +39,20 @@ impl Exit {
 }
 
 impl Problem {
-    pub fn new(code: &str, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { exit: Exit::Error, code: code.to_owned(), message: message.into(), hint: hint.into() }
+    /// A problem that exits as its code usually does.
+    pub fn of(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { exit: code.exit(), code: code.as_str().to_owned(), message: message.into(), hint: hint.into() }
+    }
+
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.as_str()
     }
 
     pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::new("usage", message, hint).exiting(Exit::Usage)
+        Self::of(Code::Usage, message, hint)
     }
 
+    /// Overrides the code's usual exit. The code's meaning must then name the case.
     pub fn exiting(self, exit: Exit) -> Self {
         Self { exit, ..self }
     }
@@ -55,7 +65,7 @@ impl Problem {
         let shown =
             if limit.is_multiple_of(1_024) { format!("{} KiB", limit / 1_024) } else { format!("{limit} bytes") };
         let message = format!("{what} is {} bytes, past the limit of {shown}", text.len());
-        Err(Self::new("limit", message, "shorten it; long text can live in a file that it names"))
+        Err(Self::of(Code::Limit, message, "shorten it; long text can live in a file that it names"))
     }
 
     /// Refuses a name that could not be typed back or shown on one line.
@@ -70,7 +80,7 @@ impl Problem {
         } else {
             return Ok(());
         };
-        Err(Self::new("bad_name", format!("{what} `{name}` {cause}"), "use letters, digits, `-`, `_` and `.`"))
+        Err(Self::of(Code::BadName, format!("{what} `{name}` {cause}"), "use letters, digits, `-`, `_` and `.`"))
     }
 }
 
@@ -78,6 +88,6 @@ impl From<TargetError> for Problem {
     fn from(error: TargetError) -> Self {
         let is_limit =
             matches!(error, TargetError::TooLong(_) | TargetError::TooManyWildcards(_) | TargetError::TooMany);
-        Self::new(if is_limit { "limit" } else { "bad_path" }, error.to_string(), error.hint())
+        Self::of(if is_limit { Code::Limit } else { Code::BadPath }, error.to_string(), error.hint())
     }
 }
