@@ -1,7 +1,9 @@
 //! A session's intent and targets, whether gossiped or granted.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{ClaimId, Process, RepoId};
@@ -169,13 +171,13 @@ impl Claim {
 /// Finds the claims that overlap some targets.
 #[derive(Debug, Clone)]
 pub struct ClaimIndex<K> {
-    paths: BTreeMap<RepoId, TargetIndex<K>>,
-    seats: BTreeMap<(RepoId, Name), BTreeSet<K>>,
+    paths: OrdMap<RepoId, TargetIndex<K>>,
+    seats: OrdMap<(RepoId, Name), Arc<BTreeSet<K>>>,
 }
 
 impl<K> Default for ClaimIndex<K> {
     fn default() -> Self {
-        Self { paths: BTreeMap::new(), seats: BTreeMap::new() }
+        Self { paths: OrdMap::new(), seats: OrdMap::new() }
     }
 }
 
@@ -185,7 +187,7 @@ impl<K: Ord + Clone> ClaimIndex<K> {
             self.paths.entry(targets.repo.clone()).or_default().insert(key.clone(), path);
         }
         for seat in targets.seat_keys() {
-            self.seats.entry(seat).or_default().insert(key.clone());
+            Arc::make_mut(self.seats.entry(seat).or_default()).insert(key.clone());
         }
     }
 
@@ -197,7 +199,7 @@ impl<K: Ord + Clone> ClaimIndex<K> {
             }
         }
         for seat in targets.seat_keys() {
-            if self.seats.get_mut(&seat).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+            if self.seats.get_mut(&seat).is_some_and(|keys| Arc::make_mut(keys).remove(key) && keys.is_empty()) {
                 self.seats.remove(&seat);
             }
         }
@@ -205,7 +207,7 @@ impl<K: Ord + Clone> ClaimIndex<K> {
 
     pub fn overlapping(&self, targets: &Targets) -> BTreeSet<K> {
         let mut keys = self.paths.get(&targets.repo).map(|index| index.overlapping(&targets.paths)).unwrap_or_default();
-        keys.extend(targets.seat_keys().filter_map(|seat| self.seats.get(&seat)).flatten().cloned());
+        keys.extend(targets.seat_keys().filter_map(|seat| self.seats.get(&seat)).flat_map(|keys| keys.iter().cloned()));
         keys
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -114,11 +115,11 @@ impl Ledger {
     }
 
     pub(super) fn invite(&mut self, issuer: NodeId, invite: &Invite, now: Moment) -> Outcome {
-        self.invites.retain(|open| open.issuer != issuer || now < open.expires);
+        Arc::make_mut(&mut self.invites).retain(|open| open.issuer != issuer || now < open.expires);
         if self.invites.len() == OPEN_INVITES {
-            self.invites.remove(0);
+            Arc::make_mut(&mut self.invites).remove(0);
         }
-        self.invites.push(Invite { issuer, ..invite.clone() });
+        Arc::make_mut(&mut self.invites).push(Invite { issuer, ..invite.clone() });
         Outcome::Done
     }
 
@@ -140,11 +141,12 @@ impl Ledger {
             Admission::Certificate => {}
             Admission::Invite { secret_hash, now } => {
                 let position = self.open_invite(&host, secret_hash, *now).ok_or(Denial::BadInvite)?;
-                self.invites[position].uses = self.invites[position].uses.saturating_sub(1);
-                self.invites.retain(|invite| invite.uses > 0);
+                let invites = Arc::make_mut(&mut self.invites);
+                invites[position].uses = invites[position].uses.saturating_sub(1);
+                invites.retain(|invite| invite.uses > 0);
             }
         }
-        self.removed.retain(|removed| *removed != joiner);
+        Arc::make_mut(&mut self.removed).retain(|removed| *removed != joiner);
         let numbered = (2..).map(|n| Name::from(format!("{}-{n}", profile.name)));
         let free = std::iter::once(profile.name.clone()).chain(numbered).find(|name| self.node_named(name).is_none());
         let name = free.ok_or(Denial::NameTaken)?;
@@ -153,7 +155,8 @@ impl Ledger {
             "node_joined",
             format!("{name} joined, admitted by {}", self.node_name(&host)),
         ));
-        self.members.insert(joiner, Member { profile: Profile { name, ..profile.clone() }, leaving: false });
+        Arc::make_mut(&mut self.members)
+            .insert(joiner, Member { profile: Profile { name, ..profile.clone() }, leaving: false });
         Ok(Outcome::Done)
     }
 
@@ -161,7 +164,7 @@ impl Ledger {
         if self.node_named(&profile.name).is_some_and(|named| named != node) {
             return Err(Denial::NameTaken);
         }
-        self.members.get_mut(&node).ok_or(Denial::NotAMember)?.profile = profile.clone();
+        Arc::make_mut(&mut self.members).get_mut(&node).ok_or(Denial::NotAMember)?.profile = profile.clone();
         Ok(Outcome::Done)
     }
 
@@ -171,14 +174,14 @@ impl Ledger {
             return Err(Denial::LastVoter);
         }
         self.record(Event::new(self.at, "node_removed", format!("{name} {why}")));
-        self.members.entry(*node).and_modify(|member| member.leaving = true);
+        Arc::make_mut(&mut self.members).entry(*node).and_modify(|member| member.leaving = true);
         self.forget_unseated_leavers();
         Ok(Outcome::Done)
     }
 
     pub(super) fn reseat(&mut self, seating: &Seating) -> Outcome {
         let changed = self.seating.voters != seating.voters;
-        self.seating = seating.clone();
+        self.seating = Arc::new(seating.clone());
         self.forget_unseated_leavers();
         if changed {
             let names: Vec<_> = self.voters().map(|voter| self.node_name(&voter)).collect();
@@ -194,16 +197,16 @@ impl Ledger {
             let claims: Vec<_> = self.grants.of_node(&node).cloned().collect();
             claims.iter().for_each(|grant| self.revoke(grant, "its node left the mesh".into()));
             self.lose_tasks(|holder| *holder == node);
-            self.members.remove(&node);
+            Arc::make_mut(&mut self.members).remove(&node);
             self.receipts.remove(&node);
-            self.invites.retain(|invite| invite.issuer != node);
+            Arc::make_mut(&mut self.invites).retain(|invite| invite.issuer != node);
             if self.grants.of_node(&node).next().is_none() {
                 self.renewals.remove(&node);
             }
             if self.removed.len() == REMOVED_KEYS_KEPT {
-                self.removed.pop_front();
+                Arc::make_mut(&mut self.removed).pop_front();
             }
-            self.removed.push_back(node);
+            Arc::make_mut(&mut self.removed).push_back(node);
             self.advance_past(&claims);
         }
     }

@@ -1,6 +1,9 @@
 //! The replicated state: members, exclusive claims, numbers and tasks, changed only by committed steps.
 //!
 //! Applying the same steps always gives the same ledger, so it may use nothing but what the steps carry.
+//!
+//! Readers work on clones. So whatever can grow is a persistent collection, which a clone shares and of which a write
+//! copies one path, and whatever seldom changes is behind an `Arc`.
 
 mod command;
 mod grant;
@@ -21,6 +24,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 
 pub use self::command::{Ask, Carry, Change, Command, Denial, GIVEN_UP, Outcome, Request, Step};
@@ -54,20 +58,20 @@ pub struct Ledger {
     /// `None` at the first level.
     #[serde(default)]
     history: Option<History>,
-    members: BTreeMap<NodeId, Member>,
+    members: Arc<BTreeMap<NodeId, Member>>,
     /// Keys that were shut out, the latest last.
-    removed: VecDeque<NodeId>,
-    invites: Vec<Invite>,
-    seating: Seating,
+    removed: Arc<VecDeque<NodeId>>,
+    invites: Arc<Vec<Invite>>,
+    seating: Arc<Seating>,
     grants: GrantTable,
     /// For each node, the index of the entry that last renewed its lease.
-    renewals: BTreeMap<NodeId, u64>,
+    renewals: OrdMap<NodeId, u64>,
     numbers: Numbers,
     tasks: Tasks,
-    receipts: BTreeMap<NodeId, Receipts>,
+    receipts: OrdMap<NodeId, Receipts>,
     /// After a recovery: how long holders of the old epoch may still believe that they hold.
     hold_off: Option<Duration>,
-    events: VecDeque<Arc<Event>>,
+    events: Vector<Arc<Event>>,
     event_count: u64,
     /// When the latest request was made.
     at: WallTime,
@@ -84,17 +88,17 @@ impl Ledger {
             applied: 0,
             level: level::FIRST,
             history: None,
-            seating: Seating { voters: [profile.raft_id].into(), ..Seating::default() },
-            members: [(founder, Member { profile, leaving: false })].into(),
-            removed: VecDeque::new(),
-            invites: Vec::new(),
+            seating: Arc::new(Seating { voters: [profile.raft_id].into(), ..Seating::default() }),
+            members: Arc::new([(founder, Member { profile, leaving: false })].into()),
+            removed: Arc::default(),
+            invites: Arc::default(),
             grants: GrantTable::default(),
-            renewals: BTreeMap::new(),
+            renewals: OrdMap::new(),
             numbers: Numbers::default(),
             tasks: Tasks::default(),
-            receipts: BTreeMap::new(),
+            receipts: OrdMap::new(),
             hold_off: None,
-            events: VecDeque::new(),
+            events: Vector::new(),
             event_count: 0,
             at: WallTime::default(),
             unblocked: Vec::new(),
@@ -270,7 +274,8 @@ impl Ledger {
     pub fn events_after(&self, known: u64) -> (u64, impl Iterator<Item = &Arc<Event>>) {
         let wanted = self.event_count.saturating_sub(known);
         let kept = wanted.min(self.events.len() as u64);
-        (wanted - kept, self.events.range(self.events.len() - kept as usize..))
+        let first = self.events.len() - kept as usize;
+        (wanted - kept, (first..self.events.len()).map(|position| &self.events[position]))
     }
 
     /// `NAME@NODE`.

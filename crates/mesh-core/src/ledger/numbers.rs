@@ -1,7 +1,8 @@
 //! Counters that never give a number twice, and who holds what they gave.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Denial, Ledger, Outcome};
@@ -17,13 +18,13 @@ const LANDED_KEPT: usize = 256;
 const RESERVATIONS_KEPT: usize = 10_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Numbers(BTreeMap<RepoId, BTreeMap<Name, Counter>>);
+pub struct Numbers(OrdMap<RepoId, OrdMap<Name, Counter>>);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counter {
     /// Every number ever given, as runs from first to last.
-    given: BTreeMap<u64, u64>,
-    reservations: BTreeMap<u64, Reservation>,
+    given: OrdMap<u64, u64>,
+    reservations: OrdMap<u64, Arc<Reservation>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,23 +65,23 @@ pub struct NumberRequest {
 
 impl Counter {
     pub fn highest(&self) -> Option<u64> {
-        self.given.last_key_value().map(|(_, last)| *last)
+        self.given.get_max().map(|(_, last)| *last)
     }
 
     pub fn reservations(&self) -> impl Iterator<Item = &Reservation> {
-        self.reservations.values()
+        self.reservations.values().map(Arc::as_ref)
     }
 
     pub(super) fn reservation(&self, number: u64) -> Option<&Reservation> {
-        self.reservations.get(&number)
+        self.reservations.get(&number).map(Arc::as_ref)
     }
 
     pub(super) fn has_given(&self, number: u64) -> bool {
-        self.given.range(..=number).next_back().is_some_and(|(_, last)| number <= *last)
+        self.given.get_prev(&number).is_some_and(|(_, last)| number <= *last)
     }
 
     fn give_run(&mut self, mut first: u64, mut last: u64) {
-        while let Some((&start, &end)) = self.given.range(..=last.saturating_add(1)).next_back()
+        while let Some((&start, &end)) = self.given.get_prev(&last.saturating_add(1))
             && end.saturating_add(1) >= first
         {
             self.given.remove(&start);
@@ -91,9 +92,11 @@ impl Counter {
 
     fn keep(&mut self, reservation: Reservation) {
         self.give_run(reservation.number, reservation.number);
-        self.reservations.insert(reservation.number, reservation);
-        if self.reservations.len() > RESERVATIONS_KEPT {
-            self.reservations.pop_first();
+        self.reservations.insert(reservation.number, Arc::new(reservation));
+        if self.reservations.len() > RESERVATIONS_KEPT
+            && let Some(&(oldest, _)) = self.reservations.get_min()
+        {
+            self.reservations.remove(&oldest);
         }
     }
 }
@@ -116,15 +119,21 @@ impl Numbers {
     }
 
     pub(super) fn pass_on(&mut self, task: &Task, to: &Owner) {
-        let counters = self.0.get_mut(&task.repo).into_iter().flat_map(BTreeMap::values_mut);
-        let all = counters.flat_map(|counter| counter.reservations.values_mut());
-        all.filter(|held| held.task == Some(task.key) && !held.landed).for_each(|held| held.owner = to.clone());
+        let Some(counters) = self.0.get(&task.repo).cloned() else { return };
+        for (series, counter) in &counters {
+            for held in counter.reservations().filter(|held| held.task == Some(task.key) && !held.landed) {
+                let passed = Reservation { owner: to.clone(), ..held.clone() };
+                self.counter_mut(&task.repo, series).reservations.insert(held.number, Arc::new(passed));
+            }
+        }
     }
 
     pub(super) fn mark_landed(&mut self, repo: &RepoId, series: &Name, numbers: &[u64]) {
         let Some(counter) = self.0.get_mut(repo).and_then(|all| all.get_mut(series)) else { return };
         for number in numbers {
-            counter.reservations.entry(*number).and_modify(|reservation| reservation.landed = true);
+            if let Some(reservation) = counter.reservations.get_mut(number) {
+                Arc::make_mut(reservation).landed = true;
+            }
         }
         let landed = counter.reservations.values().rev().filter(|reservation| reservation.landed);
         for number in landed.skip(LANDED_KEPT).map(|reservation| reservation.number).collect::<Vec<_>>() {
@@ -141,7 +150,7 @@ impl Ledger {
         let task = held.max_by_key(|task| task.since).map(|task| task.key);
         let counter = self.numbers.counter_mut(repo, &wanted.series);
         let first = if wanted.exact {
-            match counter.reservations.get(&wanted.from) {
+            match counter.reservation(wanted.from) {
                 Some(held) if held.owner.is_same_worker(&wanted.owner) => {
                     return Ok(Outcome::Reserved(vec![wanted.from]));
                 }
@@ -169,7 +178,7 @@ impl Ledger {
         for (repo, series, theirs) in other.counters() {
             let ours = self.numbers.counter_mut(repo, series);
             for reservation in theirs.reservations() {
-                let known = ours.reservations.get(&reservation.number).unwrap_or(reservation);
+                let known = ours.reservation(reservation.number).unwrap_or(reservation);
                 ours.keep(Reservation { landed: known.landed || reservation.landed, ..known.clone() });
             }
             theirs.given.iter().for_each(|(first, last)| ours.give_run(*first, *last));
@@ -182,7 +191,7 @@ impl Ledger {
         for (repo, series, theirs) in brought.counters() {
             for reservation in theirs.reservations() {
                 let ours = self.numbers.counter_mut(repo, series);
-                let rival = match ours.reservations.get(&reservation.number) {
+                let rival = match ours.reservation(reservation.number) {
                     Some(known) if known.owner == reservation.owner => continue,
                     Some(known) => Some(known.owner.session.clone()),
                     None if ours.has_given(reservation.number) && reservation.landed => continue,

@@ -1,7 +1,8 @@
 //! Makes a retried request apply once, and a forsaken one not at all.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Denial, Outcome, Request};
@@ -11,7 +12,7 @@ use super::{Denial, Outcome, Request};
 pub(super) struct Receipts {
     boot: u64,
     settled: u64,
-    outcomes: BTreeMap<u64, Outcome>,
+    outcomes: OrdMap<u64, Arc<Outcome>>,
 }
 
 impl Receipts {
@@ -25,12 +26,16 @@ impl Receipts {
         }
         if request.settled > self.settled {
             self.settled = request.settled;
-            self.outcomes = self.outcomes.split_off(&request.settled);
+            while let Some(&(oldest, _)) = self.outcomes.get_min()
+                && oldest < request.settled
+            {
+                self.outcomes.remove(&oldest);
+            }
         }
-        self.outcomes.get(&request.id.seq).cloned()
+        self.outcomes.get(&request.id.seq).map(|outcome| Outcome::clone(outcome))
     }
 
     pub(super) fn close(&mut self, request: &Request, outcome: &Outcome) {
-        self.outcomes.insert(request.id.seq, outcome.clone());
+        self.outcomes.insert(request.id.seq, Arc::new(outcome.clone()));
     }
 }

@@ -1,9 +1,9 @@
 //! The exclusive claims, with the indexes that keep every lookup independent of their number.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Grant, Standing};
@@ -12,17 +12,17 @@ use crate::ids::{ClaimId, NodeId};
 
 #[derive(Debug, Clone, Default)]
 pub struct GrantTable {
-    by_id: BTreeMap<ClaimId, Arc<Grant>>,
+    by_id: OrdMap<ClaimId, Arc<Grant>>,
     by_target: ClaimIndex<ClaimId>,
-    by_node: BTreeMap<NodeId, NodeGrants>,
+    by_node: OrdMap<NodeId, NodeGrants>,
 }
 
 #[derive(Debug, Clone, Default)]
 struct NodeGrants {
-    all: BTreeSet<ClaimId>,
-    by_expiry: BTreeSet<(Duration, ClaimId)>,
+    all: OrdSet<ClaimId>,
+    by_expiry: OrdSet<(Duration, ClaimId)>,
     /// Those that are not simply granted, and so need something done.
-    unsettled: BTreeSet<ClaimId>,
+    unsettled: OrdSet<ClaimId>,
 }
 
 impl GrantTable {

@@ -3,16 +3,22 @@
 //! Two targets can overlap only if one's fixed beginning starts the other's. Globs that share a beginning, such as
 //! `**/a.rs` and `**/b.rs`, are told apart in the same way by their fixed endings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Bound;
+use std::sync::Arc;
+
+use imbl::OrdMap;
 
 use super::Target;
 
-/// Targets, each filed under an owner's key.
+/// The targets that share a key. It is shared, so that a write to a clone does not copy the neighbouring buckets.
+type Bucket<K> = Arc<Vec<(K, Target)>>;
+
+/// Targets, each filed under an owner's key. A clone shares its memory with the original.
 #[derive(Debug, Clone)]
 pub struct TargetIndex<K> {
-    plain: PrefixMap<Vec<(K, Target)>>,
-    globs: PrefixMap<PrefixMap<Vec<(K, Target)>>>,
+    plain: PrefixMap<Bucket<K>>,
+    globs: PrefixMap<PrefixMap<Bucket<K>>>,
 }
 
 impl<K> Default for TargetIndex<K> {
@@ -27,12 +33,12 @@ impl<K: Ord + Clone> TargetIndex<K> {
             true => self.globs.entry(beginning(target)).entry(&reversed_ending(target)),
             false => self.plain.entry(beginning(target)),
         };
-        bucket.push((owner, target.clone()));
+        Arc::make_mut(bucket).push((owner, target.clone()));
     }
 
     pub fn remove(&mut self, owner: &K, target: &Target) {
-        let emptied = |bucket: &mut Vec<(K, Target)>| {
-            bucket.retain(|(key, filed)| key != owner || filed != target);
+        let emptied = |bucket: &mut Bucket<K>| {
+            Arc::make_mut(bucket).retain(|(key, filed)| key != owner || filed != target);
             bucket.is_empty()
         };
         if target.is_glob() {
@@ -63,10 +69,10 @@ impl<K: Ord + Clone> TargetIndex<K> {
     }
 
     fn candidates(&self, target: &Target, mut visit: impl FnMut(&(K, Target))) {
-        self.plain.related(beginning(target)).flatten().for_each(&mut visit);
+        self.plain.related(beginning(target)).flat_map(|bucket| bucket.iter()).for_each(&mut visit);
         let ending = std::cell::LazyCell::new(|| reversed_ending(target));
         for endings in self.globs.related(beginning(target)) {
-            endings.related(&ending).flatten().for_each(&mut visit);
+            endings.related(&ending).flat_map(|bucket| bucket.iter()).for_each(&mut visit);
         }
     }
 }
@@ -87,15 +93,15 @@ fn reversed_ending(target: &Target) -> String {
 }
 
 #[derive(Debug, Clone)]
-struct PrefixMap<V>(BTreeMap<Box<str>, V>);
+struct PrefixMap<V>(OrdMap<Arc<str>, V>);
 
 impl<V> Default for PrefixMap<V> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(OrdMap::new())
     }
 }
 
-impl<V: Default> PrefixMap<V> {
+impl<V: Default + Clone> PrefixMap<V> {
     fn entry(&mut self, key: &str) -> &mut V {
         self.0.entry(key.into()).or_default()
     }
@@ -108,7 +114,7 @@ impl<V: Default> PrefixMap<V> {
 
     /// The values whose key starts `key`, or starts with it.
     fn related<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a V> {
-        let longer = self.0.range::<str, _>((Bound::Included(key), Bound::Unbounded));
+        let longer = self.0.range::<_, str>((Bound::Included(key), Bound::Unbounded));
         let longer = longer.take_while(move |(found, _)| found.starts_with(key)).map(|(_, value)| value);
         key.char_indices().filter_map(|(end, _)| self.0.get(&key[..end])).chain(longer)
     }

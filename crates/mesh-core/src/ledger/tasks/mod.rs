@@ -4,9 +4,10 @@ mod merging;
 mod moving;
 mod taking;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::taking::{Obstacle, Take};
@@ -23,10 +24,10 @@ const CLOSED_KEPT: usize = 2_000;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Tasks {
     last: TaskId,
-    all: BTreeMap<TaskId, Arc<Task>>,
-    closed: VecDeque<TaskId>,
+    all: OrdMap<TaskId, Arc<Task>>,
+    closed: Arc<VecDeque<TaskId>>,
     /// For each task whose paths block, a stand-in for its claim that outlasts the real one.
-    holds: BTreeMap<TaskId, Arc<Grant>>,
+    holds: OrdMap<TaskId, Arc<Grant>>,
 }
 
 impl Tasks {
@@ -216,9 +217,10 @@ impl Ledger {
         let (tasks, task) = (&mut self.tasks, Arc::new(task));
         let before = tasks.all.insert(task.id, task.clone());
         if task.is_closed() && before.is_none_or(|before| !before.is_closed()) {
-            tasks.closed.push_back(task.id);
-            if tasks.closed.len() > CLOSED_KEPT {
-                tasks.closed.pop_front().and_then(|oldest| tasks.all.remove(&oldest));
+            let closed = Arc::make_mut(&mut tasks.closed);
+            closed.push_back(task.id);
+            if closed.len() > CLOSED_KEPT {
+                closed.pop_front().and_then(|oldest| tasks.all.remove(&oldest));
             }
         }
         task
