@@ -39,7 +39,7 @@ pub(crate) const POLL: Duration = Duration::from_millis(5);
 impl Client {
     /// Makes one call, and gives up if the node hangs.
     pub fn ask<T>(&self, call: impl AsyncFnOnce(&mut Stub) -> Result<Response<T>, Status>) -> Result<T> {
-        self.ask_within(Caller::patience_of(self.patience_ms()) + SLACK, call)
+        self.ask_within(Caller::timeout_from_ms(self.patience_ms()) + SLACK, call)
     }
 
     pub(crate) fn ask_within<T>(

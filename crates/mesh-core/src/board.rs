@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use crate::bulletin::Bulletin;
 use crate::claim::{Claim, Owner, Targets};
+pub use crate::deprecated::board::*;
 use crate::ids::{ClaimId, NodeId, RequestId};
 use crate::lease::HolderLease;
-use crate::ledger::{Grant, Ledger, Reservation, Standing};
+use crate::ledger::{Grant, GrantState, Ledger, Reservation};
 use crate::lifetime::Doubt;
 use crate::session::{Name, Session, SessionId, SessionState};
 use crate::text::rough;
@@ -52,7 +53,7 @@ pub enum Contact {
 }
 
 impl Contact {
-    /// Without the length of a silence, for telling whether anything but the time has changed.
+    /// Drops the length of a silence, so that two contacts that differ only in age compare equal.
     pub fn ageless(self) -> Self {
         match self {
             Self::Silent(_) => Self::Silent(Duration::ZERO),
@@ -61,15 +62,16 @@ impl Contact {
     }
 }
 
-/// What only a claim's own node knows about it.
+/// A node's private state about its own exclusive claims: its lease and its pending releases.
 #[derive(Debug, Clone)]
-pub struct Holdings {
+pub struct HolderState {
     pub lease: HolderLease,
-    /// Claims given up here whose release has not committed, and the request before which it applies.
+    /// Claims released here whose release has not committed yet. Each release covers only a grant that was requested
+    /// before the given request, so that it cannot end a newer claim with the same id.
     pub releasing: BTreeMap<ClaimId, RequestId>,
 }
 
-impl Holdings {
+impl HolderState {
     pub fn is_releasing(&self, grant: &Grant) -> bool {
         self.releasing.get(grant.id()).is_some_and(|before| grant.asked < *before)
     }
@@ -93,12 +95,12 @@ impl Holdings {
 
 fn state_of(grant: &Grant, confirmed: bool) -> ClaimState {
     match grant.standing {
-        Standing::Waiting { .. } => ClaimState::Waiting,
-        Standing::Granted if confirmed => ClaimState::Held,
-        Standing::Granted => ClaimState::Uncertain,
-        Standing::Revoking(_) => ClaimState::Revoking,
-        Standing::Lapsed { .. } => ClaimState::Lapsed,
-        Standing::Lost { .. } => ClaimState::Lost,
+        GrantState::Waiting { .. } => ClaimState::Waiting,
+        GrantState::Granted if confirmed => ClaimState::Held,
+        GrantState::Granted => ClaimState::Uncertain,
+        GrantState::Revoking(_) => ClaimState::Revoking,
+        GrantState::Lapsed { .. } => ClaimState::Lapsed,
+        GrantState::Lost { .. } => ClaimState::Lost,
     }
 }
 
@@ -130,7 +132,7 @@ pub struct Board<'a> {
     pub me: NodeId,
     pub ledger: &'a Ledger,
     pub bulletin: &'a Bulletin,
-    pub holdings: &'a Holdings,
+    pub holdings: &'a HolderState,
     pub contact: &'a dyn Fn(&NodeId) -> Contact,
     /// Whether a leader has lately confirmed this copy of the ledger.
     pub ledger_is_current: bool,
@@ -188,9 +190,10 @@ impl<'a> Board<'a> {
         self.merged(self.ledger.grants().overlapping(targets), self.bulletin.claims_over(targets))
     }
 
-    /// The taken tasks that keep `asker` out of `targets` although their own claims no longer do.
-    pub fn stand_ins(&self, targets: &Targets, asker: Option<&Owner>) -> Vec<Listed<'a>> {
-        let is_needed = |stand_in: &Listed<'_>| !self.claim(&stand_in.claim.id).is_some_and(|real| real.blocks());
+    /// Placeholder claims for the taken tasks that block `asker` from `targets` although their real claims have lapsed
+    /// or ended.
+    pub fn task_placeholders(&self, targets: &Targets, asker: Option<&Owner>) -> Vec<Listed<'a>> {
+        let is_needed = |placeholder: &Listed<'_>| !self.claim(&placeholder.claim.id).is_some_and(|real| real.blocks());
         self.ledger
             .task_holds(targets, asker)
             .into_iter()
@@ -204,7 +207,7 @@ impl<'a> Board<'a> {
         granted.or_else(|| self.bulletin.claim(id).map(|claim| self.advisory(claim)))
     }
 
-    /// Why the node of `claim` cannot check a process that the claim ends with.
+    /// Why the node of `claim` cannot check a process that the claim is tied to, if it cannot.
     pub fn doubt_about(&self, claim: &Claim) -> Option<Doubt> {
         let mut processes = claim.run.iter().chain(&claim.process);
         processes.find_map(|process| self.bulletin.session(&claim.owner.session)?.doubt_about(process))

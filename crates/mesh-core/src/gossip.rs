@@ -19,7 +19,7 @@ pub struct Version {
     pub seq: u64,
 }
 
-/// How far a node's copies reach. Its size depends on the number of nodes alone.
+/// The latest version that a node holds of each owner's records. Its size depends only on the number of nodes.
 pub type Digest = BTreeMap<NodeId, Version>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,7 +49,7 @@ pub enum Merged {
 }
 
 #[derive(Debug, Clone, Default)]
-struct Copy {
+struct OwnerState {
     version: Version,
     /// Deletions up to this sequence number are forgotten.
     floor: u64,
@@ -58,7 +58,7 @@ struct Copy {
     deletions: std::collections::BTreeSet<u64>,
 }
 
-impl Copy {
+impl OwnerState {
     fn put(&mut self, entry: Entry) {
         if let Some(replaced) = self.seq_of.insert(entry.key.clone(), entry.seq) {
             self.entries.remove(&replaced);
@@ -88,7 +88,7 @@ impl Copy {
 #[derive(Debug, Clone)]
 pub struct Gossip {
     me: NodeId,
-    copies: BTreeMap<NodeId, Copy>,
+    copies: BTreeMap<NodeId, OwnerState>,
     /// The newest version heard of for each owner, until it has arrived.
     heard: Digest,
 }
@@ -96,7 +96,7 @@ pub struct Gossip {
 impl Gossip {
     /// `incarnation` must be higher than at any earlier start that the node remembers.
     pub fn new(me: NodeId, incarnation: u64) -> Self {
-        let own = Copy { version: Version { incarnation, seq: 0 }, ..Copy::default() };
+        let own = OwnerState { version: Version { incarnation, seq: 0 }, ..OwnerState::default() };
         Self { me, copies: [(me, own)].into(), heard: Digest::new() }
     }
 
@@ -115,14 +115,15 @@ impl Gossip {
     }
 
     pub fn records(&self, owner: &NodeId) -> impl Iterator<Item = &Entry> + use<'_> {
-        self.copies.get(owner).into_iter().flat_map(Copy::live)
+        self.copies.get(owner).into_iter().flat_map(OwnerState::live)
     }
 
     pub fn digest(&self) -> Digest {
         self.copies.iter().map(|(owner, copy)| (*owner, copy.version)).collect()
     }
 
-    /// Notes that `version` of `owner` exists. Hearing of its own future, a node moves above it.
+    /// Notes that `version` of `owner` exists. If a peer knows a later version of this node than it has itself (say
+    /// after a restore), this node takes a higher incarnation, so that its current records win.
     pub fn hear(&mut self, owner: NodeId, version: Version) {
         if version <= self.version(&owner) {
             return;
@@ -140,13 +141,13 @@ impl Gossip {
         !self.copies.contains_key(owner) || self.heard.contains_key(owner)
     }
 
-    /// Those of `members`, which are sorted, that lag.
+    /// The members whose latest records have not arrived. `members` must be sorted.
     pub fn lagging(&self, members: &[NodeId]) -> std::collections::BTreeSet<NodeId> {
         let none_lags = self.heard.is_empty() && self.copies.keys().eq(members);
         members.iter().copied().filter(|member| !none_lags && self.lags(member)).collect()
     }
 
-    /// What a peer that holds `theirs` of `owner` lacks.
+    /// The changes to `owner`'s records that a peer at version `theirs` is missing.
     pub fn delta(&self, owner: &NodeId, theirs: Version) -> Option<Delta> {
         let copy = self.copies.get(owner).filter(|copy| copy.version > theirs)?;
         let continues = theirs.incarnation == copy.version.incarnation && theirs.seq >= copy.floor;
@@ -165,14 +166,14 @@ impl Gossip {
     pub fn merge(&mut self, delta: Delta) -> Merged {
         let owner = delta.owner;
         self.hear(owner, delta.version);
-        let merged = self.take_in(delta);
+        let merged = self.apply_delta(delta);
         if self.heard.get(&owner).is_some_and(|heard| *heard <= self.version(&owner)) {
             self.heard.remove(&owner);
         }
         merged
     }
 
-    fn take_in(&mut self, delta: Delta) -> Merged {
+    fn apply_delta(&mut self, delta: Delta) -> Merged {
         let held = self.version(&delta.owner);
         if delta.owner == self.me || delta.version <= held {
             return Merged::Changed(Vec::new());
@@ -191,7 +192,7 @@ impl Gossip {
     }
 
     fn replace(&mut self, whole: Delta) -> Vec<Entry> {
-        let mut copy = Copy { version: whole.version, floor: whole.version.seq, ..Copy::default() };
+        let mut copy = OwnerState { version: whole.version, floor: whole.version.seq, ..OwnerState::default() };
         whole.entries.into_iter().for_each(|entry| copy.put(entry));
         let old = self.copies.remove(&whole.owner).unwrap_or_default();
         let deleted = old.live().filter(|entry| copy.value(&entry.key).is_none());

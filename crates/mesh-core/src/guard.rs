@@ -9,7 +9,7 @@ use crate::target::Target;
 pub enum Objection<'a> {
     /// Another session holds it exclusively, or has taken a task on it.
     Held(Listed<'a>),
-    /// The same, but our change was there before the grant.
+    /// Another session holds it, but our change was made before the grant.
     HeldSince(Listed<'a>),
     /// It lies outside every scoped claim of ours, of which this is the first.
     OutOfScope(Listed<'a>),
@@ -79,7 +79,7 @@ impl<'a> Guard<'a> {
             None => Some(Objection::Advisory(listed)),
         };
         let mut found: Vec<_> = self.board.claims_over(&targets).into_iter().filter_map(about_claim).collect();
-        let tasks = self.board.stand_ins(&targets, Some(self.asker)).into_iter();
+        let tasks = self.board.task_placeholders(&targets, Some(self.asker)).into_iter();
         found.extend(tasks.filter(|listed| !self.is_ours(&listed.claim.owner)).map(Objection::Held));
         let in_scope = |listed: &Listed<'_>| listed.claim.targets.paths.iter().any(|target| target.contains(path));
         if !is_shared && !self.scope.iter().any(in_scope) {

@@ -15,7 +15,7 @@ pub mod ledger;
 pub mod level;
 pub mod lifetime;
 pub mod limits;
-pub mod meeting;
+pub mod overlap;
 pub mod problem;
 pub mod series;
 pub mod session;
@@ -26,3 +26,5 @@ pub mod time;
 pub mod verdict;
 pub mod voters;
 pub mod watchdog;
+
+pub use self::deprecated::meeting;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::claim::Claim;
+pub use crate::deprecated::lifetime::*;
 use crate::ids::Process;
-use crate::ledger::{Grant, Standing};
+use crate::ledger::{Grant, GrantState};
 use crate::session::{Session, SessionState};
 use crate::time::{Moment, WallTime};
 
@@ -15,7 +16,7 @@ use crate::time::{Moment, WallTime};
 pub const INACTIVE_FOR: Duration = Duration::from_secs(8 * 3_600);
 pub const DEAD_LISTED_FOR: Duration = Duration::from_secs(3_600);
 /// Activity is gossiped no more often than this.
-pub const ACTIVITY_GRAIN: Duration = Duration::from_secs(60);
+pub const ACTIVITY_RESOLUTION: Duration = Duration::from_secs(60);
 /// The stored and printed form of [`SessionEnd::ProcessGone`].
 pub const PROCESS_GONE: &str = "its process is gone";
 
@@ -71,7 +72,8 @@ impl Doubt {
     /// What the board says of the claim or session.
     pub fn remark(self) -> String {
         match self {
-            // That namespace may have ended with its container, and then the doubt never passes.
+            // The namespace may have ended with its container. The process can then never be checked, so name the way
+            // out.
             Self::OtherNamespace => format!("its process cannot be checked: {self}; if it has gone, `release --force`"),
             _ => format!("its process cannot be checked: {self}"),
         }
@@ -143,27 +145,27 @@ impl SessionEnd {
 /// Whether a session at work has sent nothing for longer than thinking, or a tool, can explain.
 pub fn is_silent(session: &Session, now: Moment) -> bool {
     let longest = Duration::from_mins(if session.state == SessionState::InTool { 60 } else { 15 });
-    session.state.is_busy() && WallTime(now.0).since(session.last_active) >= longest + ACTIVITY_GRAIN
+    session.state.is_busy() && WallTime(now.0).since(session.last_active) >= longest + ACTIVITY_RESOLUTION
 }
 
-/// What a node knows about its own sessions just now.
-pub struct Present<'a> {
+/// Decides whether a node's own sessions and claims have ended, given the time and a probe for processes.
+pub struct LivenessCheck<'a> {
     pub now: Moment,
     /// False only for a process that is [`Liveness::Gone`].
     pub is_alive: &'a dyn Fn(&Process) -> bool,
 }
 
-impl Present<'_> {
+impl LivenessCheck<'_> {
     /// Why `claim` is over, if it is.
     pub fn cause_of_end(&self, claim: &Claim, grant: Option<&Grant>, session: &Session) -> Option<ClaimEnd> {
         let is_gone = |process: &Option<Process>| process.is_some_and(|process| !(self.is_alive)(&process));
         match grant.map(|grant| &grant.standing) {
-            Some(Standing::Revoking(_)) => None,
-            Some(Standing::Waiting { waiter, .. }) if is_gone(waiter) => Some(ClaimEnd::WaiterLeft),
+            Some(GrantState::Revoking(_)) => None,
+            Some(GrantState::Waiting { waiter, .. }) if is_gone(waiter) => Some(ClaimEnd::WaiterLeft),
             _ if is_gone(&claim.process) => Some(ClaimEnd::ProcessEnded),
-            // A task's process outlives its workers, and its release may have met no node.
+            // A task's process outlives its workers, and a worker's release may have found the node down.
             _ if is_gone(&claim.run) => Some(ClaimEnd::CommandEnded),
-            Some(Standing::Waiting { waiter: Some(_), .. }) => None,
+            Some(GrantState::Waiting { waiter: Some(_), .. }) => None,
             _ if claim.ends_at.is_some_and(|end| self.now >= end) => Some(ClaimEnd::TimeUp),
             // `--for` says how long, so it is not cut short.
             _ if claim.process.is_some() || claim.ends_at.is_some() => None,
@@ -184,7 +186,7 @@ impl Present<'_> {
     pub fn is_over(&self, session: &Session, has_unlanded_work: bool) -> bool {
         match session.state {
             SessionState::Dead => !has_unlanded_work && self.idle_for(session) >= DEAD_LISTED_FOR,
-            // No end will ever be seen of a process in another namespace.
+            // The exit of a process in another PID namespace cannot be observed, so only inactivity ends its session.
             _ if session.process.is_none() || session.doubt() == Some(Doubt::OtherNamespace) => {
                 self.is_inactive(session)
             }
@@ -211,8 +213,8 @@ mod tests {
     const LIVE: Process = Process { pid: 1, started: 1, boot: 1 };
     const GONE: Process = Process { pid: 2, ..LIVE };
 
-    fn at(span: Duration) -> Present<'static> {
-        Present { now: Moment(0) + span, is_alive: &|process| *process == LIVE }
+    fn at(span: Duration) -> LivenessCheck<'static> {
+        LivenessCheck { now: Moment(0) + span, is_alive: &|process| *process == LIVE }
     }
 
     fn claim(process: Option<Process>, ends_at: Option<Moment>) -> Claim {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::claim::{Owner, Targets};
+pub use crate::deprecated::task::*;
 use crate::ids::{ClaimId, Process, RepoId};
 use crate::limits;
 use crate::problem::{Code, Problem};
@@ -37,7 +38,7 @@ impl Priority {
     }
 }
 
-/// What its author asks for.
+/// The fields that a task's author sets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
     pub title: String,
@@ -83,7 +84,7 @@ pub struct Task {
     pub notes: Vec<Note>,
     pub declined: Vec<SessionId>,
     pub offered: Option<SessionId>,
-    /// Its present holder if it is taken, and otherwise its last.
+    /// Its current holder if it is taken, and otherwise its last one.
     pub holder: Option<Holder>,
 }
 
@@ -121,7 +122,7 @@ pub struct Note {
 pub struct Holder {
     pub owner: Owner,
     pub claim: ClaimId,
-    /// The index of the entry that last gave it the task. What its node saw before that no longer counts.
+    /// The log index of the latest take. Reports about the holder from before that index are ignored.
     pub turn: u64,
     pub is_first_turn: bool,
     pub process: Option<Process>,
@@ -134,7 +135,7 @@ pub struct Holder {
     pub attempts: u32,
 }
 
-/// What a holder's own node sees of it.
+/// What keeps a taken task alive, as reported by its holder's node: a live session, a worktree, or a recent take.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sighting {
     Session,
@@ -144,25 +145,26 @@ pub enum Sighting {
     Lost,
 }
 
-/// What that node has to go by.
-pub struct Signs {
+/// The facts from which a holder's node derives a [`Sighting`].
+pub struct HolderEvidence {
     /// `None` if no process is known.
     pub is_alive: Option<bool>,
     pub held_for: Duration,
     pub silent_for: Duration,
     pub had_worktree: bool,
-    /// Whether its worktree exists, or failing one its checkout has unlanded changes in its paths.
+    /// Whether the task's worktree exists. For a task without one: whether its checkout has unlanded changes in the
+    /// task's paths.
     pub work_remains: Result<bool, String>,
 }
 
 impl Sighting {
-    pub fn from(signs: Signs) -> Self {
-        match (signs.is_alive, signs.work_remains) {
+    pub fn from(evidence: HolderEvidence) -> Self {
+        match (evidence.is_alive, evidence.work_remains) {
             (Some(true), _) => Self::Session,
             (_, Err(cause)) => Self::Unreadable(cause),
             (is_alive, Ok(true)) => Self::Worktree { session_died: is_alive.is_some() },
-            _ if !signs.had_worktree && signs.held_for < FRESH_FOR => Self::Fresh,
-            (None, _) if !signs.had_worktree && signs.silent_for < FRESH_FOR => Self::Session,
+            _ if !evidence.had_worktree && evidence.held_for < FRESH_FOR => Self::Fresh,
+            (None, _) if !evidence.had_worktree && evidence.silent_for < FRESH_FOR => Self::Session,
             _ => Self::Lost,
         }
     }
@@ -191,7 +193,7 @@ impl Task {
         targets(&self.repo, self.id, &self.spec.paths)
     }
 
-    /// What its claim says that it is for.
+    /// The intent shown on the task's claim.
     pub(crate) fn intent(&self) -> String {
         format!("task {}: {}", self.id, self.spec.title)
     }
@@ -209,13 +211,13 @@ impl Task {
         self.stage == Stage::Taken && self.held_by().is_none()
     }
 
-    /// Its holder, while its paths block.
+    /// Its holder, if the task is taken and not lost. Only then do its paths block others.
     pub fn held_by(&self) -> Option<&Holder> {
         self.holder.as_ref().filter(|holder| self.stage == Stage::Taken && holder.sighting != Sighting::Lost)
     }
 
     /// `at`, `fresh`, `unknown` or `lost`, if it is taken.
-    pub fn place(&self, node_is_reachable: bool) -> Option<&'static str> {
+    pub fn location(&self, node_is_reachable: bool) -> Option<&'static str> {
         Some(match self.holder.as_ref().filter(|_| self.stage == Stage::Taken)?.sighting {
             Sighting::Lost => "lost",
             _ if !node_is_reachable => "unknown",

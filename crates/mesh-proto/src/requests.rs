@@ -1,4 +1,4 @@
-//! Targets and problems to and from the rules' own types.
+//! Converts targets and problems between their protobuf form and mesh-core's types.
 
 use std::time::Duration;
 
@@ -40,13 +40,14 @@ impl Targets {
 }
 
 impl Caller {
-    /// How long a request may look for a leader. The default leaves a whole command within five seconds.
-    pub fn patience_of(patience_ms: u64) -> Duration {
-        Duration::from_millis(if patience_ms == 0 { 4_500 } else { patience_ms.min(u32::MAX.into()) })
+    /// How long a request may look for a leader. Zero means the default, which keeps a whole command under five
+    /// seconds.
+    pub fn timeout_from_ms(millis: u64) -> Duration {
+        Duration::from_millis(if millis == 0 { 4_500 } else { millis.min(u32::MAX.into()) })
     }
 
-    pub fn patience(&self) -> Duration {
-        Self::patience_of(self.patience_ms)
+    pub fn timeout(&self) -> Duration {
+        Self::timeout_from_ms(self.patience_ms)
     }
 }
 
@@ -62,7 +63,7 @@ pub fn status_of(problem: problem::Problem) -> Status {
     Status::with_details(code, message, details.encode_to_vec().into())
 }
 
-/// `None` if the call failed on its way, not in the node.
+/// The problem that the node reported. `None` if the call failed in transport instead.
 pub fn problem_of(status: &Status) -> Option<problem::Problem> {
     let Problem { exit, code, message, hint } =
         Problem::decode(status.details()).ok().filter(|found| !found.code.is_empty())?;

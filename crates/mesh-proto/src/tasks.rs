@@ -25,7 +25,7 @@ impl Viewer<'_> {
             id: task.id,
             title: spec.title.clone(),
             state: task.stage.as_str().into(),
-            place: task.place(is_reachable).map(Into::into),
+            place: task.location(is_reachable).map(Into::into),
             session: holder.map(|holder| holder.owner.session.name.to_string()),
             node: holder.map(|holder| ledger.node_name(&holder.owner.session.node)),
             priority: spec.priority.as_str().into(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mesh_core::board::{Board, Contact, HeldNumber, Listed};
 use mesh_core::claim::{Owner, Targets};
 use mesh_core::ids::NodeId;
-use mesh_core::ledger::{Grant, Revocation, Standing};
+use mesh_core::ledger::{Grant, GrantState, Revocation};
 use mesh_core::target::Target;
 use mesh_core::text::rough;
 use mesh_core::time::WallTime;
@@ -63,21 +63,21 @@ impl Viewer<'_> {
 
     fn note(&self, Listed { claim, grant, .. }: Listed<'_>) -> String {
         match (grant.map(|grant| &grant.standing), self.board.contact(&claim.owner.session.node)) {
-            (Some(Standing::Lost { to }), _) => format!("lost to {to}"),
+            (Some(GrantState::Lost { to }), _) => format!("lost to {to}"),
             (Some(_), _) if claim.owner.session.node == self.board.me && self.board.holdings.lease.is_renounced() => {
                 "its node is shut out of the mesh".into()
             }
-            (Some(Standing::Revoking(Revocation::End { why })), _) => match self.board.doubt_about(claim) {
+            (Some(GrantState::Revoking(Revocation::End { why })), _) => match self.board.doubt_about(claim) {
                 Some(doubt) => format!("{why}; {}", doubt.remark()),
                 None => why.clone(),
             },
-            (Some(Standing::Revoking(Revocation::Transfer { to, .. })), _) => {
+            (Some(GrantState::Revoking(Revocation::Transfer { to, .. })), _) => {
                 format!("being handed to {}", self.board.ledger.address(&to.0.session))
             }
-            (Some(Standing::Lapsed { .. }), _) if let Some(task) = self.board.ledger.task_of(&claim.id) => {
+            (Some(GrantState::Lapsed { .. }), _) if let Some(task) = self.board.ledger.task_of(&claim.id) => {
                 format!("its paths block while task {task} is taken")
             }
-            (Some(Standing::Lapsed { unlanded }), _) if !unlanded.is_empty() => {
+            (Some(GrantState::Lapsed { unlanded }), _) if !unlanded.is_empty() => {
                 "its holder has unlanded changes there".into()
             }
             (_, Contact::Silent(span)) => format!("its node was last heard {} ago", rough(span)),
@@ -248,7 +248,7 @@ impl Viewer<'_> {
                 })
                 .map(|(node, duty)| self.duty(&node, duty))
                 .collect(),
-            warnings: board.lapsed_safeguards(repo, self.wall_time).into_iter().map(|lapse| lapse.what).collect(),
+            warnings: board.safeguard_faults(repo, self.wall_time).into_iter().map(|lapse| lapse.what).collect(),
             repos: names
                 .into_iter()
                 .map(|(id, name)| Repository { id: id.to_string(), name: name.to_string() })

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admission, Grant, Invite, NumberRequest, Numbers, Profile, Reservation, Sealed, Seating, Take, TaskChange,
+    Admission, Grant, Invite, NumberRequest, Numbers, Profile, Reservation, Sealed, Seating, TakeRequest, TaskChange,
     TaskDenial,
 };
 use crate::claim::{Claim, Owner};
@@ -51,7 +51,7 @@ pub struct Request {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Command {
     Renew,
-    Claim(Box<Ask>),
+    Claim(Box<GrantRequest>),
     /// Ends the node's own claims, each unless it was asked for again by the given request or a later one.
     Release {
         claims: Vec<(ClaimId, RequestId)>,
@@ -87,7 +87,7 @@ pub enum Command {
         series: Name,
         numbers: Vec<u64>,
     },
-    Import(Box<Carry>),
+    Import(Box<Import>),
     AddTask {
         by: SessionId,
         task: Box<Task>,
@@ -97,7 +97,7 @@ pub enum Command {
         id: TaskId,
         change: TaskChange,
     },
-    TakeTask(Box<Take>),
+    TakeTask(Box<TakeRequest>),
     Invite {
         invite: Invite,
         now: Moment,
@@ -136,26 +136,26 @@ impl Command {
 
 /// A request for an exclusive claim.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ask {
+pub struct GrantRequest {
     pub claim: Claim,
     pub ttl: Duration,
     pub wait: bool,
     pub take_over: bool,
-    /// The process that waits; its place in the queue ends with it.
+    /// The process that waits. The request leaves the queue when it exits.
     pub waiter: Option<Process>,
 }
 
-impl Ask {
+impl GrantRequest {
     /// Granted or refused, never queued.
     pub fn at_once(claim: Claim, ttl: Duration) -> Self {
         Self { claim, ttl, wait: false, take_over: false, waiter: None }
     }
 }
 
-/// What a node that worked alone brings to the mesh that it joins.
+/// The claims, numbers and tasks that a node brings into another ledger when it joins or recovers.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Carry {
-    pub claims: Vec<Ask>,
+pub struct Import {
+    pub claims: Vec<GrantRequest>,
     pub numbers: Numbers,
     pub tasks: Vec<Task>,
 }
@@ -193,7 +193,7 @@ pub enum Outcome {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Denial {
     NotAMember,
-    /// Its node had given up on it, or has restarted since, into this boot.
+    /// The request's node has stopped waiting for it, or has restarted since. `boot` is that node's latest boot.
     Outdated {
         boot: u64,
     },

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Ask;
+use super::GrantRequest;
 use crate::claim::{Claim, Owner};
 use crate::ids::{ClaimId, NodeId, Process, RequestId};
 use crate::target::{Target, any_overlap};
@@ -12,18 +12,18 @@ use crate::target::{Target, any_overlap};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub claim: Claim,
-    pub standing: Standing,
+    pub standing: GrantState,
     /// Zero until it is granted.
     pub fence: u64,
     pub ttl: Duration,
-    /// A longer TTL that its node may still believe in, and the index of the entry that shortened it.
+    /// After a TTL was shortened: the longer one, which the holder may still rely on, and the log index of the change.
     pub former_ttl: Option<(Duration, u64)>,
     /// The request that last asked for it.
     pub asked: RequestId,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum GrantState {
     Waiting {
         ticket: u64,
         take_over: bool,
@@ -48,8 +48,8 @@ pub enum Revocation {
 }
 
 impl Grant {
-    pub(super) fn waiting(ask: &Ask, asked: RequestId, ticket: u64) -> Self {
-        let standing = Standing::Waiting { ticket, take_over: ask.take_over, waiter: ask.waiter };
+    pub(super) fn waiting(ask: &GrantRequest, asked: RequestId, ticket: u64) -> Self {
+        let standing = GrantState::Waiting { ticket, take_over: ask.take_over, waiter: ask.waiter };
         Self { claim: ask.claim.clone(), standing, fence: 0, ttl: ask.ttl, former_ttl: None, asked }
     }
 
@@ -62,27 +62,27 @@ impl Grant {
     }
 
     pub fn is_granted(&self) -> bool {
-        self.standing == Standing::Granted
+        self.standing == GrantState::Granted
     }
 
     /// Whether it lasts only while its node renews.
     pub fn is_leased(&self) -> bool {
-        matches!(self.standing, Standing::Waiting { .. } | Standing::Granted | Standing::Revoking(_))
+        matches!(self.standing, GrantState::Waiting { .. } | GrantState::Granted | GrantState::Revoking(_))
     }
 
     pub fn is_regainable(&self) -> bool {
-        matches!(self.standing, Standing::Lapsed { .. }) && self.claim.run.is_none()
+        matches!(self.standing, GrantState::Lapsed { .. }) && self.claim.run.is_none()
     }
 
-    /// Its place in the queue; lower is earlier.
+    /// Its position in the queue; lower is earlier.
     pub fn ticket(&self) -> Option<u64> {
         match self.standing {
-            Standing::Waiting { ticket, .. } => Some(ticket),
+            GrantState::Waiting { ticket, .. } => Some(ticket),
             _ => None,
         }
     }
 
-    /// How long after its node's last renewal nobody can believe it held.
+    /// How long after its node's last renewal the claim has certainly expired at its holder.
     pub fn expires_after(&self) -> Duration {
         self.former_ttl.map_or(self.ttl, |(former, _)| former.max(self.ttl))
     }
@@ -91,20 +91,20 @@ impl Grant {
     pub(super) fn excludes(&self, waiter: &Self) -> bool {
         let rival = !self.claim.shares_holder(&waiter.claim);
         match &self.standing {
-            Standing::Granted => rival,
+            GrantState::Granted => rival,
             // Its next holder may be someone else, so it blocks even its own session.
-            Standing::Revoking(_) => true,
-            Standing::Lapsed { unlanded } => {
-                let takes_over = matches!(waiter.standing, Standing::Waiting { take_over: true, .. });
+            GrantState::Revoking(_) => true,
+            GrantState::Lapsed { unlanded } => {
+                let takes_over = matches!(waiter.standing, GrantState::Waiting { take_over: true, .. });
                 !takes_over
                     && !self.claim.owner.is_same_worker(&waiter.claim.owner)
                     && any_overlap(unlanded, &waiter.claim.targets.paths)
             }
-            Standing::Waiting { .. } | Standing::Lost { .. } => false,
+            GrantState::Waiting { .. } | GrantState::Lost { .. } => false,
         }
     }
 
-    /// Whether it cannot be expected to end while `waiter` waits.
+    /// Whether this claim cannot end until `waiter` stops waiting, because the same session or run is behind both.
     pub(super) fn is_stalled_by(&self, waiter: &Self) -> bool {
         match self.claim.run {
             Some(_) => waiter.claim.inside.contains(self.id()),

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::queue::Prospect;
-use super::{Ask, Carry, Denial, Grant, Ledger, Outcome, Standing};
+use super::queue::Availability;
+use super::{Denial, Grant, GrantRequest, GrantState, Import, Ledger, Outcome};
 use crate::claim::Claim;
 use crate::event::Event;
 use crate::ids::{NodeId, RequestId};
@@ -12,7 +12,7 @@ use crate::limits;
 
 impl Ledger {
     /// Grants all of `ask`'s targets or none. A refusal changes nothing.
-    pub(super) fn claim(&mut self, ask: &Ask, asked: RequestId) -> Result<Outcome, Denial> {
+    pub(super) fn claim(&mut self, ask: &GrantRequest, asked: RequestId) -> Result<Outcome, Denial> {
         if let Some(wait) = self.hold_off {
             return Err(Denial::HoldingOff(wait));
         }
@@ -20,7 +20,7 @@ impl Ledger {
         let earlier = self
             .grants
             .overlapping(&ask.claim.targets)
-            .find(|grant| grant.claim.is_repeated_by(&ask.claim) && !matches!(grant.standing, Standing::Revoking(_)))
+            .find(|grant| grant.claim.is_repeated_by(&ask.claim) && !matches!(grant.standing, GrantState::Revoking(_)))
             .cloned();
         // A node's requests can commit out of order, and a release must still see the latest.
         wanted.asked = earlier.as_ref().map_or(asked, |earlier| earlier.asked.max(asked));
@@ -34,11 +34,11 @@ impl Ledger {
             None if self.grants.len() >= limits::LIVE_CLAIMS => return Err(Denial::TooManyClaims),
             _ => {}
         }
-        let blockers = match self.prospect(&wanted) {
-            Prospect::Free => Vec::new(),
-            Prospect::Blocked(blockers) if ask.wait => blockers,
-            Prospect::Deadlock { blockers, cycle } if ask.wait => return Ok(Outcome::Refused { blockers, cycle }),
-            Prospect::Blocked(blockers) | Prospect::Deadlock { blockers, .. } => {
+        let blockers = match self.availability(&wanted) {
+            Availability::Free => Vec::new(),
+            Availability::Blocked(blockers) if ask.wait => blockers,
+            Availability::Deadlock { blockers, cycle } if ask.wait => return Ok(Outcome::Refused { blockers, cycle }),
+            Availability::Blocked(blockers) | Availability::Deadlock { blockers, .. } => {
                 return Ok(Outcome::Refused { blockers, cycle: Vec::new() });
             }
         };
@@ -61,13 +61,13 @@ impl Ledger {
         // The answer may never reach the holder, which would then go on trusting the longer TTL.
         let former_ttl = (again.ttl < held.expires_after()).then(|| (held.expires_after(), self.index()));
         let claim = held.claim.refreshed(&again.claim);
-        self.grants.put(Grant { claim, standing: Standing::Granted, fence: held.fence, former_ttl, ..again })
+        self.grants.put(Grant { claim, standing: GrantState::Granted, fence: held.fence, former_ttl, ..again })
     }
 
     /// Gives `grant` a new fence. The caller has made sure that nothing blocks it.
     pub(super) fn grant(&mut self, mut grant: Grant, kind: &str, what: &str) -> Arc<Grant> {
         let beaten = |other: &&Arc<Grant>| {
-            matches!(other.standing, Standing::Lapsed { .. })
+            matches!(other.standing, GrantState::Lapsed { .. })
                 && other.id() != grant.id()
                 && !other.claim.shares_holder(&grant.claim)
         };
@@ -77,7 +77,7 @@ impl Ledger {
         if grant.fence == 0 {
             grant.claim.since = self.at;
         }
-        grant.standing = Standing::Granted;
+        grant.standing = GrantState::Granted;
         grant.fence = self.mesh.fence(self.index());
         let intent = if grant.claim.intent.is_empty() { "" } else { ": " };
         let what = format!("{what} exclusively{intent}{}", crate::text::clip(&grant.claim.intent, 120));
@@ -88,17 +88,17 @@ impl Ledger {
     fn lose(&mut self, loser: &Grant, to: String) -> Arc<Grant> {
         self.record(Event::about_claim(self.at, "claim_lost", &loser.claim, &format!("was lost to {to}")).told());
         self.note_unblocked(loser);
-        self.grants.restand(loser, Standing::Lost { to })
+        self.grants.restand(loser, GrantState::Lost { to })
     }
 
-    /// Waiters may have been held up by the unlanded changes of `gone`.
+    /// Has the queue checked again at the end of the step, if the unlanded changes of `gone` may have blocked it.
     fn note_unblocked(&mut self, gone: &Grant) {
-        if matches!(&gone.standing, Standing::Lapsed { unlanded } if !unlanded.is_empty()) {
+        if matches!(&gone.standing, GrantState::Lapsed { unlanded } if !unlanded.is_empty()) {
             self.unblocked.push(gone.claim.targets.clone());
         }
     }
 
-    /// Restarts the node's lease, and gives back what lapsed and went to nobody else.
+    /// Restarts the node's lease, and grants again each lapsed claim of that node that nobody else has taken.
     pub(super) fn renew(&mut self, node: NodeId, seen: u64) {
         self.renewals.insert(node, self.index());
         let outdated = |grant: &Grant| grant.former_ttl.is_some_and(|(_, shortened_at)| shortened_at < seen);
@@ -115,17 +115,17 @@ impl Ledger {
     }
 
     fn is_entangled_in_transfer(&self, lapsed: &Grant) -> bool {
-        self.grants.overlapping(&lapsed.claim.targets).any(|other| matches!(other.standing, Standing::Revoking(_)))
+        self.grants.overlapping(&lapsed.claim.targets).any(|other| matches!(other.standing, GrantState::Revoking(_)))
     }
 
     /// Safe to repeat: what is already here is left alone.
-    pub(super) fn import(&mut self, node: NodeId, carry: &Carry, asked: RequestId, rules: Level) -> Outcome {
-        let (mut lost, of_tasks) = (Vec::new(), self.import_tasks(node, &carry.tasks, rules));
-        for ask in &carry.claims {
+    pub(super) fn import(&mut self, node: NodeId, import: &Import, asked: RequestId, rules: Level) -> Outcome {
+        let (mut lost, of_tasks) = (Vec::new(), self.import_tasks(node, &import.tasks, rules));
+        for ask in &import.claims {
             let targets = of_tasks.get(&ask.claim.id).unwrap_or(&ask.claim.targets).clone();
-            let ask = &Ask { claim: Claim { targets, ..ask.claim.clone() }, ..ask.clone() };
+            let ask = &GrantRequest { claim: Claim { targets, ..ask.claim.clone() }, ..ask.clone() };
             if let Some(known) = self.grants.get(&ask.claim.id) {
-                lost.extend(matches!(known.standing, Standing::Lost { .. }).then(|| known.clone()));
+                lost.extend(matches!(known.standing, GrantState::Lost { .. }).then(|| known.clone()));
                 continue;
             }
             let wanted = Grant::waiting(ask, asked, self.index());
@@ -138,17 +138,17 @@ impl Ledger {
             }
         }
         let repeated = match rules {
-            level::FIRST => self.import_numbers(&carry.numbers),
-            _ => self.reconcile_numbers(&carry.numbers),
+            level::FIRST => self.import_numbers(&import.numbers),
+            _ => self.reconcile_numbers(&import.numbers),
         };
         Outcome::Imported { lost, repeated }
     }
 
-    /// What `node` would bring to another mesh.
-    pub fn carry(&self, node: &NodeId) -> Carry {
+    /// The claims of `node`, with every number and task, for importing into another mesh.
+    pub fn export(&self, node: &NodeId) -> Import {
         let kept = self.grants.of_node(node).filter(|grant| grant.is_granted() || grant.is_regainable());
-        let ask = |grant: &Arc<Grant>| Ask::at_once(grant.claim.clone(), grant.ttl);
+        let ask = |grant: &Arc<Grant>| GrantRequest::at_once(grant.claim.clone(), grant.ttl);
         let tasks = self.tasks.iter().map(|task| (**task).clone()).collect();
-        Carry { claims: kept.map(ask).collect(), numbers: self.numbers.clone(), tasks }
+        Import { claims: kept.map(ask).collect(), numbers: self.numbers.clone(), tasks }
     }
 }

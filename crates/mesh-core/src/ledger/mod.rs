@@ -6,6 +6,7 @@
 //! copies one path, and whatever seldom changes is behind an `Arc`.
 
 mod command;
+mod duplicates;
 mod grant;
 mod granting;
 mod history;
@@ -15,7 +16,6 @@ mod numbers;
 mod queue;
 mod receipts;
 mod recovering;
-mod repeats;
 mod revoking;
 mod table;
 mod tasks;
@@ -27,18 +27,19 @@ use std::time::Duration;
 use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 
-pub use self::command::{Ask, Carry, Change, Command, Denial, GIVEN_UP, Outcome, Request, Step};
-pub use self::grant::{Grant, Revocation, Standing};
+pub use self::command::{Change, Command, Denial, GIVEN_UP, GrantRequest, Import, Outcome, Request, Step};
+pub use self::duplicates::DuplicateNumber;
+pub use self::grant::{Grant, GrantState, Revocation};
 pub use self::history::{History, Point, Relation, Tip};
 pub use self::levels::{Sealed, TooNew};
 pub use self::members::{Admission, Invite, Member, Profile, Seating};
 pub use self::numbers::{Counter, NumberRequest, Numbers, Reservation};
 use self::receipts::Receipts;
-pub use self::recovering::{Recovery, Remains, Survivor};
-pub use self::repeats::Repeat;
+pub use self::recovering::{Recovery, RecoverySources, Survivor};
 pub use self::table::GrantTable;
-pub use self::tasks::{Obstacle, Take, TaskChange, TaskDenial, Tasks};
+pub use self::tasks::{Obstacle, TakeRequest, TaskChange, TaskDenial, Tasks};
 use crate::claim::Targets;
+pub use crate::deprecated::ledger::*;
 use crate::event::Event;
 use crate::ids::{MeshId, NodeId};
 use crate::level::{self, Level};
@@ -75,7 +76,7 @@ pub struct Ledger {
     event_count: u64,
     /// When the latest request was made.
     at: WallTime,
-    /// Where waiters get another look before the present step ends.
+    /// Targets whose queues must be checked again before the current step ends.
     #[serde(skip)]
     unblocked: Vec<Targets>,
 }
@@ -147,7 +148,7 @@ impl Ledger {
             Change::Request(request) => {
                 let (command, rules) = request.command.unseal()?;
                 self.begin_step(step);
-                self.serve(request, &command, rules)
+                self.apply_request(request, &command, rules)
             }
         };
         while let Some(targets) = self.unblocked.pop() {
@@ -163,7 +164,7 @@ impl Ledger {
         }
     }
 
-    fn serve(&mut self, request: &Request, command: &Command, rules: Level) -> Outcome {
+    fn apply_request(&mut self, request: &Request, command: &Command, rules: Level) -> Outcome {
         // A level 1 node cannot read past the entry, so the mesh must not stay at that level by denying it.
         if let Command::Raise { level, origin } = command {
             self.at = request.at;
@@ -207,7 +208,7 @@ impl Ledger {
                 self.numbers.mark_landed(repo, series, numbers);
                 Ok(Outcome::Done)
             }
-            Command::Import(carry) => Ok(self.import(node, carry, request.id, rules)),
+            Command::Import(import) => Ok(self.import(node, import, request.id, rules)),
             Command::Reconcile(numbers) => {
                 Ok(Outcome::Imported { lost: Vec::new(), repeated: self.reconcile_numbers(numbers) })
             }

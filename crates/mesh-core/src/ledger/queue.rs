@@ -11,29 +11,30 @@ use crate::ids::ClaimId;
 /// A refusal names this many of the claims in its way.
 const BLOCKERS_NAMED: usize = 32;
 
-pub(super) enum Prospect {
+pub(super) enum Availability {
     Free,
     Blocked(Vec<Arc<Grant>>),
     Deadlock { blockers: Vec<Arc<Grant>>, cycle: Vec<Arc<Grant>> },
 }
 
 impl Ledger {
-    pub(super) fn prospect(&self, waiter: &Grant) -> Prospect {
-        let (holders, mut ahead) = self.in_the_way(waiter);
+    pub(super) fn availability(&self, waiter: &Grant) -> Availability {
+        let (holders, mut ahead) = self.blockers_of(waiter);
         let mut explored = BTreeSet::new();
-        let cycle = holders.iter().find_map(|holder| self.chain_back(holder, waiter, &mut explored));
-        // A waiter that cannot go on until this session does loses nothing by letting it pass.
-        ahead.retain(|earlier| cycle.is_some() || self.chain_back(earlier, waiter, &mut explored).is_none());
+        let cycle = holders.iter().find_map(|holder| self.find_wait_cycle(holder, waiter, &mut explored));
+        // `waiter` may overtake an earlier waiter that is itself waiting for `waiter`'s session. Otherwise neither
+        // would move.
+        ahead.retain(|earlier| cycle.is_some() || self.find_wait_cycle(earlier, waiter, &mut explored).is_none());
         let blockers: Vec<_> = holders.into_iter().chain(ahead).take(BLOCKERS_NAMED).cloned().collect();
         match cycle {
-            Some(cycle) => Prospect::Deadlock { blockers, cycle },
-            None if blockers.is_empty() => Prospect::Free,
-            None => Prospect::Blocked(blockers),
+            Some(cycle) => Availability::Deadlock { blockers, cycle },
+            None if blockers.is_empty() => Availability::Free,
+            None => Availability::Blocked(blockers),
         }
     }
 
-    /// The claims that exclude `waiter`, and the earlier waiters that want some of the same.
-    fn in_the_way(&self, waiter: &Grant) -> (Vec<&Arc<Grant>>, Vec<&Arc<Grant>>) {
+    /// The claims that exclude `waiter`, and the earlier waiters whose targets overlap its own.
+    fn blockers_of(&self, waiter: &Grant) -> (Vec<&Arc<Grant>>, Vec<&Arc<Grant>>) {
         let (mut holders, mut ahead) = (Vec::new(), Vec::new());
         for other in self.grants.overlapping(&waiter.claim.targets).filter(|other| other.id() != waiter.id()) {
             if other.excludes(waiter) {
@@ -45,9 +46,9 @@ impl Ledger {
                 ahead.push(other);
             }
         }
-        for stand_in in self.task_holds(&waiter.claim.targets, Some(&waiter.claim.owner)) {
-            if holders.iter().all(|holder| holder.id() != stand_in.id()) {
-                holders.push(stand_in);
+        for placeholder in self.task_holds(&waiter.claim.targets, Some(&waiter.claim.owner)) {
+            if holders.iter().all(|holder| holder.id() != placeholder.id()) {
+                holders.push(placeholder);
             }
         }
         ahead.sort_by_key(|earlier| earlier.ticket());
@@ -57,7 +58,7 @@ impl Ledger {
     /// A chain of waits from `start` to a claim that cannot end while `asker` waits.
     ///
     /// `dead_ends` carries the claims known to lead nowhere from one call to the next.
-    fn chain_back(
+    fn find_wait_cycle(
         &self,
         start: &Arc<Grant>,
         asker: &Grant,
@@ -84,10 +85,11 @@ impl Ledger {
         None
     }
 
-    /// What must move before `grant` can: for a waiter its blockers, for a holder its own waits.
+    /// The edges of the wait-for graph: a waiter waits for its blockers, and a holder for its own session's queued
+    /// claims.
     fn awaited_by(&self, grant: &Grant) -> Vec<&Arc<Grant>> {
         if grant.ticket().is_some() {
-            let (holders, ahead) = self.in_the_way(grant);
+            let (holders, ahead) = self.blockers_of(grant);
             return holders.into_iter().chain(ahead).collect();
         }
         self.waits_stalling(grant).collect()
@@ -120,21 +122,21 @@ impl Ledger {
     }
 
     fn reconsider(&mut self, waiters: Queue, seek_cycles: bool) {
-        let mut pending: BTreeMap<_, _> = waiters.into_iter().map(|place| (place, seek_cycles)).collect();
+        let mut pending: BTreeMap<_, _> = waiters.into_iter().map(|entry| (entry, seek_cycles)).collect();
         while let Some(((_, id), seek_cycles)) = pending.pop_first() {
             let Some(waiter) = self.grants.get(&id).filter(|grant| grant.ticket().is_some()).cloned() else { continue };
             // Most of a long queue is plainly still blocked, and searching it for cycles would be quadratic.
             if !seek_cycles && self.grants.overlapping(&waiter.claim.targets).any(|other| other.excludes(&waiter)) {
                 continue;
             }
-            match self.prospect(&waiter) {
-                Prospect::Blocked(_) => {}
-                Prospect::Free => {
+            match self.availability(&waiter) {
+                Availability::Blocked(_) => {}
+                Availability::Free => {
                     let granted = self.grant((*waiter).clone(), "claim_granted", "granted");
-                    pending.extend(self.stalled_queue(&granted).into_iter().map(|place| (place, true)));
+                    pending.extend(self.stalled_queue(&granted).into_iter().map(|entry| (entry, true)));
                 }
                 // Its client asks again, and is refused with the cycle.
-                Prospect::Deadlock { .. } => {
+                Availability::Deadlock { .. } => {
                     self.grants.take(&id);
                     self.record(Event::about_claim(
                         self.at,
@@ -142,8 +144,8 @@ impl Ledger {
                         &waiter.claim,
                         "no longer awaited: deadlock",
                     ));
-                    for place in self.queue_for(&waiter.claim.targets) {
-                        pending.entry(place).or_insert(false);
+                    for entry in self.queue_for(&waiter.claim.targets) {
+                        pending.entry(entry).or_insert(false);
                     }
                 }
             }

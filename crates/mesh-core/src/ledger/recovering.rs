@@ -1,19 +1,20 @@
-//! The ledger with which a new epoch starts, made from all that its one member still has.
+//! Builds the first ledger of a new epoch from the local ledger and a backup. No number, task or note that either holds
+//! may be dropped without a report.
 
 use std::time::Duration;
 
-use super::{Carry, Ledger, Profile};
+use super::{Import, Ledger, Profile};
 use crate::claim::Claim;
 use crate::ids::NodeId;
 use crate::level;
 use crate::time::WallTime;
 
 /// What a node has to recover from.
-pub struct Remains<'a> {
+pub struct RecoverySources<'a> {
     pub local: &'a Ledger,
     pub backup: Option<&'a Ledger>,
-    /// What it brought to its mesh and had yet to enter there.
-    pub unentered: &'a Carry,
+    /// What the node brought along when it joined, and had not yet imported into the ledger.
+    pub unentered: &'a Import,
 }
 
 /// The node that starts the epoch.
@@ -27,16 +28,16 @@ pub struct Survivor {
 
 pub struct Recovery {
     pub ledger: Ledger,
-    /// What one of the remains had and the new ledger lacks, in words.
+    /// A description of each thing that a source had and the new ledger lacks.
     pub dropped: Vec<String>,
-    /// The survivor's void claims of which the new ledger's own events do not tell.
+    /// The survivor's voided claims for which the new ledger has no event. The node must report these itself.
     pub untold: Vec<Claim>,
 }
 
-impl Remains<'_> {
-    /// The ledger to build on, and the other one if that can hold anything more.
+impl RecoverySources<'_> {
+    /// The ledger to build on, and the other one if it may hold something that the first lacks.
     ///
-    /// A restore is no way back in time, so of two ledgers of one mesh the later is the base.
+    /// A restore must not roll anything back, so of two ledgers of one mesh the later is the base.
     fn base_and_other(&self) -> (&Ledger, Option<&Ledger>) {
         let Some(backup) = self.backup else { return (self.local, None) };
         let age = |ledger: &Ledger| (ledger.mesh.epoch, ledger.applied);
@@ -49,7 +50,7 @@ impl Remains<'_> {
         }
     }
 
-    /// A ledger with every number, task and note of the remains, and no exclusive claim.
+    /// A ledger with every number, task and note of the sources, and no exclusive claim.
     pub fn recover(&self, survivor: &Survivor) -> Recovery {
         let (base, other) = self.base_and_other();
         let epoch = base.mesh.epoch.max(self.local.mesh.epoch).saturating_add(1);
@@ -58,24 +59,24 @@ impl Remains<'_> {
 
         let from_other = other.map(|other| other.salvage(&survivor.node));
         let mut dropped = Vec::new();
-        for carry in from_other.iter().chain([self.unentered]) {
-            ledger.reconcile_numbers(&carry.numbers);
-            ledger.import_tasks(survivor.node, &carry.tasks, level::HIGHEST);
-            dropped.extend(ledger.lacks(&carry.tasks));
+        for import in from_other.iter().chain([self.unentered]) {
+            ledger.reconcile_numbers(&import.numbers);
+            ledger.import_tasks(survivor.node, &import.tasks, level::HIGHEST);
+            dropped.extend(ledger.lacks(&import.tasks));
         }
         ledger.unblocked.clear();
 
-        let asks = self.local.carry(&survivor.node).claims.into_iter().chain(self.unentered.claims.clone());
+        let asks = self.local.export(&survivor.node).claims.into_iter().chain(self.unentered.claims.clone());
         let untold = asks.map(|ask| ask.claim).filter(|claim| base.grants.get(&claim.id).is_none()).collect();
         Recovery { ledger: ledger.at_highest_level(survivor.origin), dropped, untold }
     }
 }
 
 impl Ledger {
-    /// Every number and task, for `node` to bring to a later epoch. Other nodes' takes do not come along.
-    pub fn salvage(&self, node: &NodeId) -> Carry {
+    /// Every number and task, for `node` to import into a later epoch. Tasks taken on other nodes become lost.
+    pub fn salvage(&self, node: &NodeId) -> Import {
         let mut copy = self.clone();
         copy.lose_tasks(|holder| holder != node);
-        Carry { claims: Vec::new(), ..copy.carry(node) }
+        Import { claims: Vec::new(), ..copy.export(node) }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Denial, GIVEN_UP, Grant, Ledger, Outcome, Revocation, Standing};
+use super::{Denial, GIVEN_UP, Grant, GrantState, Ledger, Outcome, Revocation};
 use crate::claim::{Claim, Owner};
 use crate::event::Event;
 use crate::ids::{ClaimId, NodeId, Process, RequestId};
@@ -32,8 +32,8 @@ impl Ledger {
         let ours = |grant: &&Arc<Grant>| grant.node() == node && grant.asked < *unless_asked_since;
         let grant = self.grants.get(id).filter(ours).cloned()?;
         match &grant.standing {
-            Standing::Revoking(then) => self.conclude(&grant, then),
-            Standing::Waiting { .. } => self.end(&grant, "wait_ended", "no longer awaited"),
+            GrantState::Revoking(then) => self.conclude(&grant, then),
+            GrantState::Waiting { .. } => self.end(&grant, "wait_ended", "no longer awaited"),
             _ if why.is_empty() => self.end(&grant, "claim_released", "released"),
             _ => self.end(&grant, "claim_released", &format!("released: {why}")),
         }
@@ -48,10 +48,10 @@ impl Ledger {
         Ok(self.advance_past(&[grant]))
     }
 
-    /// Ends `grant` at once if nobody can believe it held, and otherwise once its holder has stopped.
+    /// Ends `grant` at once if it is not held, and otherwise once its holder has stopped.
     pub(super) fn revoke(&mut self, grant: &Grant, why: String) {
-        if matches!(grant.standing, Standing::Granted | Standing::Revoking(_)) {
-            self.grants.restand(grant, Standing::Revoking(Revocation::End { why }));
+        if matches!(grant.standing, GrantState::Granted | GrantState::Revoking(_)) {
+            self.grants.restand(grant, GrantState::Revoking(Revocation::End { why }));
         } else {
             self.end(grant, "claim_released", &format!("released: {why}"));
         }
@@ -78,24 +78,25 @@ impl Ledger {
             return Err(Denial::NoSuchNode);
         }
         let stays_behind = |other: &&Arc<Grant>| {
-            other.id() != id && matches!(other.standing, Standing::Granted | Standing::Revoking(_))
+            other.id() != id && matches!(other.standing, GrantState::Granted | GrantState::Revoking(_))
         };
         if let Some(other) = self.grants.overlapping(&grant.claim.targets).find(stays_behind) {
             return Err(Denial::Entangled(other.id().clone()));
         }
         let then = Revocation::Transfer { to: Box::new(to.clone()), note: note.to_owned() };
-        self.grants.restand(&grant, Standing::Revoking(then));
+        self.grants.restand(&grant, GrantState::Revoking(then));
         Ok(Outcome::Done)
     }
 
     pub(super) fn stopped(&mut self, node: NodeId, claims: &[ClaimId], seen: u64) -> Outcome {
-        // A claim keeps its id through a transfer, and the node cannot have meant a holder that it had yet to see.
+        // A claim keeps its id through a transfer. Ignore a grant made after the last entry that the node had applied,
+        // since the node was reporting on an earlier holder.
         let unseen_fence = self.mesh.fence(seen);
         let is_meant = |grant: &&Arc<Grant>| grant.node() == node && grant.fence < unseen_fence;
         let mut freed = Vec::new();
         for id in claims {
             if let Some(grant) = self.grants.get(id).filter(is_meant).cloned()
-                && let Standing::Revoking(then) = &grant.standing
+                && let GrantState::Revoking(then) = &grant.standing
             {
                 self.conclude(&grant, then);
                 freed.push(grant);
@@ -117,11 +118,11 @@ impl Ledger {
         let due: Vec<_> = self.due(node, elapsed).cloned().collect();
         for grant in &due {
             match &grant.standing {
-                Standing::Revoking(then) => self.conclude(grant, then),
-                Standing::Waiting { .. } => self.end(grant, "wait_ended", "no longer awaited: its lease lapsed"),
+                GrantState::Revoking(then) => self.conclude(grant, then),
+                GrantState::Waiting { .. } => self.end(grant, "wait_ended", "no longer awaited: its lease lapsed"),
                 _ => {
                     let paths = unlanded.iter().find(|(id, _)| id == grant.id()).map(|(_, paths)| paths.clone());
-                    self.grants.restand(grant, Standing::Lapsed { unlanded: paths.unwrap_or_default() });
+                    self.grants.restand(grant, GrantState::Lapsed { unlanded: paths.unwrap_or_default() });
                     self.record(Event::about_claim(self.at, "claim_lapsed", &grant.claim, "lapsed").told());
                 }
             }
@@ -137,7 +138,8 @@ impl Ledger {
         self.grants.by_expiry(node).take_while(move |grant| grant.expires_after() <= elapsed)
     }
 
-    /// For each node with something to lose: its latest renewal, and how long after it the first claim expires.
+    /// For each node with leased claims: the index of its latest renewal, and how long after that its first claim
+    /// expires.
     pub fn leases(&self) -> impl Iterator<Item = (NodeId, u64, Duration)> {
         let first_expiry = |node| self.grants.by_expiry(node).next().map(|grant| grant.expires_after());
         self.renewals.iter().filter_map(move |(node, renewal)| Some((*node, *renewal, first_expiry(node)?)))

@@ -6,7 +6,7 @@ use std::time::Duration;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Grant, Standing};
+use super::{Grant, GrantState};
 use crate::claim::{ClaimIndex, Targets};
 use crate::ids::{ClaimId, NodeId};
 
@@ -56,7 +56,7 @@ impl GrantTable {
         Some(grant)
     }
 
-    pub(super) fn restand(&mut self, grant: &Grant, standing: Standing) -> Arc<Grant> {
+    pub(super) fn restand(&mut self, grant: &Grant, standing: GrantState) -> Arc<Grant> {
         self.put(Grant { standing, ..grant.clone() })
     }
 

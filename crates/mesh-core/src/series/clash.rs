@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Member, Reservation, Series};
 
-/// The members of one series in each place that matters to a check.
+/// The members of one series in each tree that a check compares.
 #[derive(Debug, Default)]
 pub struct Evidence<'a> {
     pub ours: Vec<&'a Member>,

@@ -11,7 +11,8 @@ use serde::Serialize;
 
 pub use self::clash::{Clash, Evidence, Holder};
 pub use self::pattern::{Member, PatternError, SeriesPattern};
-pub use self::tally::{Duplicate, Holding, Hole, Sighting, Tally};
+pub use self::tally::{Duplicate, Holding, Hole, NumberUse, Tally};
+pub use crate::deprecated::series::*;
 
 /// How far above the highest accepted number another may lie, unless the series says otherwise.
 pub const DEFAULT_MAX_GAP: u64 = 100;

@@ -11,7 +11,7 @@ const FIRST_WIDTH: usize = 4;
 
 /// A member seen in some commit or worktree, and who holds it now.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Sighting {
+pub struct NumberUse {
     pub member: Member,
     pub on_base: bool,
     /// Unmerged branches that add it.
@@ -66,21 +66,21 @@ pub struct Holding {
     pub reservation: Option<Reservation>,
 }
 
-impl Sighting {
+impl NumberUse {
     pub fn is_held(&self) -> bool {
         self.on_base || !self.branches.is_empty() || !self.worktrees.is_empty()
     }
 }
 
 impl Tally {
-    pub fn new(series: &Series, sightings: &[Sighting], reservations: &[Reservation]) -> Self {
-        let mut sightings: Vec<&Sighting> = sightings.iter().collect();
+    pub fn new(series: &Series, sightings: &[NumberUse], reservations: &[Reservation]) -> Self {
+        let mut sightings: Vec<&NumberUse> = sightings.iter().collect();
         sightings.sort_by_key(|sighting| (sighting.member.number, sighting.on_base, &sighting.member.path));
         let floor = floor(series, &sightings, reservations);
         let reserved: BTreeMap<u64, &Reservation> = reservations.iter().map(|r| (r.number, r)).collect();
         let counts =
             |number: u64| reserved.contains_key(&number) || (number <= floor && series.range.contains(&number));
-        let (accepted, outlying): (Vec<&Sighting>, Vec<&Sighting>) =
+        let (accepted, outlying): (Vec<&NumberUse>, Vec<&NumberUse>) =
             sightings.iter().partition(|sighting| counts(sighting.member.number));
         let width = accepted.last().map_or(FIRST_WIDTH, |highest| highest.member.digits.len());
         let mut outliers: Vec<String> = outlying.iter().map(|sighting| sighting.member.digits.clone()).collect();
@@ -106,7 +106,7 @@ impl Tally {
     }
 }
 
-fn floor(series: &Series, ascending: &[&Sighting], reservations: &[Reservation]) -> u64 {
+fn floor(series: &Series, ascending: &[&NumberUse], reservations: &[Reservation]) -> u64 {
     let in_range = || ascending.iter().filter(|sighting| series.range.contains(&sighting.member.number));
     let certain =
         in_range().filter(|s| s.on_base).map(|s| s.member.number).chain(reservations.iter().map(|r| r.number));
@@ -121,12 +121,12 @@ fn holes(held: &BTreeSet<u64>, floor: u64) -> Vec<Hole> {
     held.iter().zip(last_held).filter(|(n, last)| last > n).map(|(n, last)| Hole { first: n + 1, last }).collect()
 }
 
-fn duplicates(series: &Series, ascending: &[&Sighting]) -> Vec<Duplicate> {
-    let entries = |group: &[&Sighting], base_only: bool| {
+fn duplicates(series: &Series, ascending: &[&NumberUse]) -> Vec<Duplicate> {
+    let entries = |group: &[&NumberUse], base_only: bool| {
         group.iter().filter(|s| s.on_base || !base_only).map(|s| &s.member.entry).collect::<BTreeSet<_>>().len()
     };
     let groups = ascending.chunk_by(|a, b| a.member.number == b.member.number);
-    let duplicate = |group: &[&Sighting]| Duplicate {
+    let duplicate = |group: &[&NumberUse]| Duplicate {
         number: group[0].member.digits.clone(),
         paths: group.iter().map(|sighting| sighting.member.path.clone()).collect(),
         on_base: entries(group, true) > 1,
@@ -135,10 +135,10 @@ fn duplicates(series: &Series, ascending: &[&Sighting]) -> Vec<Duplicate> {
     groups.filter(|group| entries(group, false) > 1).map(duplicate).collect()
 }
 
-fn unlanded(held: &[&Sighting], reserved: &BTreeMap<u64, &Reservation>, width: usize) -> Vec<Holding> {
+fn unlanded(held: &[&NumberUse], reserved: &BTreeMap<u64, &Reservation>, width: usize) -> Vec<Holding> {
     let reservation = |number| reserved.get(&number).copied().cloned();
     let files =
-        held.iter().filter(|sighting| !sighting.on_base).map(|Sighting { member, branches, worktrees, .. }| {
+        held.iter().filter(|sighting| !sighting.on_base).map(|NumberUse { member, branches, worktrees, .. }| {
             let holding = Holding {
                 number: member.digits.clone(),
                 path: Some(member.path.clone()),
@@ -171,7 +171,7 @@ mod tests {
     }
 
     fn tally(series: &Series, base: &[&str], branch: &[&str], reserved: &[u64]) -> Tally {
-        let sighting = |name: &&str, on_base: bool| Sighting {
+        let sighting = |name: &&str, on_base: bool| NumberUse {
             member: series.pattern.member(&format!("{name}.md")).unwrap(),
             on_base,
             branches: if on_base { vec![] } else { vec!["topic".into()] },

@@ -1,16 +1,17 @@
 //! Noticing that a session has stalled, and deciding when to act on it.
 
 pub mod prompt;
+mod stalls;
 pub mod timeline;
-mod vigil;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::vigil::{Firing, Stall, Vigil, round};
+pub use self::stalls::{Firing, Stall, StallTracker, due_firings};
 use crate::board::Board;
 use crate::claim::Targets;
+pub use crate::deprecated::watchdog::*;
 use crate::ids::{NodeId, RepoId};
 use crate::session::{Name, Session, SessionId};
 use crate::text::{clip, rough};
@@ -89,7 +90,7 @@ pub struct MissingHooks {
 }
 
 /// A safeguard that has gone or cannot work.
-pub struct Lapse {
+pub struct SafeguardFault {
     pub what: String,
     pub hint: String,
     /// A night that was ended early, as many are.
@@ -156,7 +157,7 @@ impl<'a> Board<'a> {
     }
 
     /// Whether it is an agent at work in `repo`, other than a supervisor's worker, which is replaced when it ends.
-    pub fn is_resident(&self, id: &SessionId, repo: &str) -> bool {
+    pub fn is_standalone_agent(&self, id: &SessionId, repo: &str) -> bool {
         let is_agent = |session: &Session| !session.client.is_empty() && session.place_in(repo).is_some();
         self.bulletin.session(id).is_some_and(is_agent) && !self.is_supervised(id)
     }
@@ -182,22 +183,24 @@ impl<'a> Board<'a> {
         chain.split_off(1)
     }
 
-    pub fn lapsed_safeguards(&self, repo: Option<&str>, now: WallTime) -> Vec<Lapse> {
+    pub fn safeguard_faults(&self, repo: Option<&str>, now: WallTime) -> Vec<SafeguardFault> {
         let is_shown = |of: &RepoId| of.is_empty() || repo.is_none_or(|repo| **of == *repo);
         let mut found = Vec::new();
         for (node, duty) in self.bulletin.duties().filter(|(_, duty)| is_shown(&duty.repo)) {
             let (name, at) = (&duty.name, self.ledger.node_name(&node));
             match &duty.removed {
-                Some(Removal { by, why, at: when }) if now.since(*when) < REMOVAL_FLAGGED_FOR => found.push(Lapse {
-                    what: format!(
-                        "duty {name} on {at} was removed {} ago by {by}: {}",
-                        rough(now.since(*when)),
-                        clip(why, 200)
-                    ),
-                    hint: "add it again if it is still needed; otherwise this goes after a day".into(),
-                    is_routine: duty.is_night(),
-                }),
-                _ if duty.is_on(now) && !self.is_reachable(&node) => found.push(Lapse {
+                Some(Removal { by, why, at: when }) if now.since(*when) < REMOVAL_FLAGGED_FOR => {
+                    found.push(SafeguardFault {
+                        what: format!(
+                            "duty {name} on {at} was removed {} ago by {by}: {}",
+                            rough(now.since(*when)),
+                            clip(why, 200)
+                        ),
+                        hint: "add it again if it is still needed; otherwise this goes after a day".into(),
+                        is_routine: duty.is_night(),
+                    })
+                }
+                _ if duty.is_on(now) && !self.is_reachable(&node) => found.push(SafeguardFault {
                     what: format!("duty {name} is not being kept, as {at} is away"),
                     hint: format!("wake {at}, or add the duty on a machine that stays on"),
                     is_routine: false,
@@ -208,7 +211,7 @@ impl<'a> Board<'a> {
         for (node, MissingHooks { what, file, .. }) in
             self.bulletin.missing_hooks().filter(|(_, hooks)| is_shown(&hooks.repo))
         {
-            found.push(Lapse {
+            found.push(SafeguardFault {
                 what: format!(
                     "the {what} hooks that were installed on {} are gone from {file}",
                     self.ledger.node_name(&node)

@@ -75,7 +75,7 @@ fn only_its_own_node_releases_a_claim() {
 fn a_late_release_spares_a_claim_that_was_asked_for_since_in_whatever_order_requests_commit() {
     for waits in [false, true] {
         let mut mesh = Mesh::of(2);
-        let again = || Command::Claim(Box::new(mesh_core::ledger::Ask { wait: true, ..ask("ada@1", "src/") }));
+        let again = || Command::Claim(Box::new(mesh_core::ledger::GrantRequest { wait: true, ..ask("ada@1", "src/") }));
         let id = if waits {
             mesh.granted(ask("bo@2", "src/"));
             mesh.queued(ask("ada@1", "src/"))

@@ -1,14 +1,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::board::{Board, Contact, Holdings};
+use mesh_core::board::{Board, Contact, HolderState};
 use mesh_core::bulletin::{Bulletin, Record};
 use mesh_core::lease::HolderLease;
 use mesh_core::lifetime::PROCESS_GONE;
 use mesh_core::session::{Session, SessionState as State};
 use mesh_core::time::{Moment, WallTime};
 use mesh_core::watchdog::timeline::{Span, time_in};
-use mesh_core::watchdog::{Duty, IDLE_AFTER, Stall, Vigil, Watch, round};
+use mesh_core::watchdog::{Duty, IDLE_AFTER, Stall, StallTracker, Watch, due_firings};
 
 use crate::mesh::*;
 
@@ -18,7 +18,7 @@ const DAY: u64 = 1_440 * MINUTE;
 /// A night over sessions on node 1, looked at once a minute.
 struct Night {
     bulletin: Bulletin,
-    vigil: Vigil,
+    tracker: StallTracker,
     minute: u64,
     /// How far the sessions' clock is from the duty's.
     skew: i64,
@@ -26,7 +26,7 @@ struct Night {
 
 impl Night {
     fn new() -> Self {
-        Self { bulletin: Bulletin::default(), vigil: Vigil::default(), minute: 0, skew: 0 }
+        Self { bulletin: Bulletin::default(), tracker: StallTracker::default(), minute: 0, skew: 0 }
     }
 
     fn set(&mut self, name: &str, state: State, change: impl FnOnce(&mut Session)) {
@@ -55,7 +55,8 @@ impl Night {
             until: None,
             removed: None,
         };
-        let (ledger, holdings) = (Mesh::of(1).ledger, Holdings { lease: HolderLease::new(0.9), releasing: [].into() });
+        let (ledger, holdings) =
+            (Mesh::of(1).ledger, HolderState { lease: HolderLease::new(0.9), releasing: [].into() });
         let mut fired = Vec::new();
         for minute in self.minute..self.minute + minutes {
             let (now, contact) = (Moment(DAY + minute * MINUTE), &|_: &_| Contact::Current);
@@ -68,8 +69,12 @@ impl Night {
                 ledger_is_current: true,
                 now,
             };
-            let firings =
-                round(&mut [(&duty, Duration::from_millis(500), &mut self.vigil)], &board, now, WallTime(now.0));
+            let firings = due_firings(
+                &mut [(&duty, Duration::from_millis(500), &mut self.tracker)],
+                &board,
+                now,
+                WallTime(now.0),
+            );
             fired.extend(
                 firings.into_iter().map(|firing| (minute, firing.session.unwrap().name.to_string(), firing.stall)),
             );

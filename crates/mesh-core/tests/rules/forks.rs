@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use mesh_core::fork::{self, Account, Verdict};
-use mesh_core::ledger::{Change, Command, Ledger, NumberRequest, Outcome, Relation, Remains, Survivor};
+use mesh_core::ledger::{Change, Command, Ledger, NumberRequest, Outcome, RecoverySources, Relation, Survivor};
 use mesh_core::time::WallTime;
 use proptest::prelude::*;
 
@@ -97,7 +97,7 @@ fn two_recoveries_of_one_mesh_are_two_histories() {
     let old = Mesh::of(2);
     let [one, two] = [1, 2].map(|n| {
         let survivor = Survivor { node: node(n), profile: profile(n), origin: n.into(), at: WallTime(0) };
-        Remains { local: &old.ledger, backup: None, unentered: &Default::default() }.recover(&survivor).ledger
+        RecoverySources { local: &old.ledger, backup: None, unentered: &Default::default() }.recover(&survivor).ledger
     });
     assert_eq!(one.mesh(), two.mesh());
     assert!(!one.shares_history_with(&two));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mesh_core::lease::{HolderLease, LeaseTimers, TRUSTED_SHARE};
-use mesh_core::ledger::{Ask, Command, Request};
+use mesh_core::ledger::{Command, GrantRequest, Request};
 use mesh_core::target::Target;
 use mesh_core::time::Moment;
 
@@ -42,7 +42,7 @@ fn a_lapsed_holders_unlanded_changes_block_unless_taken_over() {
     let lapsed = mesh.granted(ask("ada@2", "src/"));
     mesh.send(1, mesh.expiry(2, TTL, vec![(lapsed.clone(), vec![Target::file("src/a.rs")])]));
     assert_eq!(mesh.refused(ask("bo@1", "src/*.rs")), std::slice::from_ref(&lapsed));
-    mesh.granted(Ask { take_over: true, ..ask("bo@1", "src/*.rs") });
+    mesh.granted(GrantRequest { take_over: true, ..ask("bo@1", "src/*.rs") });
     assert_eq!(mesh.standing(&lapsed), "lost");
 }
 
@@ -69,7 +69,8 @@ fn an_expiry_that_a_renewal_overtook_does_nothing() {
 #[test]
 fn each_claim_lapses_after_its_own_ttl() {
     let mut mesh = Mesh::of(2);
-    let (short, long) = (mesh.granted(ask("ada@2", "a/")), mesh.granted(Ask { ttl: TTL * 2, ..ask("ada@2", "b/") }));
+    let (short, long) =
+        (mesh.granted(ask("ada@2", "a/")), mesh.granted(GrantRequest { ttl: TTL * 2, ..ask("ada@2", "b/") }));
     mesh.lapse(2);
     assert_eq!((mesh.standing(&short), mesh.standing(&long)), ("lapsed", "granted"));
 }
@@ -77,7 +78,7 @@ fn each_claim_lapses_after_its_own_ttl() {
 #[test]
 fn a_shortened_ttl_counts_only_once_the_holder_has_seen_it() {
     let mut mesh = Mesh::of(2);
-    let id = mesh.granted(Ask { ttl: TTL * 6, ..ask("ada@2", "src/") });
+    let id = mesh.granted(GrantRequest { ttl: TTL * 6, ..ask("ada@2", "src/") });
     let seen = mesh.ledger.applied();
     mesh.granted(ask("ada@2", "src/"));
     let unaware = Request { seen, ..mesh.request(2, Command::Renew) };

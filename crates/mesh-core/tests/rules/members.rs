@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mesh_core::ids::NodeId;
-use mesh_core::ledger::{Admission, Ask, Command, Denial, Invite, Outcome, Profile};
+use mesh_core::ledger::{Admission, Command, Denial, GrantRequest, Invite, Outcome, Profile};
 use mesh_core::limits;
 use mesh_core::time::{Moment, WallTime};
 
@@ -99,7 +99,7 @@ fn a_node_that_worked_alone_brings_its_claims_and_numbers_and_hears_of_each_clas
     (0..2).for_each(|_| drop(alone.reserve(next("bo@2", 5))));
     // The second time stands for a crash before the joiner could note that it was done.
     for _ in 0..2 {
-        let import = Command::Import(Box::new(alone.ledger.carry(&node(2))));
+        let import = Command::Import(Box::new(alone.ledger.export(&node(2))));
         let Outcome::Imported { lost, repeated } = mesh.send(2, import) else { panic!() };
         assert_eq!(ids(&lost), [&clashing]);
         assert_eq!(repeated, ["adr 0005 of bo@n2 was also given to ada@n1"]);
@@ -112,7 +112,7 @@ fn a_node_that_worked_alone_brings_its_claims_and_numbers_and_hears_of_each_clas
 fn a_recovery_voids_claims_keeps_numbers_and_holds_off_for_the_longest_ttl() {
     let mut old = Mesh::of(2);
     old.granted(ask("ada@1", "docs/"));
-    let longest = old.granted(Ask { ttl: TTL * 3, ..ask("bo@2", "src/") });
+    let longest = old.granted(GrantRequest { ttl: TTL * 3, ..ask("bo@2", "src/") });
     old.reserve(next("bo@2", 41));
     let mut mesh = Mesh::from(old.ledger.recovered(1, node(1), profile(1), Duration::ZERO, WallTime(0)));
     assert!(mesh.ledger.grants().is_empty() && mesh.told("ada@1")[0].contains("voided"));

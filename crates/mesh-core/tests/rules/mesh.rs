@@ -7,7 +7,7 @@ use mesh_core::claim::{Claim, Owner, Targets};
 use mesh_core::codec;
 use mesh_core::ids::{ClaimId, MeshId, NodeId, Process, RequestId};
 use mesh_core::ledger::{
-    Admission, Ask, Change, Command, Grant, Ledger, Outcome, Profile, Request, Seating, Standing, Step,
+    Admission, Change, Command, Grant, GrantRequest, GrantState, Ledger, Outcome, Profile, Request, Seating, Step,
 };
 use mesh_core::session::{Place, SessionId};
 use mesh_core::target::{NoCheckout, Target};
@@ -31,7 +31,7 @@ pub fn owner(worker: &str) -> Owner {
 }
 
 /// `wanted` is separated by spaces.
-pub fn ask(worker: &str, wanted: &str) -> Ask {
+pub fn ask(worker: &str, wanted: &str) -> GrantRequest {
     thread_local!(static ASKED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
     let (seats, paths): (Vec<_>, Vec<_>) = wanted.split(' ').partition(|target| target.starts_with('#'));
     let targets = Targets {
@@ -50,10 +50,10 @@ pub fn ask(worker: &str, wanted: &str) -> Ask {
         run: None,
         inside: Vec::new(),
     };
-    Ask::at_once(claim, TTL)
+    GrantRequest::at_once(claim, TTL)
 }
 
-pub fn run(worker: &str, wanted: &str, pid: u32) -> Ask {
+pub fn run(worker: &str, wanted: &str, pid: u32) -> GrantRequest {
     let mut ask = ask(worker, wanted);
     ask.claim.run = Some(Process { pid, started: 0, boot: 0 });
     ask
@@ -120,27 +120,27 @@ impl Mesh {
         self.apply(Change::Seating(Seating { voters: voters.iter().copied().collect(), ..Seating::default() }));
     }
 
-    pub fn claim(&mut self, ask: Ask) -> Outcome {
+    pub fn claim(&mut self, ask: GrantRequest) -> Outcome {
         self.send(ask.claim.owner.session.node.0[0], Command::Claim(Box::new(ask)))
     }
 
     #[track_caller]
-    pub fn granted(&mut self, ask: Ask) -> ClaimId {
+    pub fn granted(&mut self, ask: GrantRequest) -> ClaimId {
         let outcome = self.claim(ask);
         let Outcome::Granted(grant) = outcome else { panic!("not granted: {outcome:?}") };
         grant.id().clone()
     }
 
     #[track_caller]
-    pub fn queued(&mut self, ask: Ask) -> ClaimId {
-        let outcome = self.claim(Ask { wait: true, ..ask });
+    pub fn queued(&mut self, ask: GrantRequest) -> ClaimId {
+        let outcome = self.claim(GrantRequest { wait: true, ..ask });
         let Outcome::Queued { place, .. } = outcome else { panic!("not queued: {outcome:?}") };
         place.id().clone()
     }
 
     /// The claims in the way.
     #[track_caller]
-    pub fn refused(&mut self, ask: Ask) -> Vec<ClaimId> {
+    pub fn refused(&mut self, ask: GrantRequest) -> Vec<ClaimId> {
         let outcome = self.claim(ask);
         let Outcome::Refused { blockers, .. } = outcome else { panic!("not refused: {outcome:?}") };
         ids(&blockers).into_iter().cloned().collect()
@@ -172,11 +172,11 @@ impl Mesh {
     pub fn standing(&self, id: &ClaimId) -> &'static str {
         match self.ledger.grants().get(id).map(|grant| &grant.standing) {
             None => "gone",
-            Some(Standing::Waiting { .. }) => "waiting",
-            Some(Standing::Granted) => "granted",
-            Some(Standing::Revoking(_)) => "revoking",
-            Some(Standing::Lapsed { .. }) => "lapsed",
-            Some(Standing::Lost { .. }) => "lost",
+            Some(GrantState::Waiting { .. }) => "waiting",
+            Some(GrantState::Granted) => "granted",
+            Some(GrantState::Revoking(_)) => "revoking",
+            Some(GrantState::Lapsed { .. }) => "lapsed",
+            Some(GrantState::Lost { .. }) => "lost",
         }
     }
 

@@ -1,7 +1,7 @@
 //! Waiting: in order, without starving anyone, and never for ever.
 
 use mesh_core::ids::ClaimId;
-use mesh_core::ledger::{Ask, Command, Grant, Outcome, Standing};
+use mesh_core::ledger::{Command, Grant, GrantRequest, GrantState, Outcome};
 use mesh_core::target::{Target, any_overlap};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -66,7 +66,7 @@ fn a_wait_that_would_deadlock_is_refused_and_names_the_cycle() {
     let mut mesh = Mesh::of(3);
     let [a, b, c] = [("ada@1", "#a"), ("bo@2", "#b"), ("cy@3", "#c")].map(|(who, seat)| mesh.granted(ask(who, seat)));
     let (ada_waits, bo_waits) = (mesh.queued(ask("ada@1", "#b")), mesh.queued(ask("bo@2", "#c")));
-    let Outcome::Refused { cycle, .. } = mesh.claim(Ask { wait: true, ..ask("cy@3", "#a") }) else { panic!() };
+    let Outcome::Refused { cycle, .. } = mesh.claim(GrantRequest { wait: true, ..ask("cy@3", "#a") }) else { panic!() };
     assert_eq!(ids(&cycle), [&a, &ada_waits, &b, &bo_waits, &c]);
     assert_eq!(mesh.ledger.grants().len(), 5);
 }
@@ -89,7 +89,7 @@ enum Move {
     Force(Index),
     Transfer(Index, &'static str),
     Stopped(Index),
-    Lapse { node: u8, unlanded: bool },
+    SafeguardFault { node: u8, unlanded: bool },
     Renew(u8),
 }
 
@@ -103,7 +103,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         1 => any::<Index>().prop_map(Move::Force),
         2 => (any::<Index>(), worker()).prop_map(|(claim, to)| Move::Transfer(claim, to)),
         2 => any::<Index>().prop_map(Move::Stopped),
-        2 => (1..=3_u8, any::<bool>()).prop_map(|(node, unlanded)| Move::Lapse { node, unlanded }),
+        2 => (1..=3_u8, any::<bool>()).prop_map(|(node, unlanded)| Move::SafeguardFault { node, unlanded }),
         1 => (1..=3_u8).prop_map(Move::Renew),
     ]
 }
@@ -115,7 +115,7 @@ fn play(mesh: &mut Mesh, next: Move) -> Option<Outcome> {
     let (from, command) = match next {
         Move::Claim { worker, wanted, is_run, wait, take_over } => {
             let asked = if is_run { run(worker, wanted, mesh.ledger.applied() as u32) } else { ask(worker, wanted) };
-            return Some(mesh.claim(Ask { wait, take_over, ..asked }));
+            return Some(mesh.claim(GrantRequest { wait, take_over, ..asked }));
         }
         Move::Release(index) => pick(index).map(|(from, id)| (from, mesh.release_of(&id)))?,
         Move::Force(index) => {
@@ -127,7 +127,7 @@ fn play(mesh: &mut Mesh, next: Move) -> Option<Outcome> {
             (from, Command::Transfer { claim, by, to, note: String::new() })
         }
         Move::Stopped(index) => pick(index).map(|(from, id)| (from, Command::Stopped { claims: vec![id] }))?,
-        Move::Lapse { node: n, unlanded } => {
+        Move::SafeguardFault { node: n, unlanded } => {
             mesh.ledger.leases().find(|lease| lease.0 == node(n))?;
             let changes =
                 all.iter().filter(|_| unlanded).map(|grant| (grant.id().clone(), grant.claim.targets.paths.clone()));
@@ -150,18 +150,18 @@ proptest! {
     #[test]
     fn no_two_rivals_ever_hold_and_nobody_waits_for_nothing(moves in prop::collection::vec(any_move(), 1..40)) {
         let mut mesh = Mesh::of(3);
-        let holds = |grant: &Grant| matches!(grant.standing, Standing::Granted | Standing::Revoking(_));
+        let holds = |grant: &Grant| matches!(grant.standing, GrantState::Granted | GrantState::Revoking(_));
         for next in moves {
             play(&mut mesh, next);
             let grants = mesh.ledger.grants();
             for grant in grants.iter() {
                 prop_assert!(!holds(grant) || !grants.iter().any(|other| holds(other) && are_rivals(grant, other)));
                 let is_in_the_way = |other: &Grant| match &other.standing {
-                    Standing::Revoking(_) => any_overlap(&other.claim.targets.paths, &grant.claim.targets.paths),
-                    Standing::Granted => are_rivals(grant, other),
-                    Standing::Waiting { .. } => are_rivals(grant, other) && other.ticket() < grant.ticket(),
-                    Standing::Lapsed { unlanded } => are_rivals(grant, other) && !unlanded.is_empty(),
-                    Standing::Lost { .. } => false,
+                    GrantState::Revoking(_) => any_overlap(&other.claim.targets.paths, &grant.claim.targets.paths),
+                    GrantState::Granted => are_rivals(grant, other),
+                    GrantState::Waiting { .. } => are_rivals(grant, other) && other.ticket() < grant.ticket(),
+                    GrantState::Lapsed { unlanded } => are_rivals(grant, other) && !unlanded.is_empty(),
+                    GrantState::Lost { .. } => false,
                 };
                 prop_assert!(grant.ticket().is_none() || grants.iter().any(|other| is_in_the_way(other)), "{:?}", grant);
             }

@@ -1,9 +1,11 @@
 use std::time::Duration;
 
 use mesh_core::ids::RequestId;
-use mesh_core::ledger::{Command, Denial, GIVEN_UP, Obstacle, Outcome, Standing, Take, TaskChange, TaskDenial};
+use mesh_core::ledger::{
+    Command, Denial, GIVEN_UP, GrantState, Obstacle, Outcome, TakeRequest, TaskChange, TaskDenial,
+};
 use mesh_core::target::{NoCheckout, Target, any_overlap};
-use mesh_core::task::{self, FRESH_FOR, Priority, Sighting, Signs, Spec, Stage, Task, TaskId};
+use mesh_core::task::{self, FRESH_FOR, HolderEvidence, Priority, Sighting, Spec, Stage, Task, TaskId};
 use mesh_core::time::WallTime;
 use proptest::prelude::*;
 
@@ -14,9 +16,9 @@ fn spec(paths: &str) -> Spec {
     Spec { title: "t".into(), paths, ..Spec::default() }
 }
 
-fn take(worker: &str) -> Take {
+fn take(worker: &str) -> TakeRequest {
     let (announced, orphans) = Default::default();
-    Take {
+    TakeRequest {
         ask: ask(worker, "#any"),
         id: None,
         announced,
@@ -43,7 +45,7 @@ impl Mesh {
         task.id
     }
 
-    fn take(&mut self, take: Take) -> Option<TaskId> {
+    fn take(&mut self, take: TakeRequest) -> Option<TaskId> {
         match self.send(take.ask.claim.owner.session.node.0[0], Command::TakeTask(take.into())) {
             Outcome::Taken { task, .. } => Some(task.id),
             Outcome::NoTask => None,
@@ -55,7 +57,7 @@ impl Mesh {
     fn change(&mut self, worker: &str, id: TaskId, change: TaskChange) -> Outcome {
         let by = owner(worker).session;
         let outcome = self.send(by.node.0[0], Command::ChangeTask { by, id, change });
-        let revoked = self.ledger.grants().iter().filter(|grant| matches!(grant.standing, Standing::Revoking(_)));
+        let revoked = self.ledger.grants().iter().filter(|grant| matches!(grant.standing, GrantState::Revoking(_)));
         for grant in revoked.cloned().collect::<Vec<_>>() {
             self.send(grant.node().0[0], Command::Stopped { claims: vec![grant.id().clone()] });
         }
@@ -86,7 +88,7 @@ fn stranded_work_goes_first_then_priority_then_age_and_announced_paths_last() {
         [Priority::High, Priority::Low, Priority::Medium, Priority::Medium, Priority::High]
             .map(|priority| mesh.add(Spec { priority, ..spec("") }));
     let order: Vec<_> =
-        std::iter::from_fn(|| mesh.take(Take { announced: vec![announced], ..take("ada@1") })).collect();
+        std::iter::from_fn(|| mesh.take(TakeRequest { announced: vec![announced], ..take("ada@1") })).collect();
     assert_eq!(order, [stranded, high, older, newer, low, announced]);
 }
 
@@ -118,9 +120,12 @@ fn a_taken_tasks_paths_block_whatever_becomes_of_its_claim_and_then_go_to_the_qu
         } else {
             mesh.release(&claim)
         }
-        assert_eq!(mesh.refused(mesh_core::ledger::Ask { take_over: true, ..ask("bo@1", "src/a.rs") }), [claim]);
+        assert_eq!(
+            mesh.refused(mesh_core::ledger::GrantRequest { take_over: true, ..ask("bo@1", "src/a.rs") }),
+            [claim]
+        );
         let waiter = mesh.queued(ask("bo@1", "src/a.rs"));
-        assert_eq!(mesh.take(Take { id: Some(id), ..take("ada@2") }), Some(id), "its holder passes the queue");
+        assert_eq!(mesh.take(TakeRequest { id: Some(id), ..take("ada@2") }), Some(id), "its holder passes the queue");
         assert_eq!(mesh.standing(&waiter), "waiting");
         mesh.change("bo@1", id, TaskChange::Drop { why: "mine".into(), to_draft: false });
         assert_eq!(mesh.standing(&waiter), "granted");
@@ -134,7 +139,7 @@ fn a_report_from_before_a_task_was_resumed_does_not_lose_it() {
     let id = mesh.add(spec("src"));
     mesh.take(take("ada@1"));
     let earlier = mesh.turn(id);
-    mesh.take(Take { id: Some(id), ..take("ada@1") });
+    mesh.take(TakeRequest { id: Some(id), ..take("ada@1") });
     mesh.lose(id, earlier);
     assert_eq!((mesh.task(id).is_lost(), mesh.take(take("bo@1"))), (false, None));
 }
@@ -205,7 +210,7 @@ fn a_declined_task_goes_only_to_others_unless_it_is_asked_for() {
     mesh.change("ada@1", id, TaskChange::Decline { why: String::new() });
     assert_eq!(mesh.take(take("ada@1")), None);
     assert_eq!(mesh.ledger.best_task(&take("bo@1")).map(|task| task.id), Some(id));
-    assert_eq!(mesh.take(Take { id: Some(id), ..take("ada@1") }), Some(id));
+    assert_eq!(mesh.take(TakeRequest { id: Some(id), ..take("ada@1") }), Some(id));
 }
 
 #[test]
@@ -248,7 +253,7 @@ fn a_joining_nodes_tasks_are_renumbered_once_with_their_dependencies_and_claims(
     mesh.add(spec("src/a.rs"));
     mesh.take(take("bo@1"));
     for _ in 0..2 {
-        mesh.send(1, Command::Import(alone.ledger.carry(&node(1)).into()));
+        mesh.send(1, Command::Import(alone.ledger.export(&node(1)).into()));
     }
     let tasks: Vec<_> =
         mesh.ledger.tasks().iter().map(|task| (task.id, task.stage.as_str(), task.spec.after.clone())).collect();
@@ -271,12 +276,17 @@ fn a_task_is_lost_only_when_nothing_is_left_of_it() {
     ];
     for (is_alive, age, had_worktree, work_remains, expected) in cases {
         assert_eq!(
-            Sighting::from(Signs { is_alive, held_for: age, silent_for: age, had_worktree, work_remains }),
+            Sighting::from(HolderEvidence { is_alive, held_for: age, silent_for: age, had_worktree, work_remains }),
             expected
         );
     }
-    let is_active =
-        Signs { is_alive: None, held_for: old, silent_for: young, had_worktree: false, work_remains: Ok(false) };
+    let is_active = HolderEvidence {
+        is_alive: None,
+        held_for: old,
+        silent_for: young,
+        had_worktree: false,
+        work_remains: Ok(false),
+    };
     assert_eq!(Sighting::from(is_active), Sighting::Session);
 }
 
@@ -301,8 +311,8 @@ proptest! {
             match (action, holder) {
                 (0 | 1, _) => drop(mesh.add(spec(paths[id as usize % 4]))),
                 (2, _) => drop(mesh.take(take(worker))),
-                (3, _) => drop(mesh.take(Take { id: Some(id), ..take(worker) })),
-                (4, _) => drop(mesh.claim(mesh_core::ledger::Ask { wait: true, ..ask(worker, paths[id as usize % 4]) })),
+                (3, _) => drop(mesh.take(TakeRequest { id: Some(id), ..take(worker) })),
+                (4, _) => drop(mesh.claim(mesh_core::ledger::GrantRequest { wait: true, ..ask(worker, paths[id as usize % 4]) })),
                 (5, Some(holder)) => mesh.lose(id, holder.turn),
                 (6, Some(holder)) if mesh.standing(&holder.claim) != "gone" => mesh.release(&holder.claim),
                 (7, _) if mesh.ledger.leases().any(|lease| lease.0 == node(2)) => mesh.lapse(2),

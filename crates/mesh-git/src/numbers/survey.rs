@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use mesh_core::series::{Holder, Member, Reservation, Series, Sighting, Tally};
+use mesh_core::series::{Holder, Member, NumberUse, Reservation, Series, Tally};
 use serde::Serialize;
 
 use super::disk;
@@ -28,7 +28,7 @@ pub struct SurveyOptions {
 pub struct Survey {
     pub series: Series,
     pub base: Base,
-    pub sightings: Vec<Sighting>,
+    pub sightings: Vec<NumberUse>,
     places: Vec<Place>,
     /// This checkout, as sightings name it.
     here: String,
@@ -183,7 +183,7 @@ pub fn survey(repo: &Repo, series_name: &str, options: &SurveyOptions) -> Result
 /// A survey while it is gathered.
 struct Census<'a> {
     record: &'a Record,
-    sightings: BTreeMap<Member, Sighting>,
+    sightings: BTreeMap<Member, NumberUse>,
     places: Vec<Place>,
 }
 
@@ -234,11 +234,11 @@ impl<'a> Census<'a> {
         self.places.push(Place { kind: SourceKind::Worktree, name, numbers });
     }
 
-    fn sighting(&mut self, member: &Member) -> &mut Sighting {
+    fn sighting(&mut self, member: &Member) -> &mut NumberUse {
         self.sightings.entry(member.clone()).or_insert_with(|| unheld(member))
     }
 }
 
-fn unheld(member: &Member) -> Sighting {
-    Sighting { member: member.clone(), on_base: false, branches: Vec::new(), worktrees: Vec::new() }
+fn unheld(member: &Member) -> NumberUse {
+    NumberUse { member: member.clone(), on_base: false, branches: Vec::new(), worktrees: Vec::new() }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-pub use self::taking::{Obstacle, Take};
+pub use self::taking::{Obstacle, TakeRequest};
 use super::{Denial, Grant, Ledger, Outcome};
 use crate::event::Event;
 use crate::limits;

@@ -8,21 +8,21 @@ use super::TaskDenial;
 use crate::claim::{Claim, Owner, Targets};
 use crate::event::Event;
 use crate::ids::{ClaimId, NodeId, RequestId};
-use crate::ledger::queue::Prospect;
-use crate::ledger::{Ask, Denial, Grant, Ledger, Outcome, Standing};
+use crate::ledger::queue::Availability;
+use crate::ledger::{Denial, Grant, GrantRequest, GrantState, Ledger, Outcome};
 use crate::session::{Place, SessionId};
 use crate::target::any_overlap;
 use crate::task::{self, Holder, Sighting, Stage, Task, TaskId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Take {
-    /// The claim to make, but for its targets and intent.
-    pub ask: Ask,
-    /// With none, the best task that can be taken.
+pub struct TakeRequest {
+    /// The claim to make. Its targets and intent come from the task.
+    pub ask: GrantRequest,
+    /// The task to take; `None` takes the best available one.
     pub id: Option<TaskId>,
     /// Tasks that overlap another session's advisory claim, which go last.
     pub announced: Vec<TaskId>,
-    /// Tasks in the asker's worktree whose session its node found dead, each with the turn that it judged.
+    /// Tasks in the asker's worktree whose session is dead, each with the `Holder::turn` for which that was observed.
     pub orphans: Vec<(TaskId, u64)>,
     pub in_worktree: bool,
     /// The task goes to a session named after it, for which a supervisor starts workers.
@@ -41,8 +41,8 @@ pub enum Obstacle {
     Claim(Arc<Grant>),
 }
 
-impl Take {
-    fn ask_for(&self, task: &Task) -> Ask {
+impl TakeRequest {
+    fn ask_for(&self, task: &Task) -> GrantRequest {
         let mut claim = Claim {
             targets: task.targets(),
             intent: task.intent(),
@@ -53,7 +53,7 @@ impl Take {
             claim.owner.session.name = task::seat(task.id);
             claim.owner.whole_checkout = false;
         }
-        Ask { claim, wait: false, ..self.ask.clone() }
+        GrantRequest { claim, wait: false, ..self.ask.clone() }
     }
 
     fn resumes(&self, task: &Task) -> bool {
@@ -63,7 +63,7 @@ impl Take {
 }
 
 impl Ledger {
-    pub fn obstacle(&self, task: &Task, take: &Take) -> Option<Obstacle> {
+    pub fn obstacle(&self, task: &Task, take: &TakeRequest) -> Option<Obstacle> {
         let is_free = task.stage == Stage::Ready || task.is_lost();
         let is_worker = take.supervised && take.id.is_some();
         let is_supervised = task.held_by().is_some_and(|holder| holder.supervised);
@@ -86,11 +86,14 @@ impl Ledger {
         }
         let wanted = Grant::waiting(&ask, RequestId::default(), self.applied);
         let blocker = match is_free {
-            true => match self.prospect(&wanted) {
-                Prospect::Free => None,
-                Prospect::Blocked(blockers) | Prospect::Deadlock { blockers, .. } => blockers.into_iter().next(),
+            true => match self.availability(&wanted) {
+                Availability::Free => None,
+                Availability::Blocked(blockers) | Availability::Deadlock { blockers, .. } => {
+                    blockers.into_iter().next()
+                }
             },
-            // Whoever queues for its paths waits for this very task, and its own stand-in is no obstacle to it.
+            // When resuming, the queue does not count, since those waiters are waiting for this task. Nor does its own
+            // placeholder.
             false => {
                 let is_earlier_worker = |other: &Grant| is_worker && other.claim.run.is_some() && other.is_leased();
                 let mut others = self.grants.overlapping(&wanted.claim.targets);
@@ -100,8 +103,8 @@ impl Ledger {
         blocker.map(Obstacle::Claim)
     }
 
-    /// What `take` would be given: stranded work first, and announced paths last.
-    pub fn best_task(&self, take: &Take) -> Option<&Arc<Task>> {
+    /// The task that `take` would get. Tasks to resume and lost tasks come first, and those with announced paths last.
+    pub fn best_task(&self, take: &TakeRequest) -> Option<&Arc<Task>> {
         let wanted = |task: &&Arc<Task>| {
             task.repo == take.ask.claim.owner.place.repo && take.id.is_none_or(|id| id == task.id) && !task.is_closed()
         };
@@ -114,7 +117,7 @@ impl Ledger {
         candidates.into_iter().find(|task| self.obstacle(task, take).is_none())
     }
 
-    pub(in crate::ledger) fn take_task(&mut self, take: &Take, asked: RequestId) -> Result<Outcome, Denial> {
+    pub(in crate::ledger) fn take_task(&mut self, take: &TakeRequest, asked: RequestId) -> Result<Outcome, Denial> {
         if let Some(wait) = self.hold_off {
             return Err(Denial::HoldingOff(wait));
         }
@@ -151,7 +154,7 @@ impl Ledger {
         let mut task = Task { stage: Stage::Taken, offered: None, ..(*before).clone() };
         if earlier.is_none() {
             task.since = self.at;
-            task.notes.extend(before.holder.as_ref().and_then(|last| self.note_of_last_place(last)));
+            task.notes.extend(before.holder.as_ref().and_then(|last| self.note_of_last_worktree(last)));
         }
         match earlier {
             None => self.record_task(&task, &holder.owner.session, "task_taken", "was taken"),
@@ -166,20 +169,20 @@ impl Ledger {
         Ok(Outcome::Taken { task: self.hold_task(task), grant })
     }
 
-    fn note_of_last_place(&self, last: &Holder) -> Option<task::Note> {
+    fn note_of_last_worktree(&self, last: &Holder) -> Option<task::Note> {
         let (by, Place { branch, checkout, .. }) = (self.address(&last.owner.session), &last.owner.place);
         let text = format!("worked on it earlier in {checkout}, on branch {branch}");
         last.has_worktree.then_some(task::Note { by, at: self.at, text })
     }
 
     /// Gives a resumed task its claim back, past any queue.
-    fn claim_again(&mut self, ask: &Ask, asked: RequestId, earlier: &Holder) -> Arc<Grant> {
+    fn claim_again(&mut self, ask: &GrantRequest, asked: RequestId, earlier: &Holder) -> Arc<Grant> {
         let wanted = Grant::waiting(ask, asked, self.index());
         match self.grants.get(&earlier.claim).cloned() {
             Some(held) if held.is_granted() && held.claim.is_repeated_by(&ask.claim) => {
                 return self.refresh(&held, Grant { asked: held.asked.max(asked), ..wanted });
             }
-            Some(spent) if matches!(spent.standing, Standing::Lapsed { .. }) => drop(self.grants.take(spent.id())),
+            Some(spent) if matches!(spent.standing, GrantState::Lapsed { .. }) => drop(self.grants.take(spent.id())),
             _ => {}
         }
         let granted = self.grant(wanted, "claim_granted", "granted");
@@ -194,15 +197,15 @@ impl Ledger {
                 intent: task.intent(),
                 ..Claim::new(holder.claim.clone(), holder.owner.clone(), task.targets(), task.since)
             };
-            let ask = Ask::at_once(claim, Default::default());
-            let standing = Standing::Lapsed { unlanded: task.spec.paths.clone() };
-            let stand_in = Grant { standing, ..Grant::waiting(&ask, RequestId::default(), 0) };
-            self.tasks.holds.insert(task.id, Arc::new(stand_in));
+            let ask = GrantRequest::at_once(claim, Default::default());
+            let standing = GrantState::Lapsed { unlanded: task.spec.paths.clone() };
+            let placeholder = Grant { standing, ..Grant::waiting(&ask, RequestId::default(), 0) };
+            self.tasks.holds.insert(task.id, Arc::new(placeholder));
         }
         self.put_task(task)
     }
 
-    /// The stand-ins of the tasks that keep `asker` out of `targets`, whatever has become of their claims.
+    /// The placeholder claims of the tasks that block `asker` from `targets`, whatever the state of their real claims.
     pub fn task_holds<'a>(&'a self, targets: &Targets, asker: Option<&Owner>) -> Vec<&'a Arc<Grant>> {
         let is_at_work_there = |task: &Task, owner: &Owner| {
             let is_there = |holder: &Holder| holder.has_worktree && holder.owner.shares_checkout(owner);
@@ -218,10 +221,11 @@ impl Ledger {
 
     /// The taken task that `claim` belongs to.
     pub fn task_of(&self, claim: &ClaimId) -> Option<TaskId> {
-        self.tasks.holds.iter().find(|(_, stand_in)| stand_in.id() == claim).map(|(id, _)| *id)
+        self.tasks.holds.iter().find(|(_, placeholder)| placeholder.id() == claim).map(|(id, _)| *id)
     }
 
-    /// Ends the claims of a task that was held until now. A worker that reports on itself is left to finish.
+    /// Ends the claims of a task that is no longer held. If the worker itself ended the task, its `run` is left to
+    /// finish.
     pub(super) fn free_task(&mut self, before: &Task, by: Option<&SessionId>, what: &str) {
         let (Some(holder), Some(_)) = (before.held_by(), self.tasks.holds.remove(&before.id)) else { return };
         let is_own_doing = by == Some(&holder.owner.session);
@@ -283,7 +287,7 @@ impl Ledger {
         }
     }
 
-    /// Gives back a task whose taker never learnt that it had it.
+    /// Makes a task ready again when the reply to its take never reached the client.
     pub(in crate::ledger) fn undo_take(&mut self, claim: &ClaimId) {
         let Some(before) = self.task_of(claim).and_then(|id| self.tasks.get(id)).cloned() else { return };
         let Some(holder) = before.held_by().filter(|holder| holder.is_first_turn) else { return };
@@ -293,7 +297,7 @@ impl Ledger {
     }
 }
 
-/// Unlanded changes under a lapsed claim are what a resumed task comes back for.
+/// A lapsed claim does not block: its unlanded changes are the work that is being resumed.
 fn blocks_resuming(other: &Grant, wanted: &Grant) -> bool {
-    !matches!(other.standing, Standing::Lapsed { .. }) && other.excludes(wanted)
+    !matches!(other.standing, GrantState::Lapsed { .. }) && other.excludes(wanted)
 }

@@ -1,4 +1,4 @@
-//! What a duty remembers of each stall, and when it fires.
+//! Tracks how long each watched session has been stalled, and decides when a duty fires. Repeats back off.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -56,12 +56,12 @@ pub struct Firing {
     pub session: Option<SessionId>,
     pub stall: Stall,
     pub lasted: Duration,
-    /// One for the first in this stall.
+    /// How often the duty has fired for this stall, counting this time.
     pub count: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Vigil {
+pub struct StallTracker {
     stalls: BTreeMap<Option<SessionId>, Stalled>,
     /// A holder that dies loses its seat, and must still be reported.
     last_holder: Option<SessionId>,
@@ -70,7 +70,7 @@ pub struct Vigil {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Stalled {
     stall: Stall,
-    /// Tells it from the session's next stall of the same kind.
+    /// When the stall began by the session's own clock. It distinguishes two stalls of the same kind.
     marker: WallTime,
     began: Moment,
     fired: u32,
@@ -79,20 +79,21 @@ struct Stalled {
 
 /// The firings that are due, those of directors before those of the sessions that they direct.
 ///
-/// Each duty comes with how long ago its last round was. That caps a new stall's age, as other machines' clocks may be wrong.
-pub fn round(
-    duties: &mut [(&Duty, Duration, &mut Vigil)],
+/// Each duty comes with the time since it was last checked. That caps the age of a new stall, since other machines'
+/// clocks may be wrong.
+pub fn due_firings(
+    duties: &mut [(&Duty, Duration, &mut StallTracker)],
     board: &Board<'_>,
     now: Moment,
     wall_time: WallTime,
 ) -> Vec<Firing> {
-    duties.iter_mut().for_each(|(duty, unseen_for, vigil)| vigil.look(duty, board, now, wall_time, *unseen_for));
-    let due = duties.iter().flat_map(|(_, _, vigil)| &vigil.stalls).filter(|(_, stalled)| stalled.due <= now);
+    duties.iter_mut().for_each(|(duty, unseen_for, tracker)| tracker.update(duty, board, now, wall_time, *unseen_for));
+    let due = duties.iter().flat_map(|(_, _, tracker)| &tracker.stalls).filter(|(_, stalled)| stalled.due <= now);
     // A director that is idle while its worker has stalled is the one holding things up, however briefly it has been idle.
     let above: BTreeSet<_> = due.filter_map(|(id, _)| id.as_ref()).flat_map(|id| board.directors(id)).collect();
     let mut firings = Vec::new();
-    for (position, (duty, _, vigil)) in duties.iter_mut().enumerate() {
-        for (id, stalled) in &mut vigil.stalls {
+    for (position, (duty, _, tracker)) in duties.iter_mut().enumerate() {
+        for (id, stalled) in &mut tracker.stalls {
             if stalled.due <= now || (stalled.fired == 0 && id.as_ref().is_some_and(|id| above.contains(id))) {
                 stalled.fired += 1;
                 let backoff = duty.idle_after.saturating_mul(1 << stalled.fired.min(20));
@@ -106,16 +107,16 @@ pub fn round(
     firings
 }
 
-impl Vigil {
-    /// Knows the holder of a watched seat from the start, in case it dies before the first round.
+impl StallTracker {
+    /// Records the holder of a watched seat at once, in case it dies before the first check.
     pub fn begin(duty: &Duty, board: &Board<'_>) -> Self {
-        let mut vigil = Self::default();
-        vigil.find(duty, board);
-        vigil
+        let mut tracker = Self::default();
+        tracker.current_stalls(duty, board);
+        tracker
     }
 
-    fn look(&mut self, duty: &Duty, board: &Board<'_>, now: Moment, wall_time: WallTime, unseen_for: Duration) {
-        let (found, mut earlier) = (self.find(duty, board), std::mem::take(&mut self.stalls));
+    fn update(&mut self, duty: &Duty, board: &Board<'_>, now: Moment, wall_time: WallTime, unseen_for: Duration) {
+        let (found, mut earlier) = (self.current_stalls(duty, board), std::mem::take(&mut self.stalls));
         for (id, (stall, marker)) in found {
             let began = now - marker.map_or(Duration::ZERO, |since| wall_time.since(since).min(unseen_for));
             let marker = marker.unwrap_or_default();
@@ -125,15 +126,15 @@ impl Vigil {
         }
     }
 
-    fn find(&mut self, duty: &Duty, board: &Board<'_>) -> Vec<(Option<SessionId>, Sign)> {
-        let of = |id: &SessionId| sign(board, id).map(|sign| (Some(id.clone()), sign));
+    fn current_stalls(&mut self, duty: &Duty, board: &Board<'_>) -> Vec<(Option<SessionId>, ObservedStall)> {
+        let of = |id: &SessionId| observe(board, id).map(|observe| (Some(id.clone()), observe));
         match &duty.watch {
             Watch::Session(id) => of(id).into_iter().collect(),
             Watch::Seat(seat) => {
                 if let Some(holder) = board.seat_holder(&duty.repo, seat) {
                     return of(self.last_holder.insert(holder)).into_iter().collect();
                 }
-                let is_gone = |(_, (stall, _)): &(_, Sign)| matches!(stall, Stall::Dead | Stall::Unreachable);
+                let is_gone = |(_, (stall, _)): &(_, ObservedStall)| matches!(stall, Stall::Dead | Stall::Unreachable);
                 vec![self.last_holder.as_ref().and_then(of).filter(is_gone).unwrap_or((None, (Stall::Vacant, None)))]
             }
             Watch::Repository => {
@@ -147,16 +148,16 @@ impl Vigil {
                     .sessions()
                     .filter(stays)
                     .map(|(node, session)| SessionId { node, name: session.name.clone() });
-                all.filter(|id| board.is_resident(id, &duty.repo)).filter_map(|id| of(&id)).collect()
+                all.filter(|id| board.is_standalone_agent(id, &duty.repo)).filter_map(|id| of(&id)).collect()
             }
         }
     }
 }
 
 /// A stall, and when it began by its own machine's clock.
-type Sign = (Stall, Option<WallTime>);
+type ObservedStall = (Stall, Option<WallTime>);
 
-fn sign(board: &Board<'_>, id: &SessionId) -> Option<Sign> {
+fn observe(board: &Board<'_>, id: &SessionId) -> Option<ObservedStall> {
     let Some(session) = board.bulletin.session(id) else { return Some((Stall::Vacant, None)) };
     let since = Some(session.state_since);
     match board.session_state(&id.node, session) {

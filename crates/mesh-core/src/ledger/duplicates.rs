@@ -7,7 +7,7 @@ use crate::event::Event;
 use crate::session::SessionId;
 
 /// One number with two holders.
-pub struct Repeat {
+pub struct DuplicateNumber {
     pub text: String,
     /// One for each session that must be told.
     pub events: Vec<Event>,
@@ -21,7 +21,8 @@ enum Rival<'a> {
 }
 
 impl Reservation {
-    /// One session can get a number twice, and a task's number changes hands, so the holder alone does not tell.
+    /// Whether both are the same reservation. Comparing holders is not enough: one session can be given a number twice,
+    /// and a task's number moves to the task's next holder.
     fn is_copy_of(&self, other: &Self) -> bool {
         self.at == other.at && self.why == other.why && (self.owner == other.owner || self.task.is_some())
     }
@@ -40,8 +41,8 @@ impl Counter {
 
 impl Ledger {
     /// The numbers of `other` that this ledger gave out too.
-    pub fn repeats(&self, other: &Numbers) -> Vec<Repeat> {
-        let mut repeats = Vec::new();
+    pub fn duplicate_numbers(&self, other: &Numbers) -> Vec<DuplicateNumber> {
+        let mut duplicates = Vec::new();
         for (repo, series, counter) in other.counters() {
             let Some(ours) = self.numbers.counter(repo, series) else { continue };
             for theirs in counter.reservations() {
@@ -60,25 +61,25 @@ impl Ledger {
                 let text = format!("{series} {number} of {} was also given to {rival_name}", self.address(holders[0]));
                 let tell = |holder| Event::new(self.at, "number_clash", text.clone()).of(holder, repo, &number).told();
                 let events = holders.into_iter().map(tell).collect();
-                repeats.push(Repeat { text, events });
+                duplicates.push(DuplicateNumber { text, events });
             }
         }
-        repeats
+        duplicates
     }
 
     /// Takes in all that `other` gave out, and tells both holders of each repeated number.
     pub(super) fn reconcile_numbers(&mut self, other: &Numbers) -> Vec<String> {
-        let repeats = self.repeats(other);
+        let duplicates = self.duplicate_numbers(other);
         self.absorb_numbers(other);
 
         // Several nodes may report one fork, and its losing side brings the same numbers again when it joins.
         let reported: BTreeSet<_> = self.events.iter().map(|event| event.text.clone()).collect();
         let mut texts = Vec::new();
-        for repeat in repeats {
-            if !reported.contains(&repeat.text) {
-                repeat.events.into_iter().for_each(|event| self.record(event));
+        for duplicate in duplicates {
+            if !reported.contains(&duplicate.text) {
+                duplicate.events.into_iter().for_each(|event| self.record(event));
             }
-            texts.push(repeat.text);
+            texts.push(duplicate.text);
         }
         texts
     }

@@ -1,4 +1,4 @@
-//! Where two sessions have come to change the same file.
+//! Finds files that two sessions are changing at the same time.
 
 use crate::bulletin::{Bulletin, Footprint};
 use crate::claim::Targets;
@@ -7,16 +7,19 @@ use crate::session::Name;
 use crate::target::Target;
 
 /// The files of one checkout that someone else is changing too.
-pub struct Meeting<'a> {
+pub struct Overlap<'a> {
     pub node: NodeId,
     pub theirs: &'a Footprint,
-    /// Set when both work in the one checkout.
+    /// The other session, if both work in the same checkout.
     pub neighbour: Option<&'a Name>,
     pub paths: Vec<&'a Target>,
 }
 
-/// Everyone that `ours` meets. A parked branch is nobody at work, and a folded folder names no file, so neither counts.
-pub fn meetings<'a>(bulletin: &'a Bulletin, me: NodeId, ours: &'a Footprint, shared: &[Target]) -> Vec<Meeting<'a>> {
+/// The overlaps between `ours` and every other footprint, and between the sessions inside `ours`.
+///
+/// Branches that are not checked out are skipped, since nobody is working on them. So are folders that stand for many
+/// changed files, since they do not say which files.
+pub fn overlaps<'a>(bulletin: &'a Bulletin, me: NodeId, ours: &'a Footprint, shared: &[Target]) -> Vec<Overlap<'a>> {
     let counts = |path: &&Target| !path.covers_beneath() && !shared.iter().any(|shared| shared.contains(path));
     let files: Vec<_> = ours.paths.iter().filter(counts).collect();
     let targets = Targets::of_paths(ours.place.repo.clone(), files.iter().copied().cloned().collect());
@@ -25,12 +28,12 @@ pub fn meetings<'a>(bulletin: &'a Bulletin, me: NodeId, ours: &'a Footprint, sha
         if node != me || theirs.place.checkout != ours.place.checkout {
             let in_theirs: std::collections::BTreeSet<_> = theirs.paths.iter().collect();
             let paths = files.iter().copied().filter(|path| in_theirs.contains(path)).collect();
-            found.push(Meeting { node, theirs, neighbour: None, paths });
+            found.push(Overlap { node, theirs, neighbour: None, paths });
         }
     }
     for (editor, edited) in &ours.editors {
         let paths = edited.iter().filter(counts).filter(|path| ours.editors_of(path).count() > 1).collect();
-        found.push(Meeting { node: me, theirs: ours, neighbour: Some(editor), paths });
+        found.push(Overlap { node: me, theirs: ours, neighbour: Some(editor), paths });
     }
     found.retain(|meeting| !meeting.paths.is_empty());
     found
