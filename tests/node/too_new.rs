@@ -9,7 +9,7 @@ use mesh_core::target::Target;
 use mesh_core::time::{Moment, WallTime};
 use mesh_core::voters::Presence;
 use mesh_core::{lease, level};
-use mesh_ledger::{CallError, Lane, Options, RedbDisk, Replicated, Surroundings, Transport};
+use mesh_ledger::{CallError, CallStream, Options, RedbDisk, Replicated, Surroundings, Transport};
 
 use crate::support::*;
 
@@ -18,7 +18,7 @@ struct Nobody;
 
 #[tonic::async_trait]
 impl Transport for Nobody {
-    async fn call(&self, _: NodeId, _: Vec<u8>, _: Lane) -> Result<Vec<u8>, CallError> {
+    async fn call(&self, _: NodeId, _: Vec<u8>, _: CallStream) -> Result<Vec<u8>, CallError> {
         Err(CallError("there is no other member".into()))
     }
 }

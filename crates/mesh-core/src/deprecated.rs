@@ -37,9 +37,14 @@ pub(crate) mod board {
     }
 }
 
+pub(crate) mod fork {
+    #[deprecated(note = "use `HistoryReport`")]
+    pub type Account = crate::fork::HistoryReport;
+}
+
 pub(crate) mod ledger {
-    use crate::ids::NodeId;
-    use crate::ledger::{DuplicateNumber, Import, Ledger, Numbers};
+    use crate::ids::{NodeId, RaftId};
+    use crate::ledger::{DuplicateNumber, Import, Ledger, Numbers, RaftMembership};
 
     #[deprecated(note = "use `GrantRequest`")]
     pub type Ask = crate::ledger::GrantRequest;
@@ -52,6 +57,9 @@ pub(crate) mod ledger {
 
     #[deprecated(note = "use `DuplicateNumber`")]
     pub type Repeat = crate::ledger::DuplicateNumber;
+
+    #[deprecated(note = "use `RaftMembership`")]
+    pub type Seating = RaftMembership;
 
     #[deprecated(note = "use `GrantState`")]
     pub type Standing = crate::ledger::GrantState;
@@ -68,6 +76,16 @@ pub(crate) mod ledger {
         #[deprecated(note = "use `duplicate_numbers`")]
         pub fn repeats(&self, other: &Numbers) -> Vec<DuplicateNumber> {
             self.duplicate_numbers(other)
+        }
+
+        #[deprecated(note = "use `raft_membership`")]
+        pub fn seating(&self) -> &RaftMembership {
+            self.raft_membership()
+        }
+
+        #[deprecated(note = "use `node_with_raft_id`")]
+        pub fn node_seated_as(&self, raft_id: RaftId) -> Option<NodeId> {
+            self.node_with_raft_id(raft_id)
         }
     }
 }
@@ -116,6 +134,11 @@ pub(crate) mod task {
             self.location(node_is_reachable)
         }
     }
+}
+
+pub(crate) mod voters {
+    #[deprecated(note = "use `VOTER_KEPT_FOR`")]
+    pub const SEAT_KEPT_FOR: std::time::Duration = crate::voters::VOTER_KEPT_FOR;
 }
 
 pub(crate) mod watchdog {

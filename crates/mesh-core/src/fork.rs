@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::deprecated::fork::*;
 use crate::ids::NodeId;
-use crate::ledger::{History, Ledger, Numbers, Relation, Tip};
+use crate::ledger::{History, HistoryView, Ledger, Numbers, Tip};
 
 /// One node's account of its ledger: all that others need to judge a fork and to report its damage.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Account {
+pub struct HistoryReport {
     epoch: u32,
     applied: u64,
     history: Option<History>,
@@ -34,14 +35,14 @@ pub enum Verdict {
     Undecided,
 }
 
-impl Account {
+impl HistoryReport {
     pub fn of(ledger: &Ledger) -> Self {
         Self {
             epoch: ledger.mesh().epoch,
             applied: ledger.applied(),
             history: ledger.history().cloned(),
             voters: ledger.voters().collect(),
-            seats: ledger.seating().voters.len(),
+            seats: ledger.raft_membership().voters.len(),
             numbers: ledger.numbers().clone(),
         }
     }
@@ -50,23 +51,23 @@ impl Account {
         Tip::of(self.applied, self.history.as_ref())
     }
 
-    /// Only the longer of two histories can tell, so each is asked.
     pub fn is_forked_from(&self, other: &Self) -> bool {
-        let sees_fork = |own: &Self, other: &Self| {
-            Relation::between(own.applied, own.history.as_ref(), &other.tip()) == Relation::Forked
-        };
-        sees_fork(self, other) || sees_fork(other, self)
+        self.history_view().is_forked_from(other.history_view())
+    }
+
+    fn history_view(&self) -> HistoryView<'_> {
+        HistoryView { applied: self.applied, history: self.history.as_ref() }
     }
 
     /// The nodes that have followed this history past the point where `rival` left it.
-    fn followers(&self, rival: &Self, witnesses: &BTreeMap<NodeId, Account>) -> BTreeSet<NodeId> {
+    fn followers(&self, rival: &Self, witnesses: &BTreeMap<NodeId, HistoryReport>) -> BTreeSet<NodeId> {
         let follows = |witness: &Self| witness.is_forked_from(rival) && !witness.is_forked_from(self);
         witnesses.iter().filter(|(_, witness)| follows(witness)).map(|(node, _)| *node).collect()
     }
 
     /// The two sides may disagree on who votes. A majority of its own voters then counts only if it also leaves the
     /// rival without one, or is a majority of both sets together.
-    fn outvotes(&self, rival: &Self, witnesses: &BTreeMap<NodeId, Account>) -> bool {
+    fn outvotes(&self, rival: &Self, witnesses: &BTreeMap<NodeId, HistoryReport>) -> bool {
         let followers = self.followers(rival, witnesses);
         let among = |voters: &BTreeSet<NodeId>| followers.intersection(voters).count();
         let all_voters = voters_of_both(self, rival);
@@ -78,12 +79,12 @@ impl Account {
 }
 
 /// The nodes whose accounts can settle a fork.
-pub fn voters_of_both(own: &Account, rival: &Account) -> BTreeSet<NodeId> {
+pub fn voters_of_both(own: &HistoryReport, rival: &HistoryReport) -> BTreeSet<NodeId> {
     own.voters.union(&rival.voters).copied().collect()
 }
 
 /// `witnesses` holds every account gathered so far, `own` and `rival` among them.
-pub fn judge(own: &Account, rival: &Account, witnesses: &BTreeMap<NodeId, Account>) -> Verdict {
+pub fn judge(own: &HistoryReport, rival: &HistoryReport, witnesses: &BTreeMap<NodeId, HistoryReport>) -> Verdict {
     if !own.is_forked_from(rival) {
         Verdict::NoFork
     } else if own.epoch != rival.epoch {

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+pub use crate::deprecated::voters::*;
 use crate::ids::{NodeId, RaftId};
 use crate::ledger::{Ledger, Member};
 
 /// A voter keeps its seat through an absence this short, such as a restart.
-pub const SEAT_KEPT_FOR: Duration = Duration::from_secs(15);
+pub const VOTER_KEPT_FOR: Duration = Duration::from_secs(15);
 pub const EPHEMERAL_KEPT_FOR: Duration = Duration::from_secs(3_600);
 
 /// How a member looks from the leader.
@@ -30,7 +31,7 @@ pub fn wanted_among(
     eligible: impl Fn(&NodeId) -> bool,
     presence: impl Fn(&NodeId) -> Presence,
 ) -> BTreeSet<RaftId> {
-    let seated = &ledger.seating().voters;
+    let seated = &ledger.raft_membership().voters;
     let is_seated = |member: &Member| seated.contains(&member.profile.raft_id);
     // Seating a node that is not here could cost the majority.
     let can_sit = |(node, member): &(&NodeId, &Member)| is_seated(member) || presence(node) == Presence::Here;
@@ -43,7 +44,7 @@ pub fn wanted_among(
 
     let is_active = |node: &NodeId| match presence(node) {
         Presence::Here => true,
-        Presence::Away(absence) => absence < SEAT_KEPT_FOR,
+        Presence::Away(absence) => absence < VOTER_KEPT_FOR,
         Presence::Going => false,
     };
     pool.sort_by_key(|(node, member)| {
@@ -73,7 +74,7 @@ pub fn forgotten(ledger: &Ledger, presence: impl Fn(&NodeId) -> Presence) -> Vec
 /// Says which machines must stay awake for exclusive claims and numbers.
 pub fn dependence(ledger: &Ledger) -> String {
     let names: Vec<_> = ledger.voters().map(|voter| ledger.node_name(&voter)).collect();
-    match ledger.seating().voters.len() {
+    match ledger.raft_membership().voters.len() {
         1 => format!("grants depend on {}, which must stay awake", names.join(", ")),
         seats => format!("grants need any {} of {} awake", seats / 2 + 1, names.join(", ")),
     }

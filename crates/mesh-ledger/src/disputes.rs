@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use mesh_core::fork::{self, Account, Verdict};
+use mesh_core::fork::{self, HistoryReport, Verdict};
 use mesh_core::ids::NodeId;
 use mesh_core::ledger::Command;
 use mesh_core::time::Moment;
@@ -31,7 +31,7 @@ struct Rival {
     /// When its dispute ended, if it has.
     settled: Option<Moment>,
     /// Kept from whichever side called first, since the side that loses hangs up.
-    account: Option<Account>,
+    account: Option<HistoryReport>,
 }
 
 pub(crate) struct Disputes(watch::Sender<BTreeMap<NodeId, Rival>>);
@@ -41,7 +41,18 @@ impl Disputes {
         Self(watch::Sender::new(BTreeMap::new()))
     }
 
-    pub fn note_fork(&self, node: NodeId, now: Moment) {
+    pub fn changes(&self) -> watch::Receiver<impl Sized + use<>> {
+        self.0.subscribe()
+    }
+
+    /// When the next of [`Self::rivals`] drops out by age.
+    pub fn next_forgotten(&self, now: Moment) -> Option<Moment> {
+        let rivals = self.0.borrow();
+        let settled = rivals.values().filter(|rival| rival.settled.is_some());
+        settled.map(|rival| rival.seen + REMEMBERED_FOR).filter(|at| *at > now).min()
+    }
+
+    fn note_fork(&self, node: NodeId, now: Moment) {
         self.0.send_modify(|rivals| {
             let rival = rivals.entry(node).or_insert(Rival { seen: now, settled: None, account: None });
             rival.seen = now;
@@ -76,7 +87,7 @@ impl Disputes {
         self.0.send_modify(|rivals| rivals.get_mut(node).map_or((), change));
     }
 
-    fn account_of(&self, node: &NodeId) -> Option<Account> {
+    fn account_of(&self, node: &NodeId) -> Option<HistoryReport> {
         self.0.borrow().get(node)?.account.clone()
     }
 }
@@ -86,21 +97,31 @@ fn first_open(rivals: &BTreeMap<NodeId, Rival>) -> Option<NodeId> {
 }
 
 impl Shared {
-    fn account(&self) -> Account {
-        Account::of(&self.replica.read())
+    /// Notes that `node` has another history, which opens a dispute unless one has just ended.
+    pub fn note_fork(&self, node: NodeId) {
+        let now = self.world.now();
+        let was_rival = self.disputes.rivals(now).contains(&node);
+        self.disputes.note_fork(node, now);
+        if !was_rival {
+            self.replica.notify();
+        }
+    }
+
+    fn account(&self) -> HistoryReport {
+        HistoryReport::of(&self.replica.ledger())
     }
 
     /// Answers another member's account with this node's own.
-    pub fn testify(&self, from: NodeId, theirs: Account) -> Reply {
+    pub fn testify(&self, from: NodeId, theirs: HistoryReport) -> Reply {
         let own = self.account();
         if own.is_forked_from(&theirs) {
-            self.disputes.note_fork(from, self.world.now());
+            self.note_fork(from);
             self.disputes.amend(&from, |rival| rival.account = Some(theirs));
         }
         Reply::Account(Box::new(own))
     }
 
-    async fn ask_for_account(&self, node: NodeId, own: &Account) -> Option<Account> {
+    async fn ask_for_account(&self, node: NodeId, own: &HistoryReport) -> Option<HistoryReport> {
         match self.call(node, Call::Testify(Box::new(own.clone())), ACCOUNT_TIMEOUT).await {
             Ok(Reply::Account(account)) => Some(*account),
             Ok(_) => None,
@@ -115,7 +136,7 @@ impl Shared {
 pub(crate) async fn keep_settling(shared: Arc<Shared>) {
     while !shared.replica.is_halted() {
         let node = shared.disputes.wait_for(first_open).await;
-        let name = shared.replica.read().node_name(&node);
+        let name = shared.replica.ledger().node_name(&node);
         tracing::warn!("the ledger of {name} has another history than this one");
 
         match settle(&shared, node).await {
@@ -135,7 +156,7 @@ pub(crate) async fn keep_settling(shared: Arc<Shared>) {
 }
 
 /// The verdict, and the rival's account. `None` where this node has nothing to decide.
-async fn settle(shared: &Shared, node: NodeId) -> Option<(Verdict, Account)> {
+async fn settle(shared: &Shared, node: NodeId) -> Option<(Verdict, HistoryReport)> {
     let began = shared.world.now();
     let asked = shared.ask_for_account(node, &shared.account()).await;
     let rival = asked.or_else(|| shared.disputes.account_of(&node))?;
@@ -148,7 +169,7 @@ async fn settle(shared: &Shared, node: NodeId) -> Option<(Verdict, Account)> {
         }
         if shared.world.now().since(began) >= UNDECIDED_FOR {
             // A follower may simply be out of the voters' reach, and its side stops if they do.
-            let follows = !shared.replica.read().is_voter(&shared.me) && shared.is_current();
+            let follows = !shared.replica.ledger().is_voter(&shared.me) && shared.is_current();
             return (!follows).then_some((verdict, rival));
         }
         sleep(BETWEEN_ROUNDS).await;
@@ -156,7 +177,11 @@ async fn settle(shared: &Shared, node: NodeId) -> Option<(Verdict, Account)> {
 }
 
 /// Asks the voters of both sides, and stops as soon as their answers decide it.
-async fn hear_voters(shared: &Shared, rival: &Account, witnesses: &mut BTreeMap<NodeId, Account>) -> Verdict {
+async fn hear_voters(
+    shared: &Shared,
+    rival: &HistoryReport,
+    witnesses: &mut BTreeMap<NodeId, HistoryReport>,
+) -> Verdict {
     let own = &shared.account();
     witnesses.insert(shared.me, own.clone());
     let others = fork::voters_of_both(own, rival).into_iter().filter(|voter| *voter != shared.me);

@@ -15,14 +15,14 @@ const GRAIN: Duration = Duration::from_millis(25);
 const PATIENCE: Duration = Duration::from_millis(700);
 
 pub(crate) async fn keep(shared: Arc<Shared>) {
-    let mut changed = shared.replica.changed.subscribe();
+    let mut changed = shared.replica.changes();
     let mut timers = LeaseTimers::default();
     let started = shared.world.now();
     loop {
         changed.mark_unchanged();
-        // The clock is read under the lock, so no renewal is timed from before it was applied.
+        // The clock is read after the ledger, so no renewal is timed from before it was applied.
         let (overdue, next, reopens) = {
-            let ledger = shared.replica.read();
+            let ledger = shared.replica.ledger();
             let (overdue, next) = timers.review(&ledger, shared.world.now());
             (overdue, next, ledger.hold_off().map(|wait| started + wait))
         };
@@ -42,7 +42,7 @@ pub(crate) async fn keep(shared: Arc<Shared>) {
 }
 
 fn expire(shared: &Shared, &Overdue { node, renewal, elapsed }: &Overdue) -> Command {
-    let due: Vec<_> = shared.replica.read().due(&node, elapsed).cloned().collect();
+    let due: Vec<_> = shared.replica.ledger().due(&node, elapsed).cloned().collect();
     let unlanded = due.iter().map(|grant| (grant.id().clone(), shared.world.unlanded(&grant.claim)));
     Command::Expire { node, renewal, elapsed, unlanded: unlanded.filter(|(_, paths)| !paths.is_empty()).collect() }
 }

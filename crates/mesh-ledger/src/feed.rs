@@ -27,7 +27,7 @@ pub(crate) async fn follow(shared: Arc<Shared>) {
         }
         let waits = source.is_some();
         let Some(asked) = source.or_else(|| shared.source(turn)) else {
-            drop(timeout(Duration::from_secs(1), shared.replica.changed.subscribe().changed()).await);
+            drop(timeout(Duration::from_secs(1), shared.replica.changes().changed()).await);
             continue;
         };
         let call = Call::Watch { applied: shared.replica.applied(), wait: waits };
@@ -36,7 +36,7 @@ pub(crate) async fn follow(shared: Arc<Shared>) {
         source = None;
         let vouched = match shared.call(asked, call, patience).await {
             Ok(Reply::News { news, leader, confirmed_ago }) => {
-                shared.replica.take_in(news).ok().map(|()| (leader, confirmed_ago))
+                shared.replica.take_in(news).await.ok().map(|()| (leader, confirmed_ago))
             }
             _ => None,
         };
@@ -64,20 +64,20 @@ fn is_fed_by_raft(shared: &Shared) -> bool {
 
 /// A follower has no log, so this copy is what it shows after a restart until a leader is found.
 pub(crate) async fn keep_saved(shared: Arc<Shared>) {
-    let mut changed = shared.replica.changed.subscribe();
+    let mut changed = shared.replica.changes();
     let roster = |shared: &Shared| {
-        let ledger = shared.replica.read();
-        (ledger.members().clone(), ledger.seating().clone())
+        let ledger = shared.replica.ledger();
+        (ledger.members().clone(), ledger.raft_membership().clone())
     };
     let (mut saved_roster, mut saved, mut due) = (roster(&shared), shared.replica.saved().await, Instant::now());
     loop {
         if shared.replica.applied() == saved && changed.changed().await.is_err() {
             return;
         }
-        let (applied, is_notable) = (shared.replica.applied(), shared.replica.notable() > saved);
+        let (applied, is_notable) = (shared.replica.applied(), shared.replica.last_significant() > saved);
         let is_reseated = || {
-            let ledger = shared.replica.read();
-            (ledger.members(), ledger.seating()) != (&saved_roster.0, &saved_roster.1)
+            let ledger = shared.replica.ledger();
+            (ledger.members(), ledger.raft_membership()) != (&saved_roster.0, &saved_roster.1)
         };
         let is_due = Instant::now() >= if is_notable { due } else { due + RENEWALS_SAVED_AFTER };
         if applied != saved && (is_due || (is_notable && is_reseated())) {

@@ -21,7 +21,7 @@ pub enum Halt {
 impl Shared {
     /// The first reason stands.
     pub fn halt(&self, reason: Halt) {
-        self.holder.holdings.write().lease.renounce();
+        self.holder.renounce();
         self.replica.halt(reason);
     }
 }

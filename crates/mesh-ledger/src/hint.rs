@@ -8,19 +8,22 @@ use std::io;
 use mesh_core::codec;
 use mesh_core::ids::RaftId;
 use mesh_core::ledger::{Ledger, Tip};
+use mesh_core::level::Level;
 
 use crate::disk::Disk;
 use crate::raft;
 use crate::seat::Seat;
 
 /// The `stored` ledger, moved on to the hint if the log leads to the very hash that the hint names.
-pub(crate) fn catch_up(stored: Ledger, disk: &dyn Disk) -> io::Result<Ledger> {
+pub(crate) fn catch_up(stored: Ledger, disk: &dyn Disk, highest_level: Level) -> io::Result<Ledger> {
     let is_ahead = |hint: &Tip| hint.applied > stored.applied() && hint.is_of_same_epoch(&stored.tip());
     let Some(hint) = codec::decode(&disk.hint()?).ok().filter(is_ahead) else { return Ok(stored) };
 
     let mut ledger = stored.clone();
     for step in raft::logged_steps(disk, stored.applied())?.iter().take_while(|step| step.index < hint.applied) {
-        ledger.apply(step);
+        if ledger.try_apply_within(step, highest_level).is_err() {
+            break;
+        }
     }
     if ledger.tip() == hint {
         return Ok(ledger);
@@ -28,7 +31,7 @@ pub(crate) fn catch_up(stored: Ledger, disk: &dyn Disk) -> io::Result<Ledger> {
 
     // Other nodes hear of entries before they have stored them. A sole voter answers only from its own log.
     let own_id = disk.meta::<RaftId>(Seat::ID)?;
-    if ledger.applied() < hint.applied && ledger.seating().voters.iter().eq(&own_id) {
+    if ledger.applied() < hint.applied && ledger.raft_membership().voters.iter().eq(&own_id) {
         let cause = "it lacks the last things that this node acknowledged, according to state.hint";
         return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
     }

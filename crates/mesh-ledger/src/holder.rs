@@ -5,10 +5,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::board::Holdings;
+use mesh_core::board::HolderState;
 use mesh_core::ids::{ClaimId, RequestId};
 use mesh_core::lease::HolderLease;
-use mesh_core::ledger::{Command, Denial, Outcome, Standing};
+use mesh_core::ledger::{Command, Denial, GrantState, Outcome};
+use mesh_core::time::Moment;
 use parking_lot::{Mutex, RwLock};
 use tokio::time::{sleep, timeout};
 
@@ -30,7 +31,7 @@ pub enum Released {
 }
 
 pub(crate) struct Holder {
-    pub holdings: RwLock<Holdings>,
+    holdings: RwLock<Arc<HolderState>>,
     /// The reasons of the releases that are pending. Their conditions are in `holdings`.
     reasons: Mutex<BTreeMap<ClaimId, Reason>>,
     /// Held while storing, so that an older list never overwrites a newer.
@@ -42,14 +43,27 @@ impl Holder {
         let pending = releases::load(disk)?;
         let releasing = pending.iter().map(|(id, (before, _))| (id.clone(), *before)).collect();
         Ok(Self {
-            holdings: Holdings { lease, releasing }.into(),
+            holdings: RwLock::new(Arc::new(HolderState { lease, releasing })),
             reasons: Mutex::new(pending.iter().map(|(id, (_, why))| (id.clone(), why.clone())).collect()),
             stored: pending.into(),
         })
     }
 
+    pub fn holdings(&self) -> Arc<HolderState> {
+        self.holdings.read().clone()
+    }
+
+    pub fn confirm_renewal(&self, sent: Moment) {
+        Arc::make_mut(&mut self.holdings.write()).lease.confirm(sent);
+    }
+
+    pub fn renounce(&self) {
+        Arc::make_mut(&mut self.holdings.write()).lease.renounce();
+    }
+
     fn mark(&self, claims: &[(ClaimId, RequestId)]) {
         let mut holdings = self.holdings.write();
+        let holdings = Arc::make_mut(&mut holdings);
         for (id, before) in claims {
             let condition = holdings.releasing.entry(id.clone()).or_default();
             *condition = *before.max(condition);
@@ -57,12 +71,14 @@ impl Holder {
     }
 
     /// Forgets the release of `id`, unless it was wanted after `request`.
-    fn unmark(&self, id: &ClaimId, request: RequestId) {
+    fn unmark(&self, id: &ClaimId, request: RequestId) -> bool {
         let mut holdings = self.holdings.write();
-        if holdings.releasing.get(id).is_some_and(|before| *before <= request) {
-            holdings.releasing.remove(id);
+        let is_superseded = holdings.releasing.get(id).is_some_and(|before| *before <= request);
+        if is_superseded {
+            Arc::make_mut(&mut holdings).releasing.remove(id);
             self.reasons.lock().remove(id);
         }
+        is_superseded
     }
 
     fn defer(&self, id: &ClaimId, why: &Reason) {
@@ -100,7 +116,7 @@ impl Drop for Forsaken<'_> {
         if let Some(claim) = self.claim.take() {
             self.shared.holder.mark(&[(claim.clone(), following(self.ticket.id))]);
             self.shared.holder.defer(&claim, &Reason::Abandoned);
-            self.shared.replica.changed.send_replace(());
+            self.shared.replica.notify();
         }
     }
 }
@@ -119,8 +135,10 @@ pub(crate) async fn claim(
     };
     forsaken.claim = None;
     // Only an answered request takes back an earlier release.
-    if let Outcome::Granted(grant) | Outcome::Queued { place: grant, .. } | Outcome::Taken { grant, .. } = &outcome {
-        shared.holder.unmark(grant.id(), forsaken.ticket.id);
+    if let Outcome::Granted(grant) | Outcome::Queued { place: grant, .. } | Outcome::Taken { grant, .. } = &outcome
+        && shared.holder.unmark(grant.id(), forsaken.ticket.id)
+    {
+        shared.replica.notify();
     }
     Ok(outcome)
 }
@@ -134,7 +152,7 @@ pub(crate) async fn release(
     let before = shared.requests.lock().next();
     let claims: Vec<_> = ids.into_iter().map(|id| (id, before)).collect();
     shared.holder.mark(&claims);
-    shared.replica.changed.send_replace(());
+    shared.replica.notify();
     let releasing = async {
         while claims.iter().filter(|(id, _)| !has_stopped(&shared, id)).count() > 0 {
             sleep(POLL).await;
@@ -146,26 +164,29 @@ pub(crate) async fn release(
         return Ok(Released::Now);
     }
     claims.iter().for_each(|(id, _)| shared.holder.defer(id, &why));
-    shared.replica.changed.send_replace(());
+    shared.replica.notify();
     shared.holder.store(&*shared.disk).await?;
     Ok(Released::Pending)
 }
 
 fn has_stopped(shared: &Shared, id: &ClaimId) -> bool {
-    let grant = shared.replica.read().grants().get(id).cloned();
+    let grant = shared.replica.ledger().grants().get(id).cloned();
     grant.is_none_or(|grant| shared.world.ensure_stopped(&grant.claim))
 }
 
 pub(crate) async fn keep_renewing(shared: Arc<Shared>) {
-    let mut changed = shared.replica.changed.subscribe();
+    let mut changed = shared.replica.changes();
     while !shared.replica.is_halted() {
         changed.mark_unchanged();
-        let due = shared.read(|ledger, holdings| holdings.lease.next_renewal(ledger, &shared.me));
+        let due = {
+            let snapshot = shared.snapshot();
+            snapshot.holdings.lease.next_renewal(&snapshot.ledger, &shared.me)
+        };
         match due.map(|due| due.since(shared.world.now())) {
             None => drop(changed.changed().await),
             Some(Duration::ZERO) => {
                 // A short patience, because the lease counts from the first try of the renewal that succeeds.
-                let ttl = shared.replica.read().grants().by_expiry(&shared.me).next().map(|grant| grant.ttl);
+                let ttl = shared.replica.ledger().grants().by_expiry(&shared.me).next().map(|grant| grant.ttl);
                 let patience = ttl.map_or(PATIENCE, |ttl| (ttl / 3).clamp(Duration::from_secs(1), PATIENCE));
                 if let Ok(Outcome::Denied(Denial::NotAMember)) = shared.propose(Command::Renew, patience).await {
                     sleep(LONGEST_SLEEP).await;
@@ -178,16 +199,16 @@ pub(crate) async fn keep_renewing(shared: Arc<Shared>) {
 
 /// Confirms revocations and sends the stored releases.
 pub(crate) async fn keep_letting_go(shared: Arc<Shared>) {
-    let mut changed = shared.replica.changed.subscribe();
+    let mut changed = shared.replica.changes();
     loop {
         changed.mark_unchanged();
         if let Err(error) = shared.holder.store(&*shared.disk).await {
             tracing::warn!("pending releases were not stored: {error}");
         }
         let revoked: Vec<_> = {
-            let ledger = shared.replica.read();
+            let ledger = shared.replica.ledger();
             let revoking =
-                ledger.grants().unsettled(&shared.me).filter(|grant| matches!(grant.standing, Standing::Revoking(_)));
+                ledger.grants().unsettled(&shared.me).filter(|grant| matches!(grant.standing, GrantState::Revoking(_)));
             revoking.map(|grant| grant.id().clone()).collect()
         };
         if revoked.is_empty() && shared.holder.reasons.lock().is_empty() {
@@ -227,16 +248,16 @@ fn finish(shared: &Shared, claims: &[(ClaimId, RequestId)], why: &Reason) {
     for (id, before) in claims {
         match asked_again(shared, id, *before) {
             Some(_) => shared.holder.defer(id, why),
-            None => shared.holder.unmark(id, *before),
+            None => _ = shared.holder.unmark(id, *before),
         }
     }
-    shared.replica.changed.send_replace(());
+    shared.replica.notify();
 }
 
 /// The request from `since` on that asked for `id` again. One from an earlier boot may have been answered, and stands.
 fn asked_again(shared: &Shared, id: &ClaimId, since: RequestId) -> Option<RequestId> {
     let boot = shared.requests.lock().next().boot;
-    let asked = shared.replica.read().grants().get(id).filter(|grant| grant.node() == shared.me)?.asked;
+    let asked = shared.replica.ledger().grants().get(id).filter(|grant| grant.node() == shared.me)?.asked;
     (asked >= since && asked.boot == boot).then_some(asked)
 }
 

@@ -14,10 +14,10 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use crate::halt::Halt;
-use crate::marks::Mark;
+use crate::marks::Watermark;
 use crate::messages::{Call, Reply};
 use crate::replicated::Shared;
-use crate::world::{CallError, Lane};
+use crate::world::{CallError, CallStream};
 
 const LARGEST_SHARED: usize = 64 << 10;
 /// A receiver that is catching up may have moved on again by the time that a call is repeated.
@@ -27,9 +27,9 @@ const FAILURE_COUNTS_FOR: Duration = Duration::from_secs(2);
 #[derive(Serialize, Deserialize)]
 #[serde(bound(deserialize = "T: Deserialize<'de>"))]
 struct Letter<T> {
-    mark: Mark,
+    mark: Watermark,
     /// What the sender remembers of the receiver.
-    your_marks: Vec<Mark>,
+    your_marks: Vec<Watermark>,
     /// The highest level that the sender understands.
     #[serde(default = "level::first")]
     understands: Level,
@@ -99,14 +99,15 @@ impl Shared {
         }
         let letter = self.seal(&to, call, Gate::ByLevel);
         let is_large = matches!(call, Call::Watch { .. } | Call::Testify(_)) || letter.len() > LARGEST_SHARED;
-        let answer = self.transport.call(to, letter, if is_large { Lane::Apart } else { Lane::Shared }).await;
+        let answer =
+            self.transport.call(to, letter, if is_large { CallStream::Apart } else { CallStream::Shared }).await;
         let answer =
             answer.inspect_err(|_| self.peers.lock().entry(to).or_default().failed = Some(self.world.now()))?;
 
         match self.open_letter(to, &answer).map_err(|error| CallError(error.to_string()))? {
             (account @ Reply::Account(_), _) => Ok(account),
             (Reply::Forked, _) | (_, Standing::Forked) => {
-                self.disputes.note_fork(to, self.world.now());
+                self.note_fork(to);
                 Err(CallError("its ledger has another history".into()))
             }
             // Whoever answers has checked the tip that came with the call.
@@ -143,16 +144,13 @@ impl Shared {
             let marks = self.marks.lock();
             (marks.own, marks.of(to))
         };
-        let (needs, tip) = {
-            let ledger = self.replica.read();
-            (ledger.level(), ledger.tip())
-        };
+        let (needs, tip) = self.replica.peek(|ledger| (ledger.level(), ledger.tip()));
         let checked_tip = self.peers.lock().get(to).and_then(|peer| peer.checked_tip);
         let your_tip = checked_tip.filter(|theirs| theirs.checkpoint() != tip.checkpoint());
         let (body, gated) =
             if gate == Gate::Open || needs == level::FIRST { (Some(body), None) } else { (None, Some(body)) };
 
-        let understands = level::HIGHEST;
+        let understands = self.replica.highest_level();
         codec::encode(&Letter { mark, your_marks, understands, needs, tip: Some(tip), your_tip, body, gated })
     }
 
@@ -178,11 +176,11 @@ impl Shared {
 
     fn check_levels<T>(&self, from: NodeId, letter: &Letter<T>) -> io::Result<()> {
         self.peers.lock().entry(from).or_default().understands = Some(letter.understands);
-        if letter.needs > level::HIGHEST {
+        if letter.needs > self.replica.highest_level() {
             self.halt(Halt::TooOld);
             return Err(io::Error::other("this node needs a newer meshctl"));
         }
-        let level = self.replica.read().level();
+        let level = self.replica.ledger().level();
         if letter.understands < level {
             return Err(io::Error::other(format!("the mesh runs at rule level {level}; upgrade meshctl")));
         }
@@ -195,7 +193,7 @@ impl Shared {
             Relation::Same | Relation::Unknown => Standing::Trusted,
             Relation::Forked => Standing::Forked,
             Relation::Ahead => {
-                let own = self.replica.read().tip();
+                let own = self.replica.ledger().tip();
                 let mut peers = self.peers.lock();
                 let peer = peers.entry(from).or_default();
                 if letter.your_tip == Some(own) {
@@ -208,10 +206,10 @@ impl Shared {
 
     /// Compares a member's tip with this node's ledger, and opens a dispute if they have forked.
     pub fn compare(&self, node: NodeId, tip: &Tip) -> Relation {
-        let relation = self.replica.read().relation_to(tip);
+        let relation = self.replica.ledger().relation_to(tip);
         match relation {
             Relation::Same | Relation::Unknown => self.peers.lock().entry(node).or_default().checked_tip = Some(*tip),
-            Relation::Forked => self.disputes.note_fork(node, self.world.now()),
+            Relation::Forked => self.note_fork(node),
             Relation::Ahead => {}
         }
         relation
@@ -220,8 +218,9 @@ impl Shared {
     fn check_marks<T>(&self, from: NodeId, letter: &Letter<T>) -> io::Result<()> {
         let mut marks = self.marks.lock();
         marks.hear(from, letter.mark);
-        if marks.has_forgotten(&letter.your_marks) {
+        if marks.is_rolled_back(&letter.your_marks) {
             self.seat.disown();
+            self.replica.notify();
             return Err(io::Error::other("this node started from an old copy of its folder, and is taking a new seat"));
         }
         Ok(())

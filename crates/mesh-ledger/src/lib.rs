@@ -2,6 +2,7 @@
 //!
 //! The disk, the network and the clock come in as traits, so the simulation runs this very code.
 
+mod deprecated;
 mod disk;
 mod disputes;
 mod expiry;
@@ -22,15 +23,18 @@ mod replicated;
 mod reseating;
 mod responder;
 mod seat;
+mod status;
 mod wal;
 mod world;
 
+#[allow(deprecated)]
+pub use self::deprecated::{Lane, Mark};
 pub use self::disk::{Disk, Table, Write};
 pub use self::halt::Halt;
 pub use self::holder::Released;
-pub use self::marks::Mark;
+pub use self::marks::Watermark;
 pub use self::proposer::NoLeader;
 pub use self::raising::NotRaised;
 pub use self::redb_disk::{FORMAT, RedbDisk};
-pub use self::replicated::{Options, Replicated};
-pub use self::world::{CallError, Lane, Surroundings, Transport};
+pub use self::replicated::{Options, Replicated, Snapshot};
+pub use self::world::{CallError, CallStream, Surroundings, Transport};

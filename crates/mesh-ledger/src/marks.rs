@@ -17,7 +17,7 @@ const PEERS_LIVES_KEPT: usize = 3;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(RaftId, u64, u64)", into = "(RaftId, u64, u64)")]
-pub struct Mark {
+pub struct Watermark {
     pub(crate) seat: RaftId,
     /// Drawn at each start. A counter would repeat itself in a copy.
     pub(crate) life: u64,
@@ -25,25 +25,25 @@ pub struct Mark {
     pub(crate) writes: u64,
 }
 
-impl From<(RaftId, u64, u64)> for Mark {
+impl From<(RaftId, u64, u64)> for Watermark {
     fn from((seat, life, writes): (RaftId, u64, u64)) -> Self {
         Self { seat, life, writes }
     }
 }
 
-impl From<Mark> for (RaftId, u64, u64) {
-    fn from(mark: Mark) -> Self {
+impl From<Watermark> for (RaftId, u64, u64) {
+    fn from(mark: Watermark) -> Self {
         (mark.seat, mark.life, mark.writes)
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Marks {
-    pub own: Mark,
+    pub own: Watermark,
     /// Where this folder's earlier lives ended, the latest last.
-    past: Vec<Mark>,
+    past: Vec<Watermark>,
     /// The highest mark heard in each of a peer's latest lives.
-    pub peers: BTreeMap<NodeId, Vec<Mark>>,
+    pub peers: BTreeMap<NodeId, Vec<Watermark>>,
 }
 
 impl Marks {
@@ -53,20 +53,20 @@ impl Marks {
 
     /// Begins a life, and stores that before any peer can hear of it.
     pub async fn begin(disk: &dyn Disk, seat: RaftId) -> io::Result<Self> {
-        let mut past: Vec<Mark> = disk.meta(Self::PAST)?.unwrap_or_default();
-        past.extend(disk.meta::<Mark>(Self::OWN)?);
+        let mut past: Vec<Watermark> = disk.meta(Self::PAST)?.unwrap_or_default();
+        past.extend(disk.meta::<Watermark>(Self::OWN)?);
         past.drain(..past.len().saturating_sub(OWN_LIVES_KEPT));
-        let own = Mark { seat, life: fastrand::u64(..), writes: past.last().map_or(0, |last| last.writes) };
+        let own = Watermark { seat, life: fastrand::u64(..), writes: past.last().map_or(0, |last| last.writes) };
         disk.commit(vec![Write::meta(Self::OWN, &own), Write::meta(Self::PAST, &past)]).await?;
         Ok(Self { own, past, peers: disk.meta(Self::PEERS)?.unwrap_or_default() })
     }
 
     /// What this node remembers of `peer`.
-    pub fn of(&self, peer: &NodeId) -> Vec<Mark> {
+    pub fn of(&self, peer: &NodeId) -> Vec<Watermark> {
         self.peers.get(peer).cloned().unwrap_or_default()
     }
 
-    pub fn hear(&mut self, peer: NodeId, mark: Mark) {
+    pub fn hear(&mut self, peer: NodeId, mark: Watermark) {
         let lives = self.peers.entry(peer).or_default();
         match lives.iter_mut().find(|known| (known.seat, known.life) == (mark.seat, mark.life)) {
             Some(known) => known.writes = known.writes.max(mark.writes),
@@ -76,11 +76,11 @@ impl Marks {
     }
 
     /// Whether a peer that remembers `marks` of this node knows more of its present seat than this folder does.
-    pub fn has_forgotten(&self, marks: &[Mark]) -> bool {
+    pub fn is_rolled_back(&self, marks: &[Watermark]) -> bool {
         marks.iter().any(|mark| self.never_reached(mark))
     }
 
-    fn never_reached(&self, mark: &Mark) -> bool {
+    fn never_reached(&self, mark: &Watermark) -> bool {
         let mut lives = self.past.iter().chain([&self.own]);
         // A life that is not listed may just be older than the list.
         let oldest = self.past.first().unwrap_or(&self.own);

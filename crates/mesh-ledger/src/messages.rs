@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::fork::Account;
+use mesh_core::fork::HistoryReport;
 use mesh_core::ids::{NodeId, RaftId};
 use mesh_core::ledger::{Outcome, Request, Step};
 use serde::{Deserialize, Serialize};
@@ -30,7 +30,7 @@ pub(crate) enum Call {
         wait: bool,
     },
     /// Gives the caller's account of its ledger, and asks for the receiver's. Answered even across a fork.
-    Testify(Box<Account>),
+    Testify(Box<HistoryReport>),
     /// Asks a voter to replace a leader that is too old to commit a raise.
     StandForElection,
 }
@@ -63,7 +63,7 @@ pub(crate) enum Reply {
     /// The caller is ahead. It should look for this answer's tip in its history, and then repeat the call.
     Again,
     Forked,
-    Account(Box<Account>),
+    Account(Box<HistoryReport>),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use mesh_core::ledger::{Command, Denial, Outcome, Request};
 use mesh_core::voters::Presence;
 use tokio::time::timeout;
 
-use crate::messages::{Call, Errand, News, Reply};
+use crate::messages::{Call, Errand, Reply};
 use crate::replicated::Shared;
 
 pub(crate) const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -89,7 +89,7 @@ impl Shared {
                 self.disputes.until_none_is_open().await;
             }
             let (sent, renews) = (self.world.now(), command.renews());
-            let level = self.replica.read().level();
+            let level = self.replica.ledger().level();
             let command = match command.for_level(level) {
                 Ok(command) => command,
                 Err(denial) => return Outcome::Denied(denial),
@@ -111,10 +111,10 @@ impl Shared {
                     *ticket = Ticket::open(self);
                 }
                 outcome => {
-                    self.replica.leave_hint();
+                    self.replica.write_hint();
                     if renews && outcome != Outcome::Denied(Denial::NotAMember) {
-                        self.holder.holdings.write().lease.confirm(sent);
-                        self.replica.changed.send_replace(());
+                        self.holder.confirm_renewal(sent);
+                        self.replica.notify();
                     }
                     return outcome;
                 }
@@ -141,8 +141,8 @@ impl Shared {
                 }
             };
             if let Some(Reply::Led { leader, outcome, reach, steps }) = reply {
-                drop(self.replica.take_in(News::Steps(steps)));
-                self.replica.reach(reach).await;
+                self.replica.apply_all(steps);
+                self.replica.until_applied(reach).await;
                 self.confirm(Some(leader), sent);
                 return outcome;
             }
@@ -172,7 +172,7 @@ impl Shared {
 
     /// Another member to try: in turn those that seem to be here, voters first, and failing that any.
     pub fn source(&self, turn: u64) -> Option<NodeId> {
-        let ledger = self.replica.read();
+        let ledger = self.replica.ledger();
         let mut others: Vec<_> = ledger.members().keys().copied().filter(|node| *node != self.me).collect();
         if others.iter().any(|node| self.world.presence(node) == Presence::Here) {
             others.retain(|node| self.world.presence(node) == Presence::Here);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use mesh_core::ids::NodeId;
 use mesh_core::ledger::Command;
-use mesh_core::level::{self, Level};
+use mesh_core::level::Level;
 use tokio::time::{sleep, timeout};
 
 use crate::messages::Call;
@@ -48,8 +48,8 @@ impl Shared {
     async fn prepare_to_raise(&self, level: Level, patience: Duration) -> Result<bool, NotRaised> {
         self.sync(patience).await.map_err(|NoLeader| NotRaised::NoLeader)?;
         let (voters, seating): (BTreeSet<_>, _) = {
-            let ledger = self.replica.read();
-            (ledger.voters().collect(), ledger.seating().clone())
+            let ledger = self.replica.ledger();
+            (ledger.voters().collect(), ledger.raft_membership().clone())
         };
 
         let answers = join_all(voters.iter().map(async |voter| (*voter, self.level_now(*voter).await))).await;
@@ -78,7 +78,7 @@ impl Shared {
     /// What `node` understands by its own word just now, since gossip may be stale.
     async fn level_now(&self, node: NodeId) -> Option<Level> {
         if node == self.me {
-            return Some(level::HIGHEST);
+            return Some(self.replica.highest_level());
         }
         self.call(node, Call::Hello, GREETING_TIMEOUT).await.ok()?;
         self.level_heard_from(&node)

@@ -1,70 +1,117 @@
-//! This node's copy of the ledger.
+//! This node's copy of the ledger, in memory and on disk.
 //!
-//! Raft, the feed and the leader's answers all deliver the same committed steps, so whichever comes first is applied
-//! and the copy only ever moves forward.
+//! Raft, the feed and the leader's replies all deliver the same committed steps. Whichever comes first is applied, so
+//! the copy only moves forward. It is copy-on-write: a reader keeps the version that it took, and holds up nobody.
 
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use mesh_core::codec;
-use mesh_core::ledger::{Change, Command, Ledger, Outcome, Step};
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use mesh_core::ledger::{Change, Command, Ledger, Outcome, Step, TooNew};
+use mesh_core::level::Level;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
+use tracing::{error, warn};
 
-use crate::disk::{Disk, Write};
+use crate::disk::{Disk, Table, Write};
 use crate::halt::Halt;
 use crate::messages::News;
 use crate::{hint, raft};
 
 /// A follower further behind than this gets a snapshot.
 const STEPS_KEPT: usize = 1_024;
+/// A ledger up to this size takes a few milliseconds to encode or decode, which an async worker can spare.
+const LARGEST_CODED_INLINE: usize = 1 << 20;
 
 pub(crate) struct Replica {
-    ledger: RwLock<Ledger>,
-    recent: Mutex<VecDeque<Step>>,
-    /// How far the copy reached after the last step that was more than a renewal.
-    notable: AtomicU64,
-    pub changed: watch::Sender<()>,
+    state: RwLock<State>,
+    /// The highest rule level that this node understands.
+    highest_level: Level,
+    /// The applied count after the last step that was more than a renewal.
+    significant: AtomicU64,
+    /// The ledger's size when it was last encoded or decoded.
+    encoded_bytes: AtomicUsize,
+    changed: watch::Sender<()>,
     /// Once set, the copy moves no further.
-    pub halted: watch::Sender<Option<Halt>>,
+    halted: watch::Sender<Option<Halt>>,
     disk: Arc<dyn Disk>,
-    /// Held while writing the hint, so that it never goes back.
-    hinting: Mutex<()>,
-    /// How far the stored copy reaches. Held while saving, so that it never goes back.
+    /// Orders the writes of the hint, so that it never goes back.
+    hint_lock: Mutex<()>,
+    /// The applied count of the stored copy. It orders saves, so that the stored copy never goes back.
     saved: tokio::sync::Mutex<u64>,
+}
+
+struct State {
+    ledger: Arc<Ledger>,
+    /// The latest steps that `ledger` applied, with no gap.
+    recent: VecDeque<Step>,
 }
 
 impl Replica {
     pub const STORED: &str = "ledger";
 
-    pub fn load(disk: Arc<dyn Disk>) -> io::Result<Self> {
-        let ledger: Ledger = disk.meta(Self::STORED)?.ok_or_else(|| io::Error::other("the store holds no ledger"))?;
-        let saved = ledger.applied().into();
-        let ledger = hint::catch_up(ledger, &*disk)?;
+    pub fn load(disk: Arc<dyn Disk>, highest_level: Level) -> io::Result<Self> {
+        let bytes = disk.get(Table::Meta, Self::STORED.as_bytes())?;
+        let bytes = bytes.ok_or_else(|| io::Error::other("the store holds no ledger"))?;
+        let stored: Ledger = codec::decode(&bytes)?;
+        let saved = stored.applied();
+        let ledger = hint::catch_up(stored, &*disk, highest_level)?;
+
         Ok(Self {
-            notable: ledger.applied().into(),
-            ledger: RwLock::new(ledger),
-            recent: Mutex::default(),
-            hinting: Mutex::default(),
+            significant: ledger.applied().into(),
+            state: RwLock::new(State { ledger: Arc::new(ledger), recent: VecDeque::new() }),
+            highest_level,
+            encoded_bytes: bytes.len().into(),
             changed: watch::Sender::new(()),
             halted: watch::Sender::new(None),
             disk,
-            saved,
+            hint_lock: Mutex::default(),
+            saved: saved.into(),
         })
     }
 
-    pub fn read(&self) -> RwLockReadGuard<'_, Ledger> {
-        self.ledger.read_recursive()
+    /// The present version. Keeping it makes the next step copy the ledger.
+    pub fn ledger(&self) -> Arc<Ledger> {
+        self.state.read().ledger.clone()
+    }
+
+    /// Runs `look` while no step can be applied. It must be brief, and must not call back into the replica.
+    pub fn peek<T>(&self, look: impl FnOnce(&Arc<Ledger>) -> T) -> T {
+        look(&self.state.read().ledger)
     }
 
     pub fn applied(&self) -> u64 {
-        self.read().applied()
+        self.peek(|ledger| ledger.applied())
     }
 
-    pub fn notable(&self) -> u64 {
-        self.notable.load(Ordering::SeqCst)
+    pub fn highest_level(&self) -> Level {
+        self.highest_level
+    }
+
+    /// The applied count after the last step that was more than a renewal.
+    pub fn last_significant(&self) -> u64 {
+        self.significant.load(Ordering::SeqCst)
+    }
+
+    /// See [`Replicated::changes`](crate::Replicated::changes).
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    pub fn notify(&self) {
+        self.changed.send_replace(());
+    }
+
+    /// Returns once the copy has applied `count` entries.
+    pub async fn until_applied(&self, count: u64) {
+        let mut changes = self.changes();
+        while self.applied() < count && changes.changed().await.is_ok() {}
+    }
+
+    pub fn halted(&self) -> watch::Receiver<Option<Halt>> {
+        self.halted.subscribe()
     }
 
     pub fn is_halted(&self) -> bool {
@@ -72,116 +119,165 @@ impl Replica {
     }
 
     pub async fn until_halted(&self) {
-        // The sender is `self`, so this cannot fail.
-        let _ = self.halted.subscribe().wait_for(Option::is_some).await;
+        // The sender is in `self`, so this cannot fail.
+        let _ = self.halted().wait_for(Option::is_some).await;
     }
 
-    /// The first reason stands.
+    /// Stops the copy for good. A later reason does not replace the first.
     pub fn halt(&self, reason: Halt) {
-        self.halted.send_modify(|halted| _ = halted.get_or_insert(reason));
-        self.changed.send_replace(());
+        self.halted.send_modify(|halted| {
+            halted.get_or_insert(reason);
+        });
+        self.notify();
     }
 
-    /// `None` if `step` is not the next, or the copy has halted.
+    /// Gives `None` if `step` is not the next one, or the copy has halted.
     pub fn apply(&self, step: Step) -> Option<Outcome> {
         if self.is_halted() {
             return None;
         }
-        let mut ledger = self.ledger.write();
-        let events = ledger.event_count();
-        let outcome = match ledger.try_apply(&step) {
-            Ok(outcome) => outcome?,
+        match self.apply_if_next(step) {
+            Ok(outcome) => outcome.inspect(|_| self.notify()),
             Err(too_new) => {
-                tracing::error!("{too_new}");
+                error!("{too_new}");
                 self.halt(Halt::TooOld);
-                return None;
+                None
             }
-        };
+        }
+    }
+
+    fn apply_if_next(&self, step: Step) -> Result<Option<Outcome>, TooNew> {
+        let mut state = self.state.write();
+        // Most steps arrive twice, and the second must not cost a copy.
+        if step.index != state.ledger.applied() {
+            return Ok(None);
+        }
+
+        let ledger = Arc::make_mut(&mut state.ledger);
+        let events_before = ledger.event_count();
+        let outcome = ledger.try_apply_within(&step, self.highest_level)?;
+
         let is_renewal = matches!(&step.change, Change::Request(request) if matches!(request.command, Command::Renew));
-        if !is_renewal || ledger.event_count() != events {
-            self.notable.store(ledger.applied(), Ordering::SeqCst);
+        if !is_renewal || ledger.event_count() != events_before {
+            self.significant.store(ledger.applied(), Ordering::SeqCst);
         }
-        let mut recent = self.recent.lock();
-        if recent.len() == STEPS_KEPT {
-            recent.pop_front();
+        if state.recent.len() == STEPS_KEPT {
+            state.recent.pop_front();
         }
-        recent.push_back(step);
-        drop((recent, ledger));
-        self.changed.send_replace(());
-        Some(outcome)
+        state.recent.push_back(step);
+        Ok(outcome)
+    }
+
+    /// Applies those of `steps` that continue the copy.
+    pub fn apply_all(&self, steps: Vec<Step>) {
+        for step in steps {
+            self.apply(step);
+        }
+    }
+
+    /// Replaces the copy with an encoded ledger, if that is further along.
+    pub async fn install(&self, bytes: Vec<u8>) -> io::Result<()> {
+        let size = bytes.len();
+        let ledger: Ledger = run_codec(size, move || codec::decode(&bytes)).await??;
+        if ledger.level() > self.highest_level {
+            error!(level = ledger.level(), "a snapshot of the ledger needs a newer meshctl");
+            self.halt(Halt::TooOld);
+            return Ok(());
+        }
+
+        let mut state = self.state.write();
+        if ledger.applied() <= state.ledger.applied() || self.is_halted() {
+            return Ok(());
+        }
+        self.significant.store(ledger.applied(), Ordering::SeqCst);
+        self.encoded_bytes.store(size, Ordering::Relaxed);
+        let replaced = std::mem::replace(&mut *state, State { ledger: Arc::new(ledger), recent: VecDeque::new() });
+        drop(state);
+
+        self.notify();
+        // Freeing a large ledger takes a while, so it comes after the unlock.
+        drop(replaced);
+        Ok(())
+    }
+
+    pub async fn take_in(&self, news: News) -> io::Result<()> {
+        match news {
+            News::Steps(steps) => self.apply_all(steps),
+            News::Snapshot(bytes) => self.install(bytes.into_vec()).await?,
+        }
+        Ok(())
+    }
+
+    /// The steps after the first `applied`, if they are all still kept and there are at most `limit`.
+    pub fn steps_after(&self, applied: u64, limit: usize) -> Option<Vec<Step>> {
+        let state = self.state.read();
+        let missing = state.ledger.applied().saturating_sub(applied);
+        let missing = usize::try_from(missing).ok().filter(|missing| *missing <= limit)?;
+        let first = state.recent.len().checked_sub(missing)?;
+        Some(state.recent.range(first..).cloned().collect())
+    }
+
+    /// What brings a copy that has `applied` entries up to this one.
+    pub async fn update_after(&self, applied: u64) -> io::Result<News> {
+        match self.steps_after(applied, STEPS_KEPT) {
+            Some(steps) => Ok(News::Steps(steps)),
+            None => Ok(News::Snapshot(self.encode(self.ledger()).await?.into())),
+        }
+    }
+
+    pub async fn encode(&self, ledger: Arc<Ledger>) -> io::Result<Vec<u8>> {
+        let expected = self.encoded_bytes.load(Ordering::Relaxed);
+        let bytes = run_codec(expected, move || codec::encode(&*ledger)).await?;
+        self.encoded_bytes.store(bytes.len(), Ordering::Relaxed);
+        Ok(bytes)
     }
 
     /// Notes where the copy ends, before a client is answered from it. See [`hint`].
-    pub fn leave_hint(&self) {
-        let _alone = self.hinting.lock();
-        let tip = self.read().tip();
+    pub fn write_hint(&self) {
+        let _in_order = self.hint_lock.lock();
+        let tip = self.peek(|ledger| ledger.tip());
         if let Err(error) = self.disk.set_hint(&codec::encode(&tip)) {
-            tracing::warn!("the end of the ledger was not noted: {error}");
+            warn!(%error, "the end of the ledger was not noted");
         }
     }
 
     /// The copy with all that the log holds beyond it, which includes whatever was acknowledged just before a crash.
     pub fn with_whole_log(&self) -> io::Result<Ledger> {
-        let mut ledger = self.read().clone();
+        let mut ledger = Arc::unwrap_or_clone(self.ledger());
         for step in raft::logged_steps(&*self.disk, ledger.applied())? {
-            ledger.apply(&step);
+            if ledger.try_apply_within(&step, self.highest_level).is_err() {
+                break;
+            }
         }
         Ok(ledger)
     }
 
-    pub fn take_in(&self, news: News) -> io::Result<()> {
-        match news {
-            News::Steps(steps) => steps.into_iter().for_each(|step| drop(self.apply(step))),
-            News::Snapshot(bytes) => {
-                let newer: Ledger = codec::decode(&bytes)?;
-                let mut ledger = self.ledger.write();
-                if newer.applied() > ledger.applied() && !self.is_halted() {
-                    self.notable.store(newer.applied(), Ordering::SeqCst);
-                    *ledger = newer;
-                    self.recent.lock().clear();
-                    self.changed.send_replace(());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The steps from `applied` on, if they are all still kept and number no more than `most`.
-    pub fn steps_from(&self, applied: u64, most: usize) -> Option<Vec<Step>> {
-        let ledger = self.read();
-        let recent = self.recent.lock();
-        let wanted = usize::try_from(ledger.applied().saturating_sub(applied)).ok().filter(|wanted| *wanted <= most)?;
-        Some(recent.range(recent.len().checked_sub(wanted)?..).cloned().collect())
-    }
-
-    pub fn news_from(&self, applied: u64) -> News {
-        self.steps_from(applied, STEPS_KEPT).map_or_else(|| News::Snapshot(self.encode().into()), News::Steps)
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        codec::encode(&*self.read())
-    }
-
-    pub async fn reach(&self, applied: u64) {
-        let mut changed = self.changed.subscribe();
-        while self.applied() < applied && changed.changed().await.is_ok() {}
-    }
-
-    /// How far the stored copy reaches.
+    /// The applied count of the stored copy.
     pub async fn saved(&self) -> u64 {
         *self.saved.lock().await
     }
 
-    /// Stores the copy, if it has moved, in one commit with `also`.
-    pub async fn save(&self, mut also: Vec<Write>) -> io::Result<()> {
+    /// Commits `writes`, and with them the copy if it has moved since it was stored.
+    pub async fn save(&self, mut writes: Vec<Write>) -> io::Result<()> {
         let mut saved = self.saved.lock().await;
-        let applied = {
-            let ledger = self.read();
-            also.extend((ledger.applied() > *saved).then(|| Write::meta(Self::STORED, &*ledger)));
-            ledger.applied()
-        };
-        self.disk.commit(also).await?;
+        let ledger = self.ledger();
+        let applied = ledger.applied();
+        if applied > *saved {
+            writes.push(Write::Put(Table::Meta, Self::STORED.into(), self.encode(ledger).await?));
+        }
+
+        self.disk.commit(writes).await?;
         *saved = applied;
         Ok(())
     }
+}
+
+/// Runs `work` on about `bytes` of data, on a blocking thread if that is much.
+///
+/// Small work stays inline: it is faster so, and the simulation's paused clock cannot wait for another thread.
+async fn run_codec<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+    if bytes <= LARGEST_CODED_INLINE {
+        return Ok(work());
+    }
+    Ok(tokio::task::spawn_blocking(work).await?)
 }

@@ -5,11 +5,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::board::Holdings;
+use mesh_core::board::HolderState;
 use mesh_core::codec;
 use mesh_core::ids::{ClaimId, NodeId, RaftId};
 use mesh_core::lease::HolderLease;
-use mesh_core::ledger::{Ask, Carry, Command, Ledger, Outcome, Relation, Take};
+use mesh_core::ledger::{Command, GrantRequest, Import, Ledger, Outcome, Relation, TakeRequest};
 use mesh_core::level::Level;
 use mesh_core::time::Moment;
 use parking_lot::Mutex;
@@ -21,7 +21,7 @@ use crate::disputes::Disputes;
 use crate::halt::Halt;
 use crate::holder::{Holder, Released};
 use crate::letters::Peers;
-use crate::marks::{Mark, Marks};
+use crate::marks::{Marks, Watermark};
 use crate::messages::Call;
 use crate::proposer::{NoLeader, Requests};
 use crate::raising::NotRaised;
@@ -29,10 +29,8 @@ use crate::releases::{self, Reason};
 use crate::replica::Replica;
 use crate::seat::Seat;
 use crate::world::{Surroundings, Transport};
-use crate::{disputes, expiry, feed, halt, holder, raft, reseating, seat};
+use crate::{disputes, expiry, feed, halt, holder, raft, reseating, seat, status};
 
-/// A copy counts as current for this long after a leader confirmed it: two heartbeats of the feed, or an election.
-const CURRENT_FOR: Duration = Duration::from_secs(4);
 const CARRY: &str = "carry";
 
 pub struct Options {
@@ -63,7 +61,14 @@ pub(crate) struct Shared {
     /// Who led when last heard.
     pub leader: watch::Sender<Option<NodeId>>,
     /// When a leader last confirmed this copy.
-    confirmed: Mutex<Option<Moment>>,
+    pub confirmed: Mutex<Option<Moment>>,
+}
+
+/// The ledger and this node's holdings at one instant. Keeping it holds up nothing, and it never changes.
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    pub ledger: Arc<Ledger>,
+    pub holdings: Arc<HolderState>,
 }
 
 pub struct Replicated {
@@ -73,7 +78,7 @@ pub struct Replicated {
 
 impl Replicated {
     /// The writes after which a store belongs to `ledger`'s mesh, and remembers nothing of another.
-    pub fn start_from(ledger: &Ledger, raft_id: RaftId, carry: Option<&Carry>) -> Vec<Write> {
+    pub fn start_from(ledger: &Ledger, raft_id: RaftId, carry: Option<&Import>) -> Vec<Write> {
         let mut writes = raft::erase_log();
         writes.extend(releases::store(&releases::Pending::new()));
         writes.extend([
@@ -98,9 +103,9 @@ impl Replicated {
         let shared = Shared {
             me,
             transport,
+            replica: Arc::new(Replica::load(disk.clone(), surroundings.highest_level())?),
             world: surroundings,
             entries_per_snapshot,
-            replica: Arc::new(Replica::load(disk.clone())?),
             marks: Arc::new(marks.into()),
             peers: Mutex::default(),
             disputes: Disputes::new(),
@@ -121,6 +126,7 @@ impl Replicated {
     /// The same, but this node neither votes nor leads until `cleared` is done.
     pub fn start_after(&self, cleared: impl Future<Output = ()> + Send + 'static) {
         let (shared, mut tasks) = (&self.shared, self.tasks.lock());
+        tasks.spawn(status::publish_changes(shared.clone()));
         tasks.spawn(seat::keep(shared.clone(), cleared));
         tasks.spawn(disputes::keep_settling(shared.clone()));
         tasks.spawn(halt::renounce_when_halted(shared.clone()));
@@ -142,12 +148,13 @@ impl Replicated {
         let mut tasks = std::mem::take(&mut *self.tasks.lock());
         tasks.shutdown().await;
         self.shared.seat.close().await;
+        self.shared.replica.notify();
         feed::save(&self.shared).await;
     }
 
-    /// Do not hold it across an await.
+    /// The ledger as it is now. Later steps do not show in it.
     pub fn ledger(&self) -> impl Deref<Target = Ledger> + '_ {
-        self.shared.replica.read()
+        self.shared.replica.ledger()
     }
 
     /// All that this node has of the ledger, for when no leader will ever say how much of its log was committed.
@@ -156,13 +163,21 @@ impl Replicated {
     }
 
     /// The ledger and this node's holdings at one instant.
-    pub fn read<T>(&self, look: impl FnOnce(&Ledger, &Holdings) -> T) -> T {
-        self.shared.read(look)
+    pub fn snapshot(&self) -> Snapshot {
+        self.shared.snapshot()
     }
 
-    /// Wakes when the ledger, this node's holdings or the leader change.
+    /// Shows `look` a [`Self::snapshot`]. No lock is held meanwhile.
+    pub fn read<T>(&self, look: impl FnOnce(&Ledger, &HolderState) -> T) -> T {
+        let Snapshot { ledger, holdings } = self.snapshot();
+        look(&ledger, &holdings)
+    }
+
+    /// Wakes when the ledger or this node's holdings change, and when the answer of [`Self::is_current`],
+    /// [`Self::leader`], [`Self::rivals`], [`Self::raft_id`], [`Self::disk_failure`] or [`Self::halted`] does, even if
+    /// only because time has passed. The heartbeats of an idle mesh do not wake it.
     pub fn changes(&self) -> watch::Receiver<()> {
-        self.shared.replica.changed.subscribe()
+        self.shared.replica.changes()
     }
 
     pub fn is_current(&self) -> bool {
@@ -179,7 +194,7 @@ impl Replicated {
 
     /// Why this node cannot write its log just now.
     pub fn disk_failure(&self) -> Option<String> {
-        self.shared.seat.failure().filter(|_| !self.shared.replica.is_halted())
+        self.shared.disk_failure()
     }
 
     /// Whether this node's own copy of the ledger has it as the only voter.
@@ -189,7 +204,7 @@ impl Replicated {
 
     /// Why this node has stopped taking part, once it has.
     pub fn halted(&self) -> watch::Receiver<Option<Halt>> {
-        self.shared.replica.halted.subscribe()
+        self.shared.replica.halted()
     }
 
     /// From this moment the node holds nothing and grants nothing.
@@ -214,13 +229,13 @@ impl Replicated {
     }
 
     /// What this node remembers of the promises of `node`.
-    pub fn marks_of(&self, node: &NodeId) -> Vec<Mark> {
+    pub fn watermarks_of(&self, node: &NodeId) -> Vec<Watermark> {
         self.shared.marks.lock().of(node)
     }
 
     /// Whether a peer that remembers `marks` of this node has seen promises that this folder lacks.
-    pub fn has_forgotten(&self, marks: &[Mark]) -> bool {
-        self.shared.marks.lock().has_forgotten(marks)
+    pub fn is_rolled_back(&self, marks: &[Watermark]) -> bool {
+        self.shared.marks.lock().is_rolled_back(marks)
     }
 
     /// Raises the mesh's rule level, whoever is left behind by that.
@@ -241,12 +256,12 @@ impl Replicated {
     }
 
     /// Asks for an exclusive claim. Unless an answer is returned, whatever it may yet be granted is released.
-    pub async fn claim(&self, ask: Ask, patience: Duration) -> Result<Outcome, NoLeader> {
+    pub async fn claim(&self, ask: GrantRequest, patience: Duration) -> Result<Outcome, NoLeader> {
         holder::claim(&self.shared, ask.claim.id.clone(), Command::Claim(Box::new(ask)), patience).await
     }
 
     /// The same for a task and its claim.
-    pub async fn take(&self, take: Take, patience: Duration) -> Result<Outcome, NoLeader> {
+    pub async fn take(&self, take: TakeRequest, patience: Duration) -> Result<Outcome, NoLeader> {
         holder::claim(&self.shared, take.ask.claim.id.clone(), Command::TakeTask(Box::new(take)), patience).await
     }
 
@@ -281,12 +296,12 @@ impl Replicated {
     }
 
     /// What this node brought from working alone and has yet to enter in the mesh's ledger.
-    pub fn carry(&self) -> io::Result<Option<Carry>> {
-        Ok(self.shared.disk.meta::<Option<Carry>>(CARRY)?.flatten())
+    pub fn carry(&self) -> io::Result<Option<Import>> {
+        Ok(self.shared.disk.meta::<Option<Import>>(CARRY)?.flatten())
     }
 
     pub async fn forget_carry(&self) -> io::Result<()> {
-        self.shared.replica.save(vec![Write::meta(CARRY, &None::<Carry>)]).await
+        self.shared.replica.save(vec![Write::meta(CARRY, &None::<Import>)]).await
     }
 
     /// Answers what `from` sent through its [`Transport`].
@@ -296,43 +311,13 @@ impl Replicated {
 }
 
 impl Shared {
-    pub fn read<T>(&self, look: impl FnOnce(&Ledger, &Holdings) -> T) -> T {
-        // In this order, no renewal can be confirmed that the ledger being read has not applied.
-        let ledger = self.replica.read();
-        look(&ledger, &self.holder.holdings.read_recursive())
+    pub fn snapshot(&self) -> Snapshot {
+        // No step is applied in between, so the holdings cannot show a renewal that this ledger has not applied.
+        self.replica.peek(|ledger| Snapshot { ledger: ledger.clone(), holdings: self.holder.holdings() })
     }
 
     pub fn is_sole_voter(&self) -> bool {
-        self.replica.read().seating().voters.iter().eq([&self.seat.id()])
-    }
-
-    pub fn is_current(&self) -> bool {
-        self.confirmed_ago().is_some_and(|ago| ago < CURRENT_FOR) && !self.replica.is_halted()
-    }
-
-    pub fn confirmed_ago(&self) -> Option<Duration> {
-        let by_another = self.confirmed.lock().map(|at| self.world.now().since(at));
-        self.seat.confirmed_ago().into_iter().chain(by_another).min()
-    }
-
-    pub fn known_leader(&self) -> Option<NodeId> {
-        match self.seat.confirmed_ago() {
-            Some(ago) if ago < CURRENT_FOR => Some(self.me),
-            _ => (*self.leader.borrow()).filter(|leader| *leader != self.me && self.is_current()),
-        }
-    }
-
-    /// Notes that `leader` vouched for everything applied here, as of `at`.
-    pub fn confirm(&self, leader: Option<NodeId>, at: Moment) {
-        let was_current = self.is_current();
-        {
-            let mut confirmed = self.confirmed.lock();
-            *confirmed = Some(at).max(*confirmed);
-        }
-        let is_new =
-            leader.is_some() && self.leader.send_if_modified(|known| std::mem::replace(known, leader) != leader);
-        if is_new || (!was_current && self.is_current()) {
-            self.replica.changed.send_replace(());
-        }
+        let id = self.seat.id();
+        self.replica.peek(|ledger| ledger.raft_membership().voters.iter().eq([&id]))
     }
 }

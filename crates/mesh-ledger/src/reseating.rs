@@ -40,7 +40,7 @@ pub(crate) async fn hand_over(shared: &Shared) {
                 voter.leading().filter(|leading| !leading.is_joint && leading.voters.contains(&voter.id))
             {
                 let is_here = |id: &&RaftId| {
-                    let node = shared.replica.read().node_seated_as(**id);
+                    let node = shared.replica.ledger().node_with_raft_id(**id);
                     leading.voters.contains(id) && node.is_some_and(|node| presence(shared, &node) == Presence::Here)
                 };
                 match leading.caught_up.iter().find(is_here) {
@@ -70,7 +70,7 @@ fn presence(shared: &Shared, node: &NodeId) -> Presence {
 }
 
 fn wanted(shared: &Shared) -> BTreeSet<RaftId> {
-    let ledger = shared.replica.read();
+    let ledger = shared.replica.ledger();
     let can_follow = |node: &NodeId| {
         // Either can be missing or stale. A node that is seated wrongly just never catches up.
         let level = shared.world.level_of(node).max(shared.level_heard_from(node).unwrap_or_default());
@@ -84,14 +84,14 @@ async fn step(shared: &Shared, voter: &Voter, leading: Leading) -> io::Result<bo
     if leading.is_joint {
         return voter.set_voters(leading.voters).await.map(|()| true);
     }
-    if leading.voters != shared.replica.read().seating().voters || !leading.voters.contains(&voter.id) {
+    if leading.voters != shared.replica.ledger().raft_membership().voters || !leading.voters.contains(&voter.id) {
         return Ok(false);
     }
     let wanted = wanted(shared);
     let idle: BTreeSet<_> = leading.learners.difference(&wanted).copied().collect();
     let strangers = wanted.iter().filter(|id| !leading.voters.contains(id) && !leading.learners.contains(id));
     let strangers: BTreeMap<_, _> =
-        strangers.filter_map(|id| Some((*id, shared.replica.read().node_seated_as(*id)?))).collect();
+        strangers.filter_map(|id| Some((*id, shared.replica.ledger().node_with_raft_id(*id)?))).collect();
     if !idle.is_empty() {
         voter.drop_learners(idle).await?;
     } else if !strangers.is_empty() {
@@ -109,7 +109,7 @@ async fn step(shared: &Shared, voter: &Voter, leading: Leading) -> io::Result<bo
 }
 
 async fn forget_ephemeral(shared: &Shared) {
-    let forgotten = voters::forgotten(&shared.replica.read(), |node| presence(shared, node));
+    let forgotten = voters::forgotten(&shared.replica.ledger(), |node| presence(shared, node));
     for node in forgotten {
         let remove = Command::Remove { node, why: "was forgotten after an hour's absence".into() };
         drop(shared.propose(remove, Duration::from_secs(2)).await);

@@ -30,11 +30,14 @@ impl Shared {
             Call::Lead { errand, applied, pass_on } => self.respond_as_leader(errand, applied, pass_on).await,
             Call::Watch { applied, wait } => {
                 if wait {
-                    drop(timeout(feed::HEARTBEAT, self.replica.reach(applied.saturating_add(1))).await);
+                    drop(timeout(feed::HEARTBEAT, self.replica.until_applied(applied.saturating_add(1))).await);
                 }
                 // Read before the news, so that it never vouches for more than the news holds.
                 let (leader, confirmed_ago) = (self.known_leader(), self.confirmed_ago());
-                Reply::News { news: self.replica.news_from(applied), leader, confirmed_ago }
+                match self.replica.update_after(applied).await {
+                    Ok(news) => Reply::News { news, leader, confirmed_ago },
+                    Err(error) => Reply::Unable(error.to_string()),
+                }
             }
         }
     }
@@ -61,7 +64,7 @@ impl Shared {
         if let Some(voter) = self.seat.voter().filter(|voter| voter.claims_to_lead() && !self.replica.is_halted())
             && let Ok(Some((outcome, reach))) = timeout(Duration::from_secs(30), voter.lead(&errand)).await
         {
-            let steps = self.replica.steps_from(applied, STEPS_WITH_ANSWER).unwrap_or_default();
+            let steps = self.replica.steps_after(applied, STEPS_WITH_ANSWER).unwrap_or_default();
             return Reply::Led { leader: self.me, outcome, reach, steps };
         }
         match self.known_leader().filter(|leader| pass_on && *leader != self.me) {

@@ -116,6 +116,7 @@ pub(crate) async fn keep(shared: Arc<Shared>, cleared: impl Future<Output = ()>)
         if let Err(error) = tend(&shared, first).await {
             tracing::error!("the Raft log cannot be used: {error}");
             *shared.seat.failure.lock() = Some(error.to_string());
+            shared.replica.notify();
             sleep(Duration::from_millis(500)).await;
             continue;
         }
@@ -128,7 +129,7 @@ pub(crate) async fn keep(shared: Arc<Shared>, cleared: impl Future<Output = ()>)
 /// A sole voter needs nobody's consent to grant, so it first lets the others say if it is an old copy or a clone.
 async fn greet_if_unchecked(shared: &Shared) {
     let others: Vec<_> = {
-        let ledger = shared.replica.read();
+        let ledger = shared.replica.ledger();
         let is_sole_voter = shared.is_sole_voter();
         ledger.members().keys().copied().filter(|node| is_sole_voter && *node != shared.me).collect()
     };
@@ -145,10 +146,11 @@ async fn tend(shared: &Arc<Shared>, first: bool) -> io::Result<()> {
         // Raft starts without writing, so only a write can show that there is room again.
         shared.disk.commit(vec![Write::meta(Seat::ID, &id)]).await?;
         *seat.failure.lock() = None;
+        shared.replica.notify();
     }
     let is_seated = {
-        let ledger = shared.replica.read();
-        ledger.seating().voters.contains(&id) || ledger.seating().learners.contains(&id)
+        let ledger = shared.replica.ledger();
+        ledger.raft_membership().voters.contains(&id) || ledger.raft_membership().learners.contains(&id)
     };
     let is_wanted = is_seated || seat.called.lock().is_some_and(|called| called.elapsed() < LINGER);
     match seat.voter() {
@@ -158,12 +160,15 @@ async fn tend(shared: &Arc<Shared>, first: bool) -> io::Result<()> {
             return Err(io::Error::other(failure));
         }
         // Entries that the ledger has yet to apply might seat this node again.
-        Some(voter) if !is_wanted && shared.replica.applied() >= voter.log_length() => seat.close().await,
+        Some(voter) if !is_wanted && shared.replica.applied() >= voter.log_length() => {
+            seat.close().await;
+            shared.replica.notify();
+        }
         Some(_) => {}
         None if is_wanted || (first && raft::has_log(&*shared.disk)?) => {
             let voter = Voter::start(shared, id).await?;
             *seat.voter.write() = Some(Arc::new(voter));
-            shared.replica.changed.send_replace(());
+            shared.replica.notify();
         }
         None => {}
     }
@@ -180,6 +185,6 @@ async fn take_new_id(shared: &Shared) -> io::Result<()> {
     shared.seat.id.store(id, Ordering::SeqCst);
     shared.marks.lock().own.seat = id;
     shared.seat.disowned.store(false, Ordering::SeqCst);
-    shared.replica.changed.send_replace(());
+    shared.replica.notify();
     Ok(())
 }

@@ -13,7 +13,7 @@ use mesh_core::voters::Presence;
 pub struct CallError(pub String);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Lane {
+pub enum CallStream {
     /// Small both ways, so it may queue with others.
     Shared,
     /// It or its answer may be large, and must not hold up a heartbeat.
@@ -23,7 +23,7 @@ pub enum Lane {
 /// Carries a request to another member's [`Replicated::answer`](crate::Replicated::answer).
 #[async_trait]
 pub trait Transport: Send + Sync + 'static {
-    async fn call(&self, to: NodeId, request: Vec<u8>, lane: Lane) -> Result<Vec<u8>, CallError>;
+    async fn call(&self, to: NodeId, request: Vec<u8>, lane: CallStream) -> Result<Vec<u8>, CallError>;
 }
 
 pub trait Surroundings: Send + Sync + 'static {
@@ -32,6 +32,10 @@ pub trait Surroundings: Send + Sync + 'static {
     fn presence(&self, node: &NodeId) -> Presence;
     /// The highest rule level that `node` has announced.
     fn level_of(&self, _node: &NodeId) -> Level {
+        level::HIGHEST
+    }
+    /// The highest rule level that this node understands. It is read once, when the ledger is opened.
+    fn highest_level(&self) -> Level {
         level::HIGHEST
     }
     /// Where the holder of `claim` has changes that have not landed.

@@ -16,7 +16,7 @@ const NODES_KEPT: usize = 1_024;
 const ADDRESSES_KEPT: usize = 8;
 
 #[derive(Debug, Clone, Default)]
-pub struct Sighting {
+pub struct DiscoveredNode {
     /// The latest first.
     pub addresses: VecDeque<SocketAddr>,
     /// The fingerprint of the CA whose certificates it admits.
@@ -26,7 +26,7 @@ pub struct Sighting {
 
 pub struct Discovery {
     daemon: ServiceDaemon,
-    seen: Arc<Mutex<BTreeMap<NodeId, Sighting>>>,
+    seen: Arc<Mutex<BTreeMap<NodeId, DiscoveredNode>>>,
     _listening: AbortOnDropHandle<()>,
 }
 
@@ -64,7 +64,7 @@ impl Discovery {
         self.seen.lock().get(node).map(|sighting| sighting.addresses.clone().into()).unwrap_or_default()
     }
 
-    pub fn sightings(&self) -> BTreeMap<NodeId, Sighting> {
+    pub fn nodes(&self) -> BTreeMap<NodeId, DiscoveredNode> {
         self.seen.lock().clone()
     }
 }
@@ -76,7 +76,7 @@ impl Drop for Discovery {
 }
 
 /// Adds to what is known, since one event may hold only some of a node's addresses.
-fn note(seen: &mut BTreeMap<NodeId, Sighting>, service: &ResolvedService, order: u64) {
+fn note(seen: &mut BTreeMap<NodeId, DiscoveredNode>, service: &ResolvedService, order: u64) {
     let Some(node) = service.get_property_val_str("key").and_then(NodeId::from_hex) else { return };
     let sighting = seen.entry(node).or_default();
     sighting.order = order;

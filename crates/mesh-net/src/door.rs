@@ -13,21 +13,21 @@ use crate::tls::{self, Trust};
 
 /// Who must be behind the door. It is checked before anything is sent.
 #[derive(Clone)]
-pub enum Expected {
+pub enum ExpectedPeer {
     Key(NodeId),
     CertifiedBy(Fleet),
 }
 
 pub async fn knock(
     identity: &Identity,
-    expected: Expected,
+    expected: ExpectedPeer,
     addresses: Vec<SocketAddr>,
     request: Vec<u8>,
 ) -> io::Result<Vec<u8>> {
     let me = identity.id();
     let trust = Trust::new(move |key, chain| match &expected {
-        Expected::Key(pinned) => key == *pinned,
-        Expected::CertifiedBy(fleet) => key != me && fleet.verify(chain).is_ok(),
+        ExpectedPeer::Key(pinned) => key == *pinned,
+        ExpectedPeer::CertifiedBy(fleet) => key != me && fleet.verify(chain).is_ok(),
     });
     let connecting = tls::connect_any(tls::client(identity, tls::GRPC, trust)?, tls::DOOR, addresses);
     let stream = tokio::time::timeout(crate::calls::CONNECT_TIMEOUT, connecting).await??;

@@ -1,6 +1,7 @@
 //! How nodes find, trust and reach each other: keys, TLS, invites, mDNS, gRPC over TCP, and gossip over QUIC.
 
 mod calls;
+mod deprecated;
 mod dialer;
 mod discovery;
 mod door;
@@ -18,8 +19,10 @@ mod swim;
 mod talk;
 mod tls;
 
-pub use self::discovery::{Discovery, Sighting};
-pub use self::door::{Expected, knock};
+#[allow(deprecated)]
+pub use self::deprecated::{Expected, Sighting};
+pub use self::discovery::{DiscoveredNode, Discovery};
+pub use self::door::{ExpectedPeer, knock};
 pub use self::fleet::Fleet;
 pub use self::host::{Host, Stranger};
 pub use self::identity::Identity;

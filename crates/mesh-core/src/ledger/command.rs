@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admission, Grant, Invite, NumberRequest, Numbers, Profile, Reservation, Sealed, Seating, TakeRequest, TaskChange,
-    TaskDenial,
+    Admission, Grant, Invite, NumberRequest, Numbers, Profile, RaftMembership, Reservation, Sealed, TakeRequest,
+    TaskChange, TaskDenial,
 };
 use crate::claim::{Claim, Owner};
 use crate::ids::{ClaimId, NodeId, Process, RepoId, RequestId};
@@ -31,7 +31,7 @@ pub struct Step {
 pub enum Change {
     /// What a new leader commits first.
     Nothing,
-    Seating(Seating),
+    Seating(RaftMembership),
     Request(Arc<Request>),
 }
 

@@ -71,6 +71,25 @@ pub enum Relation {
     Forked,
 }
 
+/// The history of one copy of the ledger, for comparing with another's.
+#[derive(Clone, Copy)]
+pub(crate) struct HistoryView<'a> {
+    pub applied: u64,
+    pub history: Option<&'a History>,
+}
+
+impl HistoryView<'_> {
+    /// Only the longer of two histories can tell, so each is asked about the other.
+    pub fn is_forked_from(self, other: Self) -> bool {
+        self.sees_fork_in(other) || other.sees_fork_in(self)
+    }
+
+    fn sees_fork_in(self, other: Self) -> bool {
+        let tip = Tip::of(other.applied, other.history);
+        Relation::between(self.applied, self.history, &tip) == Relation::Forked
+    }
+}
+
 impl Tip {
     pub fn of(applied: u64, history: Option<&History>) -> Self {
         let hashed = history.map(|history| Hashed {

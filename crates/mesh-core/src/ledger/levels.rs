@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{Command, Denial, GIVEN_UP, History, Ledger, Outcome, Relation, Tip};
+use super::{Command, Denial, GIVEN_UP, History, HistoryView, Ledger, Outcome, Relation, Tip};
 use crate::codec;
 use crate::event::Event;
 use crate::level::{self, Level};
@@ -62,14 +62,14 @@ impl Command {
     /// The command that was proposed, and the level whose rules apply to it.
     ///
     /// That is its proposer's level and not the ledger's, since a request can be overtaken by a raise.
-    pub(super) fn unseal(&self) -> Result<(Cow<'_, Self>, Level), TooNew> {
+    pub(super) fn unseal(&self, highest: Level) -> Result<(Cow<'_, Self>, Level), TooNew> {
         let (command, rules) = match self {
-            Self::Sealed(sealed) if sealed.level > level::HIGHEST => return Err(TooNew),
+            Self::Sealed(sealed) if sealed.level > highest => return Err(TooNew),
             Self::Sealed(sealed) => (Cow::Owned(codec::decode(&sealed.bytes).map_err(|_| TooNew)?), sealed.level),
             plain => (Cow::Borrowed(plain), level::FIRST),
         };
         match *command {
-            Self::Raise { level, .. } if level > level::HIGHEST => Err(TooNew),
+            Self::Raise { level, .. } if level > highest => Err(TooNew),
             _ => Ok((command, rules)),
         }
     }
@@ -114,8 +114,10 @@ impl Ledger {
 
     /// Whether the two are copies of one epoch's ledger, as far as they can tell.
     pub fn shares_history_with(&self, other: &Self) -> bool {
-        self.mesh == other.mesh
-            && self.relation_to(&other.tip()) != Relation::Forked
-            && other.relation_to(&self.tip()) != Relation::Forked
+        self.mesh == other.mesh && !self.history_view().is_forked_from(other.history_view())
+    }
+
+    fn history_view(&self) -> HistoryView<'_> {
+        HistoryView { applied: self.applied, history: self.history() }
     }
 }

@@ -36,7 +36,7 @@ pub struct Member {
 
 /// Raft's committed membership.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seating {
+pub struct RaftMembership {
     pub voters: BTreeSet<RaftId>,
     pub learners: BTreeSet<RaftId>,
 }
@@ -68,7 +68,7 @@ impl Ledger {
         &self.members
     }
 
-    pub fn seating(&self) -> &Seating {
+    pub fn raft_membership(&self) -> &RaftMembership {
         &self.seating
     }
 
@@ -91,7 +91,7 @@ impl Ledger {
         self.members.iter().find(|(_, member)| member.profile.name == *name).map(|(node, _)| *node)
     }
 
-    pub fn node_seated_as(&self, raft_id: RaftId) -> Option<NodeId> {
+    pub fn node_with_raft_id(&self, raft_id: RaftId) -> Option<NodeId> {
         self.members.iter().find(|(_, member)| member.profile.raft_id == raft_id).map(|(node, _)| *node)
     }
 
@@ -179,7 +179,7 @@ impl Ledger {
         Ok(Outcome::Done)
     }
 
-    pub(super) fn reseat(&mut self, seating: &Seating) -> Outcome {
+    pub(super) fn reseat(&mut self, seating: &RaftMembership) -> Outcome {
         let changed = self.seating.voters != seating.voters;
         self.seating = Arc::new(seating.clone());
         self.forget_unseated_leavers();

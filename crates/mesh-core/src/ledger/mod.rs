@@ -30,9 +30,10 @@ use serde::{Deserialize, Serialize};
 pub use self::command::{Change, Command, Denial, GIVEN_UP, GrantRequest, Import, Outcome, Request, Step};
 pub use self::duplicates::DuplicateNumber;
 pub use self::grant::{Grant, GrantState, Revocation};
+pub(crate) use self::history::HistoryView;
 pub use self::history::{History, Point, Relation, Tip};
 pub use self::levels::{Sealed, TooNew};
-pub use self::members::{Admission, Invite, Member, Profile, Seating};
+pub use self::members::{Admission, Invite, Member, Profile, RaftMembership};
 pub use self::numbers::{Counter, NumberRequest, Numbers, Reservation};
 use self::receipts::Receipts;
 pub use self::recovering::{Recovery, RecoverySources, Survivor};
@@ -63,7 +64,7 @@ pub struct Ledger {
     /// Keys that were shut out, the latest last.
     removed: Arc<VecDeque<NodeId>>,
     invites: Arc<Vec<Invite>>,
-    seating: Arc<Seating>,
+    seating: Arc<RaftMembership>,
     grants: GrantTable,
     /// For each node, the index of the entry that last renewed its lease.
     renewals: OrdMap<NodeId, u64>,
@@ -89,7 +90,7 @@ impl Ledger {
             applied: 0,
             level: level::FIRST,
             history: None,
-            seating: Arc::new(Seating { voters: [profile.raft_id].into(), ..Seating::default() }),
+            seating: Arc::new(RaftMembership { voters: [profile.raft_id].into(), ..RaftMembership::default() }),
             members: Arc::new([(founder, Member { profile, leaving: false })].into()),
             removed: Arc::default(),
             invites: Arc::default(),
@@ -133,6 +134,11 @@ impl Ledger {
 
     /// The same, but a step that needs a newer build is an error.
     pub fn try_apply(&mut self, step: &Step) -> Result<Option<Outcome>, TooNew> {
+        self.try_apply_within(step, level::HIGHEST)
+    }
+
+    /// The same for a node that understands no level above `highest`.
+    pub fn try_apply_within(&mut self, step: &Step, highest: Level) -> Result<Option<Outcome>, TooNew> {
         if step.index != self.applied {
             return Ok(None);
         }
@@ -146,7 +152,7 @@ impl Ledger {
                 self.reseat(seating)
             }
             Change::Request(request) => {
-                let (command, rules) = request.command.unseal()?;
+                let (command, rules) = request.command.unseal(highest.min(level::HIGHEST))?;
                 self.begin_step(step);
                 self.apply_request(request, &command, rules)
             }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use mesh_core::fork::{self, Account, Verdict};
+use mesh_core::fork::{self, HistoryReport, Verdict};
 use mesh_core::ledger::{Change, Command, Ledger, NumberRequest, Outcome, RecoverySources, Relation, Survivor};
 use mesh_core::time::WallTime;
 use proptest::prelude::*;
@@ -56,7 +56,8 @@ fn are_forked(a: &Ledger, b: &Ledger) -> bool {
 
 /// What nodes 1 and 2 conclude, where the nth node holds the nth ledger.
 fn verdicts(ledgers: &[&Mesh]) -> [Verdict; 2] {
-    let accounts: BTreeMap<_, _> = (1..).zip(ledgers).map(|(n, mesh)| (node(n), Account::of(&mesh.ledger))).collect();
+    let accounts: BTreeMap<_, _> =
+        (1..).zip(ledgers).map(|(n, mesh)| (node(n), HistoryReport::of(&mesh.ledger))).collect();
     let (one, two) = (&accounts[&node(1)], &accounts[&node(2)]);
     [fork::judge(one, two, &accounts), fork::judge(two, one, &accounts)]
 }
@@ -187,7 +188,7 @@ proptest! {
         let ledgers = [0, 1].map(|side| {
             let mut mesh = common.side(2 + side as u64);
             mesh.seat(&Vec::from_iter((1..=5).filter(|n| voters[side] >> (n - 1) & 1 == 1)));
-            Account::of(&mesh.ledger)
+            HistoryReport::of(&mesh.ledger)
         });
         let stands = [0, 1].map(|side| {
             let others = (0..3).filter(|n| heard[side] >> n & 1 == 1);

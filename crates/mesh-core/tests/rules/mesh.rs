@@ -7,7 +7,8 @@ use mesh_core::claim::{Claim, Owner, Targets};
 use mesh_core::codec;
 use mesh_core::ids::{ClaimId, MeshId, NodeId, Process, RequestId};
 use mesh_core::ledger::{
-    Admission, Change, Command, Grant, GrantRequest, GrantState, Ledger, Outcome, Profile, Request, Seating, Step,
+    Admission, Change, Command, Grant, GrantRequest, GrantState, Ledger, Outcome, Profile, RaftMembership, Request,
+    Step,
 };
 use mesh_core::session::{Place, SessionId};
 use mesh_core::target::{NoCheckout, Target};
@@ -117,7 +118,10 @@ impl Mesh {
     }
 
     pub fn seat(&mut self, voters: &[u64]) {
-        self.apply(Change::Seating(Seating { voters: voters.iter().copied().collect(), ..Seating::default() }));
+        self.apply(Change::Seating(RaftMembership {
+            voters: voters.iter().copied().collect(),
+            ..RaftMembership::default()
+        }));
     }
 
     pub fn claim(&mut self, ask: GrantRequest) -> Outcome {

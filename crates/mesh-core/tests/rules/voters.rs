@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use mesh_core::ids::NodeId;
 use mesh_core::ledger::{Command, Profile};
-use mesh_core::voters::{self, EPHEMERAL_KEPT_FOR, Presence, SEAT_KEPT_FOR};
+use mesh_core::voters::{self, EPHEMERAL_KEPT_FOR, Presence, VOTER_KEPT_FOR};
 
 use crate::mesh::{Mesh, node, profile};
 
 const BRIEFLY_AWAY: Presence = Presence::Away(Duration::from_secs(5));
-const LONG_AWAY: Presence = Presence::Away(SEAT_KEPT_FOR);
+const LONG_AWAY: Presence = Presence::Away(VOTER_KEPT_FOR);
 
 /// One letter a node, from node 1: a desktop, a laptop, an anchor or an ephemeral one.
 fn mesh(kinds: &str, seated: &[u64]) -> Mesh {

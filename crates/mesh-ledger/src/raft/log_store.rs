@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 use super::Types;
 use super::stored::{Ballot, LogEntry, Position};
 use crate::disk::{Disk, Table, Write};
-use crate::marks::{Mark, Marks};
+use crate::marks::{Marks, Watermark};
 
 pub(super) const VOTE: &str = "raft_vote";
 pub(super) const PURGED: &str = "raft_purged";
@@ -78,7 +78,7 @@ async fn write_in_order(
         let (writes, waiting): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
         if failure.is_none() {
             let own = marks.lock().own;
-            let mark = Mark { writes: own.writes + 1, ..own };
+            let mark = Watermark { writes: own.writes + 1, ..own };
             let writes = writes.into_iter().flatten().chain([Write::meta(Marks::OWN, &mark)]).collect();
             match disk.commit(writes).await {
                 Ok(()) => marks.lock().own = mark,

@@ -15,7 +15,6 @@ use parking_lot::Mutex;
 use super::Types;
 use super::stored::{SnapshotLabel, step_of};
 use crate::disk::{Disk, Write};
-use crate::messages::News;
 use crate::replica::Replica;
 
 pub(super) const LABEL: &str = "raft_snapshot";
@@ -27,10 +26,10 @@ pub(crate) enum Image {
 }
 
 impl Image {
-    pub fn into_bytes(self) -> Vec<u8> {
+    pub async fn into_bytes(self) -> io::Result<Vec<u8>> {
         match self {
-            Self::Own(replica) => replica.encode(),
-            Self::Received(bytes) => bytes,
+            Self::Own(replica) => replica.encode(replica.ledger()).await,
+            Self::Received(bytes) => Ok(bytes),
         }
     }
 }
@@ -106,7 +105,7 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, snapshot: Image) -> io::Result<()> {
-        self.replica.take_in(News::Snapshot(snapshot.into_bytes().into()))?;
+        self.replica.install(snapshot.into_bytes().await?).await?;
         self.check_not_halted()?;
         self.applied = meta.clone();
         self.store_snapshot().await

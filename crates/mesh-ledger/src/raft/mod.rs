@@ -15,7 +15,7 @@ use mesh_core::ledger::{Outcome, Request};
 
 pub(crate) use self::network::{RaftCall, RaftReply};
 pub(crate) use self::stored::logged_steps;
-pub(crate) use self::voter::{Leading, Voter, erase_log, has_log};
+pub(crate) use self::voter::{Leading, MetricsChanges, Voter, erase_log, has_log};
 
 openraft::declare_raft_types!(
     pub(crate) Types:
@@ -77,7 +77,9 @@ mod tests {
             RedbDisk::create(&path, &Replicated::start_from(&ledger, 1, None)).unwrap();
             let disk: Arc<dyn Disk> = Arc::new(RedbDisk::open(&path).unwrap());
             let marks = Arc::new(Marks::default().into());
-            let machine = Machine::load(Arc::new(Replica::load(disk.clone()).unwrap()), &*disk).unwrap();
+            let machine =
+                Machine::load(Arc::new(Replica::load(disk.clone(), mesh_core::level::HIGHEST).unwrap()), &*disk)
+                    .unwrap();
             Ok((folder, LogStore::load(disk, marks).unwrap().0, machine))
         }
     }

@@ -233,7 +233,8 @@ impl RaftNetworkV2<Types> for Line {
         let sending = async {
             // An absent voter is tried several times a second, and must not cost a whole encoding each time.
             self.send(Call::Hello, CALL_TIMEOUT).await?;
-            let (label, ledger) = ((&snapshot.meta).into(), snapshot.snapshot.into_bytes());
+            let label = (&snapshot.meta).into();
+            let ledger = snapshot.snapshot.into_bytes().await.map_err(unreachable)?;
             let timeout = CALL_TIMEOUT + Duration::from_secs((ledger.len() / SLOWEST_BYTES_A_SECOND) as u64);
             self.call(RaftCall::Snapshot { vote: vote.into(), label, ledger: ledger.into() }, timeout).await
         };

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use mesh_core::ids::{NodeId, RaftId};
-use mesh_core::ledger::{Change, Request, Seating, Step};
+use mesh_core::ledger::{Change, RaftMembership, Request, Step};
 use openraft::impls::leader_id_adv::LeaderId;
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, VoteOf};
 use openraft::{EntryPayload, LogId, Membership, StoredMembership};
@@ -110,7 +110,7 @@ pub(super) fn step_of(entry: EntryOf<Types>) -> Step {
     let change = match entry.payload {
         EntryPayload::Blank => Change::Nothing,
         EntryPayload::Normal(Proposal(request)) => Change::Request(request),
-        EntryPayload::Membership(membership) => Change::Seating(Seating {
+        EntryPayload::Membership(membership) => Change::Seating(RaftMembership {
             voters: membership.voter_ids().collect(),
             learners: membership.learner_ids().collect(),
         }),

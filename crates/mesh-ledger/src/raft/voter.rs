@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mesh_core::ids::{NodeId, RaftId};
@@ -52,6 +52,32 @@ pub(crate) struct Leading {
     pub caught_up: Vec<RaftId>,
     /// How long ago a majority confirmed this leader.
     pub confirmed_ago: Duration,
+}
+
+/// Wakes at each turn of a Raft instance's loop, after which any of its metrics may differ.
+#[derive(Default)]
+pub(crate) struct MetricsChanges {
+    source: Weak<Voter>,
+    /// `None` while no instance runs.
+    receiver: Option<WatchReceiverOf<Types, RaftMetrics<Types>>>,
+}
+
+impl MetricsChanges {
+    /// Listens to `instance` from now on.
+    pub fn follow(&mut self, instance: Option<Arc<Voter>>) {
+        let source = instance.as_ref().map(Arc::downgrade).unwrap_or_default();
+        if !source.ptr_eq(&self.source) {
+            self.source = source;
+            self.receiver = instance.map(|instance| instance.raft.metrics());
+        }
+    }
+
+    pub async fn changed(&mut self) {
+        let Some(receiver) = &mut self.receiver else { return std::future::pending().await };
+        if receiver.changed().await.is_err() {
+            self.receiver = None;
+        }
+    }
 }
 
 pub(crate) fn has_log(disk: &dyn Disk) -> io::Result<bool> {

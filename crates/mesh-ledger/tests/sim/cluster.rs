@@ -167,7 +167,11 @@ impl Cluster {
             let state = self.machines[node].look(|services| {
                 let (id, failure) = (services.ledger.raft_id(), services.ledger.disk_failure());
                 let (leader, ledger) = (self.leader_seen_by(node), services.ledger.ledger());
-                format!("id {id}, leader {leader:?}, applied {}, {:?}, {failure:?}", ledger.applied(), ledger.seating())
+                format!(
+                    "id {id}, leader {leader:?}, applied {}, {:?}, {failure:?}",
+                    ledger.applied(),
+                    ledger.raft_membership()
+                )
             });
             format!("  n{node}: {}\n", state.unwrap_or_else(|| "down".into()))
         };

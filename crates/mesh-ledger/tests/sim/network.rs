@@ -126,7 +126,7 @@ impl Drop for OpenCall<'_> {
 
 #[async_trait]
 impl Transport for Port {
-    async fn call(&self, to: NodeId, request: Vec<u8>, _: mesh_ledger::Lane) -> Answer {
+    async fn call(&self, to: NodeId, request: Vec<u8>, _: mesh_ledger::CallStream) -> Answer {
         let call = OpenCall { port: self, to: node_number(&to), id: fastrand::u64(..) };
         let (caller, answer) = oneshot::channel();
         self.waiting.lock().insert(call.id, caller);

@@ -175,7 +175,7 @@ fn roll_back(mut cluster: Cluster, node: usize) -> Kept {
     cluster.until("it has a new id", |cluster| raft_id(cluster).is_some() && raft_id(cluster) != old_id)?;
     let new_id = raft_id(&cluster).unwrap();
     cluster.until("it is seated under that id", |cluster| {
-        let voters = cluster.ledger(node, |ledger| ledger.seating().voters.clone());
+        let voters = cluster.ledger(node, |ledger| ledger.raft_membership().voters.clone());
         voters.len() == 3 && voters.contains(&new_id) && !voters.contains(&old_id.unwrap())
     })?;
     assert_eq!(cluster.number(node)?, Some(6));
