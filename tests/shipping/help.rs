@@ -71,6 +71,7 @@ fn bash_completes_public_commands_and_their_options() {
 fn a_newcomers_slips_get_a_way_forward() {
     let alone = World::new().machine("alone");
     assert!(!format!("{:?}", alone.ctl("tasks").exits(2).says("'task'")).contains("task-worker"));
+    alone.ctl("serve --help").exits(2).says("'service'");
     alone.ctl("release").exits(2).says("--all");
     alone.ctl("setup").exits(2).says("claude");
     alone.ctl("claim README.md my first claim").ok().says("my, first, claim").says("with -m");

@@ -1,5 +1,6 @@
 //! What comes with the binary: its help, its manual, its service and its metrics.
 
+mod bundle;
 mod help;
 mod metrics;
 mod readme;

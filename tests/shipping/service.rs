@@ -79,3 +79,30 @@ fn systemd_accepts_every_unit() {
     // A misspelt key is only a warning.
     assert!(!ran.err.contains("meshctl.service"), "{}", ran.err);
 }
+
+#[test]
+fn installing_again_passes_on_the_log_level_and_says_where_the_earlier_file_went() {
+    let world = World::new();
+    stand_in(&world, "systemctl", SYSTEMCTL);
+    stand_in(&world, "loginctl", LOGINCTL);
+    let desk = world.node("desk");
+    let first = desk.ctl("service install").ok();
+    assert!(!first.err.contains("replaced/"), "{first:?}");
+
+    desk.ctl("service install").env("MESH_LOG", "mesh_net=debug").ok().says("replaced/");
+    assert!(node_environment(&desk).contains(&"MESH_LOG=mesh_net=debug".to_owned()));
+}
+
+#[test]
+fn a_node_that_a_command_starts_gets_its_log_level() {
+    let desk = World::new().machine("desk");
+    desk.ctl("status").env("MESH_LOG", "debug").ok();
+    assert!(node_environment(&desk).contains(&"MESH_LOG=debug".to_owned()));
+
+    desk.ctl("status").env("MESH_LOG", "mesh_net=loud").ok().says("MESH_LOG is not valid");
+}
+
+fn node_environment(machine: &Machine) -> Vec<String> {
+    let environment = std::fs::read_to_string(format!("/proc/{}/environ", machine.pid().unwrap())).unwrap();
+    environment.split('\0').map(str::to_owned).collect()
+}

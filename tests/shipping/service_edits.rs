@@ -12,7 +12,9 @@ fn removing_an_edited_definition_keeps_a_copy() {
     let edited = desk.ctl("service install --dry-run").ok().out + "MemoryMax=1G\n";
     desk.write(unit, &edited);
 
-    desk.ctl("service remove").ok();
+    let removal = desk.ctl("service remove").ok();
+    let copy = desk.sh("ls \"$MESH_HOME\"/replaced/*").ok().out;
+    assert!(removal.err.contains(copy.trim()), "{removal:?}");
     assert!(!desk.work.join(unit).exists());
     assert_eq!(desk.sh("cat \"$MESH_HOME\"/replaced/*-meshctl.service").ok().out, edited);
 }

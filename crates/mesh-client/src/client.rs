@@ -16,6 +16,8 @@ use tokio_util::sync::CancellationToken;
 use crate::Result;
 use crate::connection::Stub;
 
+/// Sets the log level of a node, and turns on the log of a command.
+pub const LOG_VARIABLE: &str = "MESH_LOG";
 /// The claims of the runs that a process is inside, outermost first.
 pub(crate) const RUNS_VARIABLE: &str = "MESH_RUNS";
 

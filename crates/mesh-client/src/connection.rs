@@ -27,8 +27,10 @@ pub(crate) type Stub = NodeClient<Channel>;
 
 /// The hidden command that runs a node, with its settings on standard input.
 pub const NODE_COMMAND: &str = "serve";
-/// With this, that node leaves its terminal.
+/// That command's first argument is one of these two. With this one, the node leaves its terminal.
 pub const DETACH_FLAG: &str = "--detach";
+/// With this one, the node stays attached to its terminal or service manager.
+pub const FOREGROUND_FLAG: &str = "--foreground";
 const LONGEST_START: Duration = Duration::from_secs(30);
 /// What a node may take beyond the time that it spends looking for a leader.
 const SLACK: Duration = Duration::from_secs(5);
@@ -78,8 +80,9 @@ impl Client {
         let replace = || {
             let input = tempfile::tempfile_in(home.path())?;
             input.write_all_at(&settings.encode_to_vec(), 0)?;
-            let words = [NODE_COMMAND, if json { "--json" } else { "--text" }];
-            Err(Command::new(crate::program::path()?).args(words).stdin(input).exec())
+            let mut command = Command::new(crate::program::path()?);
+            command.args([NODE_COMMAND, FOREGROUND_FLAG]).args(json.then_some("--json"));
+            Err(command.stdin(input).exec())
         };
         replace().map_err(|error| home.unusable(&error))
     }
@@ -162,7 +165,7 @@ pub(crate) fn is_running(home: &Home) -> bool {
 pub(crate) async fn start(home: &Home, settings: &Settings) -> Result<Stub> {
     home.create()?;
     let unusable = |error: io::Error| home.unusable(&error);
-    let (lock, report) = (home.start_lock().map_err(unusable)?, home.logs().join("start.log"));
+    let (lock, report) = (home.start_lock().map_err(unusable)?, home.start_log());
     let mut child: Option<Child> = None;
     let starting = async {
         loop {

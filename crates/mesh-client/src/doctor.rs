@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use mesh_core::level;
+use mesh_core::problem::Problem;
 use mesh_core::text::shell_word;
 use mesh_git::hooks;
 use mesh_proto::{Caller, Check, StatusReply};
@@ -11,23 +12,36 @@ use mesh_proto::{Caller, Check, StatusReply};
 use crate::describe::age;
 use crate::{Client, Result, git_problem};
 
+pub(crate) struct Diagnosis {
+    pub checks: Vec<Check>,
+    /// The status that the checks were based on.
+    pub status: Result<StatusReply>,
+}
+
 impl Client {
     pub fn doctor(&self) -> Vec<Check> {
-        let failed =
-            |name, problem: mesh_core::problem::Problem| vec![Check::failed(name, problem.message, problem.hint)];
-        // A node that starts mends its folder's permissions, so these come first.
+        self.diagnose().checks
+    }
+
+    pub(crate) fn diagnose(&self) -> Diagnosis {
+        let failed = |name, problem: Problem| vec![Check::failed(name, problem.message, problem.hint)];
+
+        // A node that starts corrects its folder's permissions, so check them first.
         let mut checks = self.check_folder().unwrap_or_else(|problem| failed("folder", problem));
+
         let status = self.bare_status();
-        let diagnosis = status.clone().and_then(|status| self.check_node(&status));
-        checks.extend(diagnosis.unwrap_or_else(|problem| failed("node", problem)));
+        let node_checks = status.clone().and_then(|status| self.check_node(&status));
+        checks.extend(node_checks.unwrap_or_else(|problem| failed("node", problem)));
+
         if self.is_in_repository() {
             checks.extend(self.check_repository().unwrap_or_else(|problem| failed("repository", problem)));
-            checks.extend(status.as_ref().ok().and_then(|status| self.check_keys(status)));
-            checks.extend(status.ok().map(|status| {
-                check_agents(&status, self.home().is_ok_and(|home| mesh_os::installed::has_agents(&home)))
-            }));
+            if let Ok(status) = &status {
+                let has_agent_hooks = self.home().is_ok_and(|home| mesh_os::installed::has_agents(&home));
+                checks.extend(self.check_keys(status));
+                checks.push(check_agents(status, has_agent_hooks));
+            }
         }
-        checks
+        Diagnosis { checks, status }
     }
 
     fn check_folder(&self) -> Result<Vec<Check>> {

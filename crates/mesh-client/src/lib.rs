@@ -4,6 +4,7 @@
 
 pub mod agent;
 mod board;
+mod bundle;
 mod claims;
 mod client;
 mod connection;
@@ -22,7 +23,7 @@ pub mod watchdog;
 
 pub use self::board::Who;
 pub use self::claims::{ClaimOptions, Claimed, ReleaseOptions, Wanted};
-pub use self::client::{Client, Options, git_problem};
-pub use self::connection::{DETACH_FLAG, NODE_COMMAND};
+pub use self::client::{Client, LOG_VARIABLE, Options, git_problem};
+pub use self::connection::{DETACH_FLAG, FOREGROUND_FLAG, NODE_COMMAND};
 
 pub type Result<T, E = mesh_core::problem::Problem> = std::result::Result<T, E>;

@@ -47,6 +47,12 @@ pub(crate) struct Finished {
     name: &'static str,
 }
 
+/// What `git --version` prints.
+pub fn version() -> Result<String> {
+    let git = Git { command: Command::new("git"), name: "--version" };
+    Ok(text(git.arg("--version").output()?.trim_ascii()))
+}
+
 impl Repo {
     /// A command that only reads: it takes no optional lock and cannot reach a remote.
     pub(crate) fn git(&self, name: &'static str) -> Git {

@@ -38,6 +38,7 @@ pub use crate::additions::Additions;
 pub use crate::config::{CONFIG_FILE, Config, ConfigFault};
 pub use crate::error::{GitError, Result};
 pub use crate::fetch::Freshness;
+pub use crate::git::version;
 pub use crate::history::{Progress, ProgressFn};
 pub use crate::merge_state::OpenMerge;
 pub use crate::oid::Oid;

@@ -77,6 +77,11 @@ impl Home {
         self.logs().join("node.log")
     }
 
+    /// The standard error of the last node that a command started.
+    pub fn start_log(&self) -> PathBuf {
+        self.logs().join("start.log")
+    }
+
     /// Results of git surveys. Deleting it loses nothing.
     pub fn cache(&self) -> PathBuf {
         self.0.join("cache")

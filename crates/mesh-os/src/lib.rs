@@ -39,6 +39,11 @@ pub fn wall_time() -> WallTime {
     WallTime(SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis))
 }
 
+/// The kernel's version, as `uname -r` prints it.
+pub fn kernel_release() -> String {
+    rustix::system::uname().release().to_string_lossy().into_owned()
+}
+
 /// The machine's name, without its domain.
 pub fn host_name() -> String {
     let system = rustix::system::uname();

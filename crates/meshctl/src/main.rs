@@ -1,6 +1,7 @@
 //! The `meshctl` command. It parses and prints; `mesh-client` does the rest.
 
 mod commands;
+mod logging;
 mod output;
 
 use std::path::PathBuf;
@@ -60,9 +61,10 @@ fn main() -> ExitCode {
         return warden::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     mesh_client::program::remember();
-    if words.len() > 1 && words[0] == mesh_client::NODE_COMMAND {
+    if commands::serve::is_requested(&words) {
         return commands::serve::node(&words[1..]);
     }
+    logging::start();
     if let Some(code) = commands::agents::intercept(&words) {
         return code;
     }

@@ -5,8 +5,8 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
 use super::{SERVER_NAME, is_meshctl, name_is_taken};
 
 const SERVERS: &str = "mcp_servers";
-/// Codex clears a server's environment, and these say which node and session it is to use.
-const PASSED_ON: [&str; 4] = ["MESH_HOME", "MESH_SESSION", "MESH_AUTOSTART", "XDG_STATE_HOME"];
+/// Codex clears a server's environment, and these choose its node, its session and its log level.
+const PASSED_ON: [&str; 5] = ["MESH_HOME", "MESH_SESSION", "MESH_AUTOSTART", "MESH_LOG", "XDG_STATE_HOME"];
 
 /// The text with the server in it or out of it; empty if nothing else is left.
 pub fn with_server(text: &str, remove: bool) -> Result<String, String> {

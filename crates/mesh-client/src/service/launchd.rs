@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use mesh_core::problem::{Code, Problem};
 
 use super::manager::{Launch, Manager, run};
-use crate::Result;
+use crate::{LOG_VARIABLE, Result};
 
 const LABEL: &str = "meshctl.node";
 const TEMPLATE: &str = include_str!("meshctl.node.plist");
@@ -20,12 +20,15 @@ impl Manager for Launchd {
     }
 
     fn definition(&self, launch: &Launch) -> String {
-        let environment = string(&launch.path) + &self.naming(&launch.home);
+        let mut environment = string(&launch.path) + &self.naming(&launch.home);
+        if let Some(log) = &launch.log {
+            environment += &variable_entry(LOG_VARIABLE, log);
+        }
         TEMPLATE.replace(TEMPLATE_PROGRAM, &string(&launch.program)).replace(TEMPLATE_PATH, &environment)
     }
 
     fn naming(&self, home: &str) -> String {
-        format!("\n    <key>MESH_HOME</key>\n    {}", string(home))
+        variable_entry("MESH_HOME", home)
     }
 
     fn enable(&self) -> Result<()> {
@@ -63,6 +66,10 @@ fn service() -> String {
     format!("{}/{LABEL}", domain())
 }
 
+fn variable_entry(name: &str, value: &str) -> String {
+    format!("\n    <key>{name}</key>\n    {}", string(value))
+}
+
 fn string(text: &str) -> String {
     format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
 }
@@ -73,9 +80,15 @@ mod tests {
 
     #[test]
     fn paths_stay_text_in_the_property_list() {
-        let launch = Launch { program: "/R&D/meshctl".into(), home: "/<home>".into(), path: "/bin".into() };
+        let launch = Launch {
+            program: "/R&D/meshctl".into(),
+            home: "/<home>".into(),
+            path: "/bin".into(),
+            log: Some("debug".into()),
+        };
         let plist = Launchd.definition(&launch).split_whitespace().collect::<String>();
         assert!(plist.contains("<array><string>/R&amp;D/meshctl</string><string>up</string>"));
-        assert!(plist.contains("<string>/bin</string><key>MESH_HOME</key><string>/&lt;home&gt;</string></dict>"));
+        assert!(plist.contains("<string>/bin</string><key>MESH_HOME</key><string>/&lt;home&gt;</string>"));
+        assert!(plist.contains("<key>MESH_LOG</key><string>debug</string></dict>"));
     }
 }

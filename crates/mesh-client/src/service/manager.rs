@@ -13,6 +13,8 @@ pub struct Launch {
     pub home: String,
     /// `PATH`, where the node finds git.
     pub path: String,
+    /// `MESH_LOG`, if it is set.
+    pub log: Option<String>,
 }
 
 pub trait Manager {

@@ -12,7 +12,7 @@ use mesh_core::problem::{Code, Problem};
 use mesh_proto::StatusReply;
 
 use self::manager::{Launch, Manager};
-use crate::client::variable;
+use crate::client::{LOG_VARIABLE, variable};
 use crate::{Client, Result, connection};
 
 const MANAGER: &dyn Manager = if mesh_os::HAS_LAUNCHD { &launchd::Launchd } else { &systemd::Systemd };
@@ -73,6 +73,7 @@ impl Client {
             program: text(crate::program::path().ok().as_deref())?,
             home: text(Some(self.home()?.path()))?,
             path: variable("PATH").unwrap_or_default(),
+            log: variable(LOG_VARIABLE),
         };
         Ok(Service {
             file: MANAGER.file(Path::new(&user_home)),
@@ -87,7 +88,12 @@ impl Client {
         let earlier = service.installed()?;
         self.keep_if_different(&service, earlier.as_deref())?;
         service.store(Some(&service.definition))?;
-        MANAGER.enable().inspect_err(|_| drop(service.store(earlier.as_deref())))?;
+        if let Err(mut problem) = MANAGER.enable() {
+            if let Err(not_restored) = service.store(earlier.as_deref()) {
+                problem.message += &format!("; the new file stays, as meshctl {not_restored}");
+            }
+            return Err(problem);
+        }
 
         // While this is held, no other command starts a node in the service's place.
         let home = self.home()?;
@@ -110,12 +116,18 @@ impl Client {
         service.store(None).map(|()| Some(service.file))
     }
 
+    /// Copies the installed definition if it differs from the one that meshctl would write, and returns the copy.
+    ///
+    /// Installing and removing make the same copy. Call this before either, to tell the user where it is.
+    pub fn keep_edited_service(&self) -> Result<Option<PathBuf>> {
+        let service = self.service()?;
+        self.keep_if_different(&service, service.installed()?.as_deref())
+    }
+
     /// A definition that meshctl would not write again may hold the user's own settings.
-    fn keep_if_different(&self, service: &Service, installed: Option<&str>) -> Result<()> {
-        if let Some(installed) = installed.filter(|installed| *installed != service.definition) {
-            self.keep_copy(&service.file, installed)?;
-        }
-        Ok(())
+    fn keep_if_different(&self, service: &Service, installed: Option<&str>) -> Result<Option<PathBuf>> {
+        let edited = installed.filter(|installed| *installed != service.definition);
+        edited.map(|edited| self.keep_copy(&service.file, edited)).transpose()
     }
 
     /// For an anchor, on which the other machines depend: why it would not be back after a reboot.

@@ -6,7 +6,7 @@ use mesh_core::problem::{Code, Problem};
 
 use super::manager::{Launch, Manager, run};
 use crate::Result;
-use crate::client::variable;
+use crate::client::{LOG_VARIABLE, variable};
 
 const UNIT: &str = "meshctl.service";
 const TEMPLATE: &str = include_str!("meshctl.service");
@@ -20,8 +20,10 @@ impl Manager for Systemd {
     }
 
     fn definition(&self, launch: &Launch) -> String {
-        let (home, path) = (self.naming(&launch.home), environment("PATH", &launch.path));
-        TEMPLATE.replace(TEMPLATE_PROGRAM, &format!("{home}{path}ExecStart={}", quoted(&launch.program)))
+        let home = self.naming(&launch.home);
+        let path = environment("PATH", &launch.path);
+        let log = launch.log.as_ref().map(|log| environment(LOG_VARIABLE, log)).unwrap_or_default();
+        TEMPLATE.replace(TEMPLATE_PROGRAM, &format!("{home}{path}{log}ExecStart={}", quoted(&launch.program)))
     }
 
     fn naming(&self, home: &str) -> String {
@@ -79,7 +81,12 @@ mod tests {
 
     #[test]
     fn paths_stay_one_word_and_expand_nothing() {
-        let launch = Launch { program: "/my bin/meshctl".into(), home: "/100%/\"a\"\\\n".into(), path: "/bin".into() };
+        let launch = Launch {
+            program: "/my bin/meshctl".into(),
+            home: "/100%/\"a\"\\\n".into(),
+            path: "/bin".into(),
+            log: None,
+        };
         let expected = r#"
 Environment="MESH_HOME=/100%%/\"a\"\\\n"
 Environment="PATH=/bin"

@@ -4,17 +4,23 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::process::ExitCode;
 
-use mesh_client::{DETACH_FLAG, Result};
+use mesh_client::{DETACH_FLAG, FOREGROUND_FLAG, NODE_COMMAND, Result};
 use mesh_core::problem::Problem;
 use mesh_os::Home;
 use prost::Message;
 
 use crate::output::Output;
 
+/// Whether meshctl started this process to be the node. A person who types `serve` gets the parser's suggestions.
+pub fn is_requested(words: &[OsString]) -> bool {
+    matches!(words, [command, mode, ..] if command == NODE_COMMAND && (mode == DETACH_FLAG || mode == FOREGROUND_FLAG))
+}
+
 pub fn node(flags: &[OsString]) -> ExitCode {
     let has = |flag| flags.iter().any(|given| given == flag);
     if has(DETACH_FLAG) {
         // So that it outlives the terminal and the process group of whichever command started it.
+        // It fails only for a group's leader, and a child that was just spawned is none.
         let _ = rustix::process::setsid();
     }
     run().map_or_else(|problem| Output::new(has("--json")).fail(&problem), |()| ExitCode::SUCCESS)

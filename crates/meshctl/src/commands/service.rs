@@ -37,6 +37,7 @@ impl Args {
             }
             Action::Install { dry_run: false } => install(cx)?,
             Action::Remove => {
+                keep_edited(cx)?;
                 let removed = cx.client.remove_service()?;
                 cx.out.show(&json!({ "removed": removed }), |text| match &removed {
                     Some(file) => text.line(format!("removed {}", file.display())),
@@ -48,7 +49,18 @@ impl Args {
     }
 }
 
+/// Says so at once and on standard error, so that it is seen with --json, and if a later step fails.
+fn keep_edited(cx: &Context) -> Result<()> {
+    if let Some(copy) = cx.client.keep_edited_service()? {
+        let note =
+            format!("note: the service's file differs from what meshctl would write; it is kept in {}", copy.display());
+        cx.out.note(|text| text.line(note));
+    }
+    Ok(())
+}
+
 fn install(cx: &Context) -> Result<()> {
+    keep_edited(cx)?;
     let installed = cx.client.install_service()?;
     let risk = installed.starts.as_ref().err();
     cx.out.show(&json!({ "file": installed.file, "reboot_risk": risk, "status": installed.status }), |text| {

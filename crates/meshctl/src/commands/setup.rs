@@ -1,5 +1,7 @@
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
+use clap::ValueEnum;
 use mesh_agents::AgentClient;
 use mesh_agents::setup::{Change, Setup, SetupOptions, setup};
 use mesh_client::Result;
@@ -8,11 +10,17 @@ use serde_json::json;
 
 use super::{Context, DONE};
 
+/// Such as `git|claude`. As the argument's name, it shows the choices to someone who leaves it out.
+static TOOL_NAMES: LazyLock<String> = LazyLock::new(|| {
+    let tools = Tool::value_variants().iter().filter_map(Tool::to_possible_value);
+    tools.map(|tool| tool.get_name().to_owned()).collect::<Vec<_>>().join("|")
+});
+
 /// Install meshctl's hooks for git or an agent client, beside the ones that are there, or remove them
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl setup claude --dry-run")]
 pub struct Args {
-    #[arg(value_name = "git|claude|codex|gemini|cursor")]
+    #[arg(value_name = TOOL_NAMES.as_str())]
     tool: Tool,
     /// Use your own settings, which cover every repository and worktree. Git's hooks are always yours alone, and for one clone
     #[arg(long)]
@@ -25,7 +33,7 @@ pub struct Args {
     dry_run: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Tool {
     /// Check claims and numbers before each commit and push
     Git,
