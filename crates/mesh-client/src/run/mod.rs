@@ -8,6 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
+use mesh_core::deadline::Deadline;
 use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
 use mesh_core::time::Moment;
@@ -19,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use self::terminal::Terminal;
-use self::warden::{Deadline, Warden};
+use self::warden::Warden;
 use crate::client::{RUNS_VARIABLE, variable};
 use crate::connection;
 use crate::{ClaimOptions, Client, Result};

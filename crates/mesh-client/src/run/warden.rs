@@ -5,8 +5,8 @@
 use std::io::{self, Read, Write};
 use std::process::Stdio;
 use std::sync::mpsc;
-use std::time::Duration;
 
+use mesh_core::deadline::{CHECK_INTERVAL, Deadline};
 use mesh_core::time::Moment;
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::{Pid, getpid};
@@ -17,35 +17,14 @@ use crate::client::{RUNS_VARIABLE, variable};
 
 /// The hidden command that calls [`serve`].
 pub const COMMAND: &str = "warden";
-const LONGEST_GRACE: Duration = Duration::from_secs(5);
-/// Timers stand still during suspend, so the clock is read this often.
-const TICK: Duration = Duration::from_millis(25);
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Deadline {
-    /// When the group is asked to stop.
-    pub stop_at: Moment,
-    kill_at: Moment,
-}
-
-impl Deadline {
-    pub fn before(held_until: Moment, ttl: Duration) -> Self {
-        let kill_at = held_until - TICK * 2;
-        Self { stop_at: kill_at - (ttl / 10).min(LONGEST_GRACE), kill_at }
-    }
-
-    /// The same grace, beginning no later than `now`.
-    fn hastened(self, now: Moment) -> Self {
-        Self { stop_at: self.stop_at.min(now), kill_at: self.kill_at.min(now + self.kill_at.since(self.stop_at)) }
-    }
-
-    fn read(input: &mut impl Read) -> Option<Self> {
-        let mut moment = || {
-            let mut bytes = [0; 8];
-            input.read_exact(&mut bytes).ok().map(|()| Moment(u64::from_be_bytes(bytes)))
-        };
-        Some(Self { stop_at: moment()?, kill_at: moment()? })
-    }
+/// Reads one deadline as [`Warden::order`] writes it. `None` once the input has ended.
+fn read_deadline(input: &mut impl Read) -> Option<Deadline> {
+    let mut moment = || {
+        let mut bytes = [0; 8];
+        input.read_exact(&mut bytes).ok().map(|()| Moment(u64::from_be_bytes(bytes)))
+    };
+    Some(Deadline { stop_at: moment()?, kill_at: moment()? })
 }
 
 /// What a warden hears from its `run`.
@@ -59,7 +38,7 @@ pub fn serve() -> io::Result<()> {
     // What is meant for the command reaches the whole group.
     SigSet::all().thread_block()?;
     io::stdout().write_all(b"\n")?;
-    let Some(mut deadline) = Deadline::read(&mut io::stdin()) else { return Ok(()) };
+    let Some(mut deadline) = read_deadline(&mut io::stdin()) else { return Ok(()) };
     let is_nested = variable(RUNS_VARIABLE).is_some();
 
     // One sender stays here, so that waiting for an order still takes its time once the input has ended.
@@ -78,18 +57,18 @@ pub fn serve() -> io::Result<()> {
             return Ok(killpg(getpid(), Signal::SIGKILL)?);
         }
 
-        match orders.recv_timeout(TICK.min(deadline.kill_at.since(now))) {
+        match orders.recv_timeout(CHECK_INTERVAL.min(deadline.kill_at.since(now))) {
             Ok(Order::Until(next)) if !was_asked_to_stop => deadline = next,
             // An outer warden kills this `run` as its own claim runs out, which leaves no time for a grace.
             Ok(Order::RunIsGone) if is_nested => deadline = Deadline { stop_at: now, kill_at: now },
-            Ok(Order::RunIsGone) => deadline = deadline.hastened(mesh_os::now()),
+            Ok(Order::RunIsGone) => deadline = deadline.brought_forward(mesh_os::now()),
             Ok(Order::Until(_)) | Err(_) => {}
         }
     }
 }
 
 fn read_orders(orders: &mpsc::SyncSender<Order>) -> Result<(), mpsc::SendError<Order>> {
-    while let Some(deadline) = Deadline::read(&mut io::stdin()) {
+    while let Some(deadline) = read_deadline(&mut io::stdin()) {
         orders.send(Order::Until(deadline))?;
     }
     orders.send(Order::RunIsGone)
@@ -151,7 +130,7 @@ impl Warden {
     /// Has the group stopped from now, with its usual grace.
     pub async fn stop_now(&mut self) {
         let Some(deadline) = self.deadline else { return };
-        if self.order(deadline.hastened(mesh_os::now())).await.is_err() {
+        if self.order(deadline.brought_forward(mesh_os::now())).await.is_err() {
             // The end of its input stops the group too.
             self.orders = None;
         }

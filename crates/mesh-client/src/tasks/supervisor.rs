@@ -8,21 +8,19 @@ use std::{fs, io};
 
 use mesh_core::ids::Process;
 use mesh_core::problem::{Code, Problem};
+use mesh_core::supervisor::{self, Blocker, FailureStreak, MAX_FAILURES_IN_A_ROW, Relaunch, TaskStatus};
 use mesh_core::{codec, task};
 use mesh_os::process;
 use mesh_proto::{Task, TaskList, TasksRequest};
 use tokio::time::timeout;
 
 use super::launching::{in_background, in_window, locate};
-use super::worker::{self, Job, WORKER_COMMAND, is_passing};
+use super::worker::{self, Job, WORKER_COMMAND};
 use super::{TakeOptions, TaskAction, describe, unwritable};
 use crate::{Client, Options, Result};
 
-/// How often a process is looked at while the ledger cannot yet, or no longer, speak for it.
-const GLANCE: Duration = Duration::from_millis(200);
-const RELAUNCH_AFTER: Duration = Duration::from_secs(2);
-/// When this many tasks in a row come to nothing, the command is the likelier cause.
-const FAILURES_IN_A_ROW: u32 = 3;
+/// How often to probe a task's process while the node cannot report on it: just after its start, and near its end.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Clone, Default)]
 pub struct SuperviseOptions {
@@ -42,23 +40,39 @@ struct Launched {
     at: Option<Instant>,
     /// How many processes this supervisor has started for the task.
     count: u32,
-    /// Its end has been told, although its process is still tidying up.
-    is_told: bool,
+    /// Its end has been reported, although its process may still be cleaning up.
+    is_reported: bool,
 }
 
 struct Supervisor<'a> {
     client: &'a Client,
     options: SuperviseOptions,
-    /// Hears of each task as it starts and ends.
+    /// Called for each task as it starts and ends.
     tell: &'a dyn Fn(&Task, String),
     launched: BTreeMap<u64, Launched>,
-    /// The tasks that it has said it waits for.
+    /// The tasks whose wait for a claim has been reported.
     awaited: BTreeSet<u64>,
-    failures: u32,
+    failures: FailureStreak,
+}
+
+/// Reads the wire's form of a task.
+fn status(task: &Task) -> TaskStatus {
+    if task.state == "ready" || task.place.as_deref() == Some("lost") {
+        let kind = if task.awaits_claim { Blocker::Claim } else { Blocker::Other };
+        TaskStatus::Available { blocker: task.blocked.is_some().then_some(kind) }
+    } else if task.state == "taken" {
+        TaskStatus::Held { is_local: task.local, is_supervised: task.supervised, has_worker: task.working }
+    } else {
+        TaskStatus::Inactive
+    }
 }
 
 fn is_ours(task: &Task) -> bool {
-    task.state == "taken" && task.local && task.supervised && task.place.as_deref() != Some("lost")
+    status(task).is_supervised_here()
+}
+
+fn is_drained(tasks: &[Task]) -> bool {
+    supervisor::is_drained(tasks.iter().map(status))
 }
 
 impl Client {
@@ -67,29 +81,30 @@ impl Client {
         if options.tmux {
             locate("tmux".as_ref(), &self.options.dir)?;
         }
-        let _alone = worker::lock(&self.home()?.path().join("tasks").join(self.caller()?.repo))?.ok_or_else(|| {
-            let message = "a supervisor already runs for this repository on this machine";
-            Problem::of(
-                Code::AlreadySupervising,
-                message,
-                "stop it, and start one with a higher --max; its workers carry on",
-            )
-        })?;
+        let _only_supervisor =
+            worker::lock(&self.home()?.path().join("tasks").join(self.caller()?.repo))?.ok_or_else(|| {
+                let message = "a supervisor already runs for this repository on this machine";
+                Problem::of(
+                    Code::AlreadySupervising,
+                    message,
+                    "stop it, and start one with a higher --max; its workers carry on",
+                )
+            })?;
         let mut supervisor = Supervisor {
             client: self,
             options,
             tell,
             launched: BTreeMap::new(),
             awaited: BTreeSet::new(),
-            failures: 0,
+            failures: FailureStreak::default(),
         };
         loop {
             match supervisor.watch() {
-                Err(problem) if is_passing(&problem) => {
-                    std::thread::sleep(GLANCE);
+                Err(problem) if problem.is_transient() => {
+                    std::thread::sleep(POLL_INTERVAL);
                     // A node that its user stopped is not started again.
                     while problem.is(Code::NodeStopping) && !self.node_is_up() {
-                        std::thread::sleep(GLANCE * 5);
+                        std::thread::sleep(POLL_INTERVAL * 5);
                     }
                 }
                 ended => return ended,
@@ -99,101 +114,133 @@ impl Client {
 }
 
 impl Supervisor<'_> {
+    /// Follows the queue until it is drained, or the connection to the node fails.
     fn watch(&mut self) -> Result<()> {
+        self.remove_closed_worktrees()?;
+
         let client = self.client;
-        for task in
-            client.tasks(true)?.tasks.iter().filter(|task| task.local && task.supervised && task.state == "closed")
-        {
-            if task.worktree.as_ref().is_some_and(|folder| Path::new(folder).exists()) {
-                self.tidy(task)?;
-            }
-        }
         let request = TasksRequest { caller: Some(client.caller()?), for_supervisor: true, ..TasksRequest::default() };
         let mut lists = client.ask(async |node| node.watch_tasks(request).await)?;
-        let (mut latest, mut patience) = (TaskList::default(), Duration::MAX);
+        let mut latest = TaskList::default();
+        let mut wait = Duration::MAX;
         loop {
-            if let Ok(next) = client.runtime.block_on(async { timeout(patience, lists.message()).await }) {
+            if let Ok(next) = client.runtime.block_on(async { timeout(wait, lists.message()).await }) {
                 let next = next.and_then(|list| list.ok_or_else(|| tonic::Status::aborted("")));
                 latest = next.map_err(|status| client.failure(&status))?;
             }
+
+            self.adopt(&latest.tasks)?;
             self.reap(&latest.tasks)?;
-            self.fill(&latest.tasks)?;
-            let is_settled = |id: &u64| latest.tasks.iter().any(|task| task.id == *id && is_ours(task) && task.working);
-            patience = if self.launched.keys().all(is_settled) { Duration::MAX } else { GLANCE };
+            self.take_free_tasks(&latest.tasks)?;
+
+            // The node reports the end of a process that it knows to be working, so only the others need polling.
+            let is_working = |id: &u64| latest.tasks.iter().any(|task| task.id == *id && is_ours(task) && task.working);
+            wait = if self.launched.keys().all(is_working) { Duration::MAX } else { POLL_INTERVAL };
+
             if self.launched.is_empty() {
-                self.tell_what_it_awaits(&latest.tasks);
-                if self.options.drain && is_drained(&latest.tasks) && self.ends_drained()? {
+                self.report_waits(&latest.tasks);
+                if self.options.drain && is_drained(&latest.tasks) && self.confirm_drained()? {
                     return Ok(());
                 }
             }
         }
     }
 
+    /// Cleans up after tasks that were closed while no supervisor ran.
+    fn remove_closed_worktrees(&self) -> Result<()> {
+        for task in self.client.tasks(true)?.tasks {
+            let has_worktree = task.worktree.as_ref().is_some_and(|folder| Path::new(folder).exists());
+            if task.local && task.supervised && task.state == "closed" && has_worktree {
+                self.tidy(&task)?;
+            }
+        }
+        Ok(())
+    }
+
     /// A claim may last for hours, and a silent wait would look like a hang.
-    fn tell_what_it_awaits(&mut self, tasks: &[Task]) {
+    fn report_waits(&mut self, tasks: &[Task]) {
         for task in tasks.iter().filter(|task| task.awaits_claim && self.awaited.insert(task.id)) {
             (self.tell)(task, format!("waiting: {}", describe::line(task)));
         }
     }
 
     /// Asks the leader whether the queue is drained, and if so tells what is left for a person.
-    fn ends_drained(&self) -> Result<bool> {
+    fn confirm_drained(&self) -> Result<bool> {
         let left = self.client.ask_for_tasks(TasksRequest { for_supervisor: true, ..TasksRequest::default() })?.tasks;
         let is_drained = is_drained(&left);
-        left.iter()
-            .filter(|_| is_drained)
-            .for_each(|task| (self.tell)(task, format!("left: {}", describe::line(task))));
+        if is_drained {
+            for task in &left {
+                (self.tell)(task, format!("left: {}", describe::line(task)));
+            }
+        }
         Ok(is_drained)
     }
 
-    /// Reports the tasks whose processes have ended, and adopts those of an earlier supervisor.
-    fn reap(&mut self, tasks: &[Task]) -> Result<()> {
+    /// Starts tracking the tasks that an earlier supervisor left on this node.
+    fn adopt(&mut self, tasks: &[Task]) -> Result<()> {
         for task in tasks.iter().filter(|task| is_ours(task)) {
-            // The list may be a moment old, and show a task that has just been reported.
+            // The list may be a moment old, and show a task whose end has just been reported.
             if !self.launched.contains_key(&task.id) && self.client.task(task.id)?.task.as_ref().is_some_and(is_ours) {
                 (self.tell)(task, format!("picked up: {}", describe::headline(task)));
-                self.launched.insert(task.id, Launched { process: None, at: None, count: 0, is_told: false });
+                self.launched.insert(task.id, Launched { process: None, at: None, count: 0, is_reported: false });
             }
         }
+        Ok(())
+    }
+
+    /// Deals with each task whose process has ended: starts it again, or reports how the task ended.
+    fn reap(&mut self, open_tasks: &[Task]) -> Result<()> {
         for id in self.launched.keys().copied().collect::<Vec<_>>() {
-            // At once, or a task that waited for this one would seem to have started first.
-            if let Some(launched) = self.launched.get_mut(&id).filter(|launched| !launched.is_told)
-                && tasks.iter().all(|open| open.id != id)
-                && let Some(closed) = self.client.task(id)?.task.filter(|task| task.state == "closed")
-            {
-                launched.is_told = true;
-                (self.tell)(&closed, describe::headline(&closed));
-            }
-            let Launched { process, at, count, is_told } = self.launched[&id];
-            if process.is_some_and(|process| process::is_alive(&process))
-                || worker::lock(&worker::folder_of(self.client, id)?)?.is_none()
-            {
+            self.report_if_closed(id, open_tasks)?;
+
+            let Launched { process, at, count, is_reported } = self.launched[&id];
+            let is_running = process.is_some_and(|process| process::is_alive(&process))
+                || worker::lock(&worker::folder_of(self.client, id)?)?.is_none();
+            if is_running {
                 continue;
             }
+
             let task = self.client.task(id)?.task.unwrap_or_default();
-            if is_ours(&task) {
-                if count > self.options.retries.saturating_add(2) {
-                    self.give_up(id)?;
-                } else if at.is_none_or(|at| at.elapsed() >= RELAUNCH_AFTER) {
-                    self.launch(&task)?;
-                }
+            if !is_ours(&task) {
+                self.finish(id, &task, is_reported)?;
                 continue;
             }
-            self.launched.remove(&id);
+            match Relaunch::decide(count, self.options.retries, at.map(|at| at.elapsed())) {
+                Relaunch::Now => self.launch(&task)?,
+                Relaunch::Later => {}
+                Relaunch::GiveUp => self.give_up(id)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Does not wait for the task's process to end, or a task that depends on this one would seem to start first.
+    fn report_if_closed(&mut self, id: u64, open_tasks: &[Task]) -> Result<()> {
+        if let Some(launched) = self.launched.get_mut(&id).filter(|launched| !launched.is_reported)
+            && open_tasks.iter().all(|open| open.id != id)
+            && let Some(closed) = self.client.task(id)?.task.filter(|task| task.state == "closed")
+        {
+            launched.is_reported = true;
+            (self.tell)(&closed, describe::headline(&closed));
+        }
+        Ok(())
+    }
+
+    /// Stops tracking a task that is no longer supervised here. Fails if too many in a row ended with no work.
+    fn finish(&mut self, id: u64, task: &Task, is_reported: bool) -> Result<()> {
+        self.launched.remove(&id);
+        if !is_reported {
             let why = task.notes.last().filter(|_| task.state != "closed").map(|note| format!("; {}", note.text));
-            if !is_told {
-                (self.tell)(&task, describe::headline(&task) + &why.unwrap_or_default());
-            }
-            self.tidy(&task)?;
-            self.failures = if task.state == "draft" { self.failures + 1 } else { 0 };
-            if self.failures == FAILURES_IN_A_ROW {
-                let message = format!("{FAILURES_IN_A_ROW} tasks in a row came to nothing, so no more are taken");
-                let hint = format!(
-                    "read {}/log, mend the command, and make them ready again",
-                    worker::folder_of(self.client, id)?.display()
-                );
-                return Err(Problem::of(Code::WorkersFailing, message, hint));
-            }
+            (self.tell)(task, describe::headline(task) + &why.unwrap_or_default());
+        }
+        self.tidy(task)?;
+
+        self.failures.record(task.state == "draft");
+        if self.failures.is_too_long() {
+            let message = format!("{MAX_FAILURES_IN_A_ROW} tasks in a row came to nothing, so no more are taken");
+            let folder = worker::folder_of(self.client, id)?;
+            let hint = format!("read {}/log, mend the command, and make them ready again", folder.display());
+            return Err(Problem::of(Code::WorkersFailing, message, hint));
         }
         Ok(())
     }
@@ -213,10 +260,11 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    fn fill(&mut self, tasks: &[Task]) -> Result<()> {
-        let is_free =
-            |task: &&Task| is_on_offer(task) && task.blocked.is_none() && !self.launched.contains_key(&task.id);
-        for _ in 0..tasks.iter().filter(is_free).count().min(self.options.max.saturating_sub(self.launched.len())) {
+    fn take_free_tasks(&mut self, tasks: &[Task]) -> Result<()> {
+        let is_free = |task: &&Task| status(task).can_be_taken() && !self.launched.contains_key(&task.id);
+        let free_tasks = tasks.iter().filter(is_free).count();
+        let free_slots = self.options.max.saturating_sub(self.launched.len());
+        for _ in 0..free_tasks.min(free_slots) {
             let options = TakeOptions { ttl: self.options.ttl, ..TakeOptions::default() };
             let Some(task) = self.client.request_task(&options, true, false)?.task else { break };
             (self.tell)(&task, describe::headline(&task));
@@ -270,19 +318,8 @@ impl Supervisor<'_> {
         let count = self.launched.get(&task.id).map_or(0, |earlier| earlier.count) + 1;
         self.launched.insert(
             task.id,
-            Launched { process: process::identify(pid), at: Some(Instant::now()), count, is_told: false },
+            Launched { process: process::identify(pid), at: Some(Instant::now()), count, is_reported: false },
         );
         Ok(())
     }
-}
-
-fn is_on_offer(task: &Task) -> bool {
-    task.state == "ready" || task.place.as_deref() == Some("lost")
-}
-
-/// Whether nothing is left that could go on without a person.
-fn is_drained(tasks: &[Task]) -> bool {
-    let is_busy = |task: &Task| task.state == "taken" && !is_on_offer(task) && (task.supervised || task.working);
-    let may_come = |task: &Task| is_on_offer(task) && (task.blocked.is_none() || task.awaits_claim);
-    !tasks.iter().any(|task| is_busy(task) || may_come(task))
 }

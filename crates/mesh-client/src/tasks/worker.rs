@@ -82,27 +82,11 @@ pub fn work_on(file: &Path, say: &dyn Fn(String)) -> Result<()> {
         match worker.step() {
             Ok(true) => {}
             Ok(false) => return Ok(()),
-            Err(problem) if is_passing(&problem) => {}
+            Err(problem) if problem.is_transient() => {}
             Err(problem) => return Err(problem),
         }
         std::thread::sleep(PAUSE);
     }
-}
-
-/// Whether it ends by itself, once the node or a leader is back.
-pub(super) fn is_passing(problem: &Problem) -> bool {
-    let codes = [
-        Code::NoLeader,
-        Code::Recovering,
-        Code::NodeGone,
-        Code::NodeDown,
-        Code::NodeStopping,
-        Code::NodeHung,
-        Code::Disk,
-        Code::Retry,
-        Code::TooManyWaiting,
-    ];
-    codes.into_iter().any(|code| problem.is(code))
 }
 
 struct Worker<'a> {
@@ -151,7 +135,7 @@ impl Worker<'_> {
                 Ok(Ran::Exited(0)) => return self.settle(worktree),
                 Ok(Ran::Exited(code)) => format!("its worker exited with {code}"),
                 Ok(Ran::Refused(_)) => return Ok(true),
-                Err(problem) if problem.exit == Exit::Lost || is_passing(&problem) => {
+                Err(problem) if problem.exit == Exit::Lost || problem.is_transient() => {
                     (self.say)(problem.message);
                     return Ok(true);
                 }

@@ -52,6 +52,22 @@ impl Problem {
         Self::of(Code::Usage, message, hint)
     }
 
+    /// Whether the same request may succeed later with no help from the user, as when the node or a leader is back.
+    pub fn is_transient(&self) -> bool {
+        const TRANSIENT: [Code; 9] = [
+            Code::NoLeader,
+            Code::Recovering,
+            Code::NodeGone,
+            Code::NodeDown,
+            Code::NodeStopping,
+            Code::NodeHung,
+            Code::Disk,
+            Code::Retry,
+            Code::TooManyWaiting,
+        ];
+        TRANSIENT.into_iter().any(|code| self.is(code))
+    }
+
     /// Overrides the code's usual exit. The code's meaning must then name the case.
     pub fn exiting(self, exit: Exit) -> Self {
         Self { exit, ..self }
@@ -89,5 +105,19 @@ impl From<TargetError> for Problem {
         let is_limit =
             matches!(error, TargetError::TooLong(_) | TargetError::TooManyWildcards(_) | TargetError::TooMany);
         Self::of(if is_limit { Code::Limit } else { Code::BadPath }, error.to_string(), error.hint())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_leader_passes_but_a_removal_with_the_same_exit_does_not() {
+        let no_leader = Problem::of(Code::NoLeader, "", "");
+        let removed = Problem::of(Code::Removed, "", "");
+        assert_eq!([no_leader.exit, removed.exit], [Exit::NoLeader; 2]);
+        assert!(no_leader.is_transient());
+        assert!(!removed.is_transient());
     }
 }
