@@ -68,7 +68,7 @@ fn main() -> ExitCode {
     if let Some(code) = commands::agents::intercept(&words) {
         return code;
     }
-    let Cli { global, command } = match Cli::try_parse().map_err(in_full) {
+    let Cli { global, command } = match Cli::try_parse().map_err(without_hidden_suggestions) {
         Ok(cli) => cli,
         Err(error) if !error.use_stderr() || words.is_empty() => error.exit(),
         Err(error) => {
@@ -82,12 +82,12 @@ fn main() -> ExitCode {
     ran.unwrap_or_else(|problem| out.fail(&problem))
 }
 
-/// For speed, a parse builds only the command that is named. Help needs them all, and a suggestion none that is hidden.
-fn in_full(error: clap::Error) -> clap::Error {
-    let mut commands =
-        if error.kind() == clap::error::ErrorKind::InvalidSubcommand { public_commands() } else { Cli::command() };
-    commands.build();
-    commands.try_get_matches().err().unwrap_or(error)
+/// clap would suggest hidden commands for a misspelt one, so that error is made again without them.
+fn without_hidden_suggestions(error: clap::Error) -> clap::Error {
+    if error.kind() != clap::error::ErrorKind::InvalidSubcommand {
+        return error;
+    }
+    public_commands().try_get_matches().err().unwrap_or(error)
 }
 
 /// The command line without its hidden commands, which the generators of completions would offer.

@@ -50,7 +50,6 @@ pub struct Context {
 }
 
 #[derive(clap::Subcommand)]
-#[command(defer = true)]
 pub enum Command {
     Claim(claim::Args),
     Release(release::Args),

@@ -11,7 +11,6 @@ pub use self::hook::intercept;
 use super::{Context, DONE};
 
 #[derive(clap::Subcommand)]
-#[command(defer = true)]
 pub enum Command {
     Mcp(mcp::Args),
     Hook(hook::Args),

@@ -15,7 +15,6 @@ use mesh_client::Result;
 use super::Context;
 
 #[derive(clap::Subcommand)]
-#[command(defer = true)]
 pub enum Command {
     Collisions(collisions::Args),
     Number(number::Args),
