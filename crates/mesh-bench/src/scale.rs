@@ -41,12 +41,11 @@ impl<'a> Star<'a> {
 
 impl Drop for Star<'_> {
     fn drop(&mut self) {
-        drop(
-            self.place.sh(&format!(
-                "for n in $(ip netns list | grep -o '^{}-[^ ]*'); do ip netns delete $n; done",
-                self.prefix
-            )),
-        );
+        let delete =
+            format!("for n in $(ip netns list | grep -o '^{}-[^ ]*'); do ip netns delete $n; done", self.prefix);
+        if let Err(error) = self.place.sh(&delete) {
+            eprintln!("the network namespaces {}-* were not deleted: {error}", self.prefix);
+        }
     }
 }
 

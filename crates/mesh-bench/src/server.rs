@@ -88,7 +88,9 @@ impl Server {
     }
 
     pub fn kill(&mut self) {
-        drop(self.child.kill().and_then(|()| self.child.wait()));
+        if let Err(error) = self.child.kill().and_then(|()| self.child.wait()) {
+            eprintln!("process {} was not stopped: {error}", self.child.id());
+        }
     }
 
     pub fn restart(&mut self) -> Result {

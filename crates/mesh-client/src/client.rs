@@ -93,7 +93,8 @@ impl Client {
 
     /// Where git surveys keep their results, if there is anywhere.
     pub fn cache(&self) -> Option<PathBuf> {
-        self.home().ok().filter(|home| home.create().is_ok()).map(|home| home.cache())
+        let cache = self.home().and_then(|home| home.create().map(|()| home.cache()));
+        cache.inspect_err(|problem| tracing::debug!(%problem, "git's answers are not cached")).ok()
     }
 
     pub fn repo(&self) -> Result<&Repo> {

@@ -154,6 +154,7 @@ pub(crate) async fn dial(home: &Home) -> Result<Option<Stub>> {
     let once =
         tower::service_fn(move |_| std::future::ready(stream.take().ok_or(io::Error::from(ErrorKind::NotConnected))));
     let channel = Endpoint::from_static("http://node").connect_with_connector(once).await;
+    let channel = channel.inspect_err(|error| tracing::debug!(?error, "the node closed the connection at once"));
     Ok(channel.ok().map(|channel| NodeClient::new(channel).max_decoding_message_size(LARGEST_MESSAGE)))
 }
 

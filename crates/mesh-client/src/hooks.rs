@@ -77,7 +77,8 @@ impl Client {
             file,
             mark: mark.into(),
         };
-        // The hooks themselves are in place either way.
-        drop(installed::remember(&home, what, within, marks.into_iter().map(note).collect()));
+        if let Err(error) = installed::remember(&home, what, within, marks.into_iter().map(note).collect()) {
+            tracing::warn!(what, %error, "the change to the hooks was made but not recorded, so the board may not flag missing ones correctly");
+        }
     }
 }

@@ -40,7 +40,12 @@ impl Client {
             let mut status = None;
             while connection::is_running(&home) {
                 if let Some(mut node) = connection::dial(&home).await?.filter(|_| status.is_none()) {
-                    status = node.stop(Empty {}).await.ok().map(tonic::Response::into_inner);
+                    match node.stop(Empty {}).await {
+                        Ok(reply) => status = Some(reply.into_inner()),
+                        Err(error) => {
+                            tracing::debug!(%error, "the request to stop failed, and is repeated while the node runs")
+                        }
+                    }
                 }
                 tokio::time::sleep(POLL).await;
             }

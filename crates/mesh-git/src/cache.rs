@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -30,7 +30,7 @@ impl Slot {
     pub fn load<T: DeserializeOwned>(&self) -> Option<T> {
         let mut file = fs::File::open(self.0.as_ref()?).ok()?;
         let mut bytes = Vec::new();
-        std::io::Read::read_to_end(&mut file, &mut bytes).ok()?;
+        io::Read::read_to_end(&mut file, &mut bytes).ok()?;
         let (checksum, body) = bytes.split_first_chunk()?;
         if u64::from_le_bytes(*checksum) != digest(body) {
             return None;
@@ -41,20 +41,24 @@ impl Slot {
     }
 
     pub fn store<T: Serialize>(&self, value: &T) {
-        let _ = self.try_store(value);
+        let Some(path) = &self.0 else { return };
+        if let Err(error) = write(path, value) {
+            tracing::warn!(file = %path.display(), %error, "git's answer was not cached, so the next scan repeats the work");
+        }
     }
+}
 
-    fn try_store<T: Serialize>(&self, value: &T) -> Option<()> {
-        let path = self.0.as_ref()?;
-        let folder = path.parent()?;
-        let body = rmp_serde::to_vec(value).ok()?;
-        fs::create_dir_all(folder).ok()?;
-        let mut file = tempfile::Builder::new().prefix(PREFIX).tempfile_in(folder).ok()?;
-        file.write_all(&digest(body.as_slice()).to_le_bytes()).ok()?;
-        file.write_all(&body).ok()?;
-        file.persist(path).ok()?;
-        evict(folder)
-    }
+fn write<T: Serialize>(path: &Path, value: &T) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    let body = rmp_serde::to_vec(value).map_err(io::Error::other)?;
+
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().prefix(PREFIX).tempfile_in(folder)?;
+    file.write_all(&digest(body.as_slice()).to_le_bytes())?;
+    file.write_all(&body)?;
+    file.persist(path)?;
+
+    evict(folder)
 }
 
 pub(crate) fn digest(value: impl Hash) -> u64 {
@@ -64,9 +68,8 @@ pub(crate) fn digest(value: impl Hash) -> u64 {
 }
 
 /// Removes the files that were used longest ago, until the rest fit.
-fn evict(folder: &Path) -> Option<()> {
-    let ours =
-        fs::read_dir(folder).ok()?.flatten().filter(|file| file.file_name().to_string_lossy().starts_with(PREFIX));
+fn evict(folder: &Path) -> io::Result<()> {
+    let ours = fs::read_dir(folder)?.flatten().filter(|file| file.file_name().to_string_lossy().starts_with(PREFIX));
     let described = ours.filter_map(|file| {
         let metadata = file.metadata().ok()?;
         Some((metadata.modified().ok()?, metadata.len(), file.path()))
@@ -77,8 +80,8 @@ fn evict(folder: &Path) -> Option<()> {
     for (newer, (_, length, path)) in files.iter().rev().enumerate() {
         bytes += length;
         if newer >= MOST_FILES || (newer > 0 && bytes > MOST_BYTES) {
-            let _ = fs::remove_file(path);
+            crate::file::remove_or_log(path);
         }
     }
-    Some(())
+    Ok(())
 }

@@ -30,3 +30,12 @@ pub fn replace(path: &Path, content: &str, mode: u32) -> Result<()> {
     };
     write().map_err(GitError::writing(path))
 }
+
+/// Removes a file for a caller that can go on without that. A file that is already gone is no failure.
+pub(crate) fn remove_or_log(path: &Path) {
+    if let Err(error) = std::fs::remove_file(path)
+        && error.kind() != std::io::ErrorKind::NotFound
+    {
+        tracing::warn!(file = %path.display(), %error, "the file was not removed");
+    }
+}

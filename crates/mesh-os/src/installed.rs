@@ -24,7 +24,17 @@ pub struct Installed {
 
 fn all(home: &Home) -> impl Iterator<Item = (PathBuf, Installed)> {
     let notes = fs::read_dir(home.path().join("installed")).into_iter().flatten().flatten().map(|entry| entry.path());
-    notes.filter_map(|note| Some((note.clone(), codec::decode(&fs::read(note).ok()?).ok()?)))
+    notes.filter_map(|note| match read(&note) {
+        Ok(installed) => Some((note, installed)),
+        Err(error) => {
+            tracing::debug!(file = %note.display(), %error, "a record of installed hooks was skipped");
+            None
+        }
+    })
+}
+
+fn read(note: &std::path::Path) -> io::Result<Installed> {
+    Ok(codec::decode(&fs::read(note)?)?)
 }
 
 /// Replaces what is known of the hooks for `what` in `within`.

@@ -41,11 +41,14 @@ pub fn serve(client: AgentClient, input: &[u8], options: Options) {
     let usual = if event.opens_a_context() { PATIENCE_AT_START } else { PATIENCE };
     let due = began + options.timeout.unwrap_or(usual).min(Duration::from_secs(3_600));
     let watched = mouth.clone();
-    drop(std::thread::Builder::new().spawn(move || {
+    let watchdog = std::thread::Builder::new().spawn(move || {
         std::thread::sleep((due + WATCHDOG_GRACE).saturating_duration_since(Instant::now()));
         watched.excuse("it ran out of time");
         std::process::exit(0);
-    }));
+    });
+    if let Err(error) = watchdog {
+        tracing::warn!(%error, "no thread ends this hook if it hangs");
+    }
     excuse_panics(mouth.clone());
     if let Err(problem) = rules::apply(&event, options, due, |answer| mouth.say(answer)) {
         mouth.excuse(&format!("{}; {}", problem.message, problem.hint));

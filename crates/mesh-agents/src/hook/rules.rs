@@ -56,8 +56,9 @@ pub fn apply(event: &Event, options: Options, due: Instant, say: impl FnOnce(&An
     };
     let messages = std::mem::take(&mut heard.messages);
     if say(&hook.answer(heard, &messages)) {
-        // They come again if this fails, which is better than never.
-        drop(hook.client().mark_read(&messages));
+        if let Err(problem) = hook.client().mark_read(&messages) {
+            tracing::warn!(%problem, "the messages were not marked as read, and will be shown again");
+        }
     }
     Ok(())
 }
@@ -90,8 +91,7 @@ impl Hook<'_> {
 
     fn report(&mut self, edits: &Edits, is_first: bool, heard: &mut Heard) -> Result<()> {
         let mut request = request_for(self.event, is_first);
-        // A session that cannot be pushed must still be seen to go idle.
-        heard.push = self.event.may_go_on.then(|| self.client().push().ok()).flatten().filter(|push| push.goes_on);
+        heard.push = self.ask_to_go_on();
         if heard.push.is_some() {
             (request.state, request.message_bytes) = (SessionState::Working.as_str().into(), MESSAGE_BYTES);
         }
@@ -121,6 +121,17 @@ impl Hook<'_> {
         Ok(())
     }
 
+    /// Whether a night sends the session back to work. A failure counts as no, so that it is still reported as idle.
+    fn ask_to_go_on(&mut self) -> Option<PushReply> {
+        if !self.event.may_go_on {
+            return None;
+        }
+        let push = self.client().push();
+        let push =
+            push.inspect_err(|problem| tracing::warn!(%problem, "the node did not say whether the turn goes on"));
+        push.ok().filter(|push| push.goes_on)
+    }
+
     /// What the scan finds in time. The rest is kept for a later event.
     fn scan(&mut self, question: &Question, session: &str) -> Vec<String> {
         let (event, subagent) = (self.event, &self.event.agent.subagent);
@@ -132,7 +143,10 @@ impl Hook<'_> {
         if !event.carries_context {
             return Vec::new();
         }
-        self.client().take_warnings(session, subagent).unwrap_or_default()
+        self.client().take_warnings(session, subagent).unwrap_or_else(|problem| {
+            tracing::debug!(%problem, "the scan's warnings were not fetched, and stay with the node for a later event");
+            Vec::new()
+        })
     }
 
     fn answer(&mut self, heard: Heard, messages: &[Message]) -> Answer {
@@ -153,7 +167,9 @@ impl Hook<'_> {
         let warnings = wording::warnings(&heard.warnings, if briefs { room / 3 } else { room });
         if !event.carries_context {
             // The person sees them now, and the model at the first event that can carry them.
-            drop(self.client().keep_warnings(&heard.session, &event.agent.subagent, heard.warnings));
+            if let Err(problem) = self.client().keep_warnings(&heard.session, &event.agent.subagent, heard.warnings) {
+                tracing::warn!(%problem, "the warnings were not kept for the model");
+            }
             return Answer { notice: warnings, ..answer };
         }
         if briefs {

@@ -80,7 +80,9 @@ pub(super) fn start(client: &Client, question: &Question, session: &str) -> io::
 
 /// Has git's answers cached before an edit needs them, however long a large repository takes.
 pub(super) fn read_ahead(client: &Client) {
-    drop(start(client, &Question::default(), ""));
+    if let Err(error) = start(client, &Question::default(), "") {
+        tracing::debug!(%error, "the branches are not read ahead, so the first edit reads them");
+    }
 }
 
 impl Running {
@@ -89,7 +91,9 @@ impl Running {
         let (done, is_done) = mpsc::channel();
         if let Some(mut output) = self.0.stdout.take() {
             std::thread::spawn(move || done.send(output.read(&mut [0]).is_ok()));
-            let _ = is_done.recv_timeout(patience);
+            if is_done.recv_timeout(patience).is_err() {
+                tracing::debug!("the scan goes on, and leaves its warnings for a later event");
+            }
         }
     }
 }
@@ -115,6 +119,7 @@ pub fn serve(options: Options) -> Result<()> {
     for file in &question.numbered {
         keep("the numbers in git", client.number_warnings(file))?;
     }
+    // Tells the hook that the warnings are ready. This fails if it has stopped waiting.
     drop(writeln!(io::stdout()));
     client.read_branches_ahead()
 }

@@ -85,7 +85,9 @@ impl Client {
         let patience = Duration::from_millis(if ended.is_ok() { 5_000 } else { 300 });
         if self.node_is_up() {
             let request = ReleaseRequest { caller, ids: vec![claim.id], ..ReleaseRequest::default() };
-            drop(self.ask_within(patience, async |node| node.release(request).await));
+            if let Err(problem) = self.ask_within(patience, async |node| node.release(request).await) {
+                tracing::warn!(%problem, "the claim was not released; the node releases it once it sees that the command has ended");
+            }
         }
         ended.map(Ran::Exited)
     }

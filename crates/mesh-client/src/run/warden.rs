@@ -151,6 +151,8 @@ impl Warden {
     /// Ends whatever the command left running in its group, and the warden with it.
     pub async fn dismiss(mut self) {
         self.signal(Signal::SIGKILL);
-        drop(self.process.wait().await);
+        if let Err(error) = self.process.wait().await {
+            tracing::debug!(%error, "the warden was not reaped");
+        }
     }
 }

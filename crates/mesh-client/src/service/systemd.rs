@@ -34,7 +34,9 @@ impl Manager for Systemd {
         systemctl(&["daemon-reload"])?;
         systemctl(&["enable", UNIT])?;
         // Not every user may; `reboot_risk` then says what an administrator must do.
-        drop(run("loginctl", &["--no-ask-password", "enable-linger"]));
+        if let Err(problem) = run("loginctl", &["--no-ask-password", "enable-linger"]) {
+            tracing::debug!(%problem, "lingering was not enabled");
+        }
         Ok(())
     }
 

@@ -70,8 +70,10 @@ pub fn work_on(file: &Path, say: &dyn Fn(String)) -> Result<()> {
         return again().map_err(unwritable(file));
     }
     if !job.in_terminal {
-        // Out of reach of the signals of the supervisor's terminal.
-        let _ = nix::unistd::setsid();
+        // Leaves the supervisor's terminal, so that its signals do not reach the worker.
+        if let Err(error) = nix::unistd::setsid() {
+            tracing::debug!(%error, "the worker stays in its parent's session");
+        }
     }
     let session = Some(task::seat(job.task).to_string());
     let client = Client::new(Options { dir: job.checkout.clone(), session, ..Options::default() })?;
@@ -145,7 +147,9 @@ impl Worker<'_> {
         self.is_new_attempt = true;
         if self.still_ours()?.is_some() {
             let note = format!("attempt {} failed: {failure}", task.attempts);
-            drop(self.client.change_task(task.id, TaskAction::Note, &note));
+            if let Err(problem) = self.client.change_task(task.id, TaskAction::Note, &note) {
+                (self.say)(format!("the failure was not noted on the task: {problem}"));
+            }
             (self.say)(note);
         }
         Ok(true)

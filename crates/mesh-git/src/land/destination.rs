@@ -71,9 +71,11 @@ impl Destination {
             Self::Local { branch } => advance_local(repo, branch, from, to),
             Self::Remote { remote, branch, follower, .. } => {
                 let pushed = push(repo, remote, branch, from, to)?;
-                if pushed && let Some(local) = follower {
-                    // It has landed either way; a local branch that cannot follow catches up with its next pull.
-                    let _ = follow(repo, local, to);
+                if pushed
+                    && let Some(local) = follower
+                    && let Err(error) = follow(repo, local, to)
+                {
+                    tracing::warn!(branch = %local, %error, "the work landed, but the local branch needs a pull");
                 }
                 Ok(pushed)
             }

@@ -143,16 +143,22 @@ fn remove_unless(unique: Result<Option<Unique>>, root: &Path, git_dir: &Path) ->
         // Unlocked, it is an ordinary worktree, which the board shows. A record without a folder needs its lock, or
         // git would prune it. If the lock stays, the next landing reports the worktree again.
         if root.exists() {
-            let _ = fs::remove_file(git_dir.join("locked"));
+            crate::file::remove_or_log(&git_dir.join("locked"));
         }
         return Some(Kept { folder: root.to_owned(), reason });
     }
 
-    // Files that resist removal keep their record, so that the next landing tries again.
-    if fs::remove_dir_all(root).is_ok() || !root.exists() {
-        let _ = fs::remove_dir_all(git_dir);
-        // As git does, this removes `worktrees` only if it is now empty.
-        let _ = git_dir.parent().map(fs::remove_dir);
+    // If the files cannot be removed, git's record of them stays too, so that the next landing tries again.
+    if let Err(error) = fs::remove_dir_all(root)
+        && root.exists()
+    {
+        tracing::warn!(folder = %root.display(), %error, "the scratch worktree was not removed");
+        return None;
     }
+    if let Err(error) = fs::remove_dir_all(git_dir) {
+        tracing::warn!(folder = %git_dir.display(), %error, "git's record of the scratch worktree was not removed");
+    }
+    // As git does, this removes `worktrees` only if it is now empty.
+    let _ = git_dir.parent().map(fs::remove_dir);
     None
 }

@@ -156,7 +156,11 @@ pub fn survey(repo: &Repo, series_name: &str, options: &SurveyOptions) -> Result
     let mut checkouts = Vec::new();
     for worktree in worktrees(repo)? {
         let on_branch = || refs.get(&format!("refs/heads/{}", worktree.branch.as_ref()?));
-        checkouts.push((worktree.detached_head(repo).ok().flatten().or_else(on_branch), worktree));
+        let detached_head = worktree.detached_head(repo).unwrap_or_else(|error| {
+            tracing::warn!(%error, "a worktree's HEAD was not read; only its files are surveyed");
+            None
+        });
+        checkouts.push((detached_head.or_else(on_branch), worktree));
     }
     let ours = Head::find(repo, &refs, options.head.as_deref())?;
     let heads = checkouts.iter().filter_map(|(head, _)| *head).chain(ours.commit);

@@ -101,7 +101,7 @@ impl Repo {
     pub fn clear_stale_locks(&self) {
         let branch = self.branch().map(|branch| self.common_dir().join(format!("refs/heads/{branch}.lock")));
         for lock in ["index.lock", "HEAD.lock"].map(|name| self.git_dir().join(name)).into_iter().chain(branch) {
-            drop(std::fs::remove_file(lock));
+            crate::file::remove_or_log(&lock);
         }
     }
 
