@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// A hook gives up within a second, which a loaded machine would turn into chance.
-pub const PATIENT: &str = "--timeout 50s";
+pub const LONG_TIMEOUT: &str = "--timeout 50s";
 
 /// What the hook of `client` prints for `event`, or null.
 #[track_caller]
 pub fn hook(machine: &Machine, client: &str, event: Value) -> Value {
-    answer(machine.ctl(&format!("hook {client} {PATIENT}")), machine, event)
+    answer(machine.ctl(&format!("hook {client} {LONG_TIMEOUT}")), machine, event)
 }
 
 #[track_caller]
@@ -79,7 +79,7 @@ impl<'a> Claude<'a> {
     #[track_caller]
     pub fn event(&self, name: &str, mut fields: Value) -> Value {
         (fields["hook_event_name"], fields["session_id"]) = (name.into(), self.id.as_str().into());
-        answer(self.shell(&format!("hook claude {PATIENT}")), self.machine, fields)
+        answer(self.shell(&format!("hook claude {LONG_TIMEOUT}")), self.machine, fields)
     }
 
     #[track_caller]

@@ -203,7 +203,7 @@ fn once_the_repository_is_known_the_edit_hook_needs_no_git() {
             "tool_name": "Write", "tool_input": { "file_path": path },
         });
         let only_meshctl = studio.work.join("../../bin");
-        claude.shell(&format!("hook claude {PATIENT}")).env("PATH", only_meshctl).input(event.to_string()).ok().out
+        claude.shell(&format!("hook claude {LONG_TIMEOUT}")).env("PATH", only_meshctl).input(event.to_string()).ok().out
     };
     assert_eq!(without_git("src/lib.rs"), "");
     assert_holds(&without_git("docs/a.md"), &["held by rival"]);

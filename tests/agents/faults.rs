@@ -52,7 +52,7 @@ fn a_node_that_hangs_or_is_down_lets_the_edit_through_and_one_that_can_start_is_
     studio.freeze();
     assert_holds(&context(&passes(studio.ctl("hook claude").input(event.clone()), "time")), &["checked nothing"]);
     studio.kill();
-    let without_start = studio.ctl(&format!("hook claude {PATIENT}")).env("MESH_AUTOSTART", "0");
+    let without_start = studio.ctl(&format!("hook claude {LONG_TIMEOUT}")).env("MESH_AUTOSTART", "0");
     passes(without_start.input(event), "the node is not running");
     assert_eq!(hook(&studio, "claude", edit(&studio))["hookSpecificOutput"]["permissionDecision"], "deny");
 }
@@ -82,7 +82,7 @@ fn cursor_is_answered_in_its_own_terms_through_claude_codes_hook() {
         "hook_event_name": "preToolUse", "conversation_id": "c-1", "cursor_version": "2026.09.02", "cwd": "",
         "workspace_roots": [studio.work], "tool_name": "Write", "tool_input": { "file_path": "src/lib.rs" },
     });
-    let call = studio.ctl(&format!("hook claude {PATIENT}")).dir("..").input(format!("\u{feff}{event}\r\n"));
+    let call = studio.ctl(&format!("hook claude {LONG_TIMEOUT}")).dir("..").input(format!("\u{feff}{event}\r\n"));
     assert_eq!(call.ok().json()["permission"], "deny");
     studio.ctl("status").ok().says("cursor preToolUse").says("none ever came from claude, codex, gemini");
 }

@@ -92,7 +92,7 @@ fn a_message_that_could_not_be_shown_comes_again() {
     studio.by("a", &format!("send {} hello", claude.name)).ok();
     let event = json!({ "hook_event_name": "UserPromptSubmit", "session_id": "s-1" });
     // Standard output is a pipe whose reader has gone.
-    let line = format!("mkfifo ../pipe && exec 3<>../pipe >../pipe 3<&- && meshctl hook claude {PATIENT}");
+    let line = format!("mkfifo ../pipe && exec 3<>../pipe >../pipe 3<&- && meshctl hook claude {LONG_TIMEOUT}");
     studio.sh(&line).input(event.to_string()).ok();
     eventually(|| claude.after_tool(), |told| told.contains("> hello"));
 }

@@ -33,7 +33,7 @@ fn a_server_that_was_given_another_id_is_known_by_its_clients_process() {
     let studio = World::new().node("studio");
     let mut server = Server::start(studio.ctl("mcp").env("CLAUDE_CODE_SESSION_ID", "unused"), "claude-code");
     let start = json!({ "hook_event_name": "SessionStart", "session_id": "s-1", "source": "resume" }).to_string();
-    let hook = studio.ctl(&format!("hook claude {PATIENT}")).env("CLAUDE_PID", std::process::id().to_string());
+    let hook = studio.ctl(&format!("hook claude {LONG_TIMEOUT}")).env("CLAUDE_PID", std::process::id().to_string());
     let name = name_in(&context(&hook.input(start).ok().json()));
     server.call("claim", json!({ "paths": ["src/"] }));
     assert_eq!(holders(&studio), [name]);

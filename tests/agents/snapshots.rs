@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::client::PATIENT;
+use super::client::LONG_TIMEOUT;
 use crate::support::*;
 
 #[test]
@@ -41,7 +41,7 @@ fn replay(client: &str) {
             let done = studio.by("rival", &command.replace("AGENT", &name)).json();
             ids.extend(done["claim"]["id"].as_str().map(str::to_owned));
         } else if let Some(event) = line.strip_prefix("< ") {
-            let ran = studio.ctl(&format!("hook {client} {PATIENT}")).input(event.replace("/repo", &root)).ok();
+            let ran = studio.ctl(&format!("hook {client} {LONG_TIMEOUT}")).input(event.replace("/repo", &root)).ok();
             let board = studio.board();
             let agents: Vec<_> = list(&board["sessions"]).iter().filter(|session| session["name"] != "rival").collect();
             assert_eq!(agents.len(), 1, "{line}: {board}");

@@ -48,7 +48,7 @@ fn with_multicast_blocked_nodes_join_by_address_and_reconnect_after_all_restart(
     let Some(lan) = Lan::new(&world) else { return };
     let machines = ["a", "b", "c"].map(|name| lan.node(name));
     machines.iter().for_each(|machine| lan.block_mdns(machine));
-    unite(&machines);
+    join_all(&machines);
     machines.iter().for_each(Machine::kill);
     machines.iter().for_each(|machine| drop(machine.ctl("up").ok()));
     let id = machines[2].claim("s", "-x src --timeout 30s");
@@ -64,7 +64,7 @@ fn a_static_peer_finds_nodes_that_have_both_moved_with_no_mdns() {
     let world = World::new();
     let Some(lan) = Lan::new(&world) else { return };
     let machines = ["a", "b"].map(|name| lan.machine(name).started("--no-mdns"));
-    unite(&machines);
+    join_all(&machines);
     let [a, b] = &machines;
     machines.iter().for_each(Machine::kill);
     lan.readdress(a, "192.0.2.51");
@@ -80,7 +80,7 @@ fn nodes_are_found_again_after_their_links_go_down_and_their_addresses_change() 
     let world = World::new();
     let Some(lan) = Lan::new(&world) else { return };
     let machines = ["a", "b"].map(|name| lan.node(name));
-    unite(&machines);
+    join_all(&machines);
     let [a, b] = &machines;
     for (round, moves) in [false, true].into_iter().enumerate() {
         lan.set_link(b, "down");
@@ -101,8 +101,8 @@ fn two_meshes_on_one_lan_never_merge_even_when_an_address_is_reused() {
     let world = World::new();
     let Some(lan) = Lan::new(&world) else { return };
     let [ours, theirs] = [["a", "b"], ["x", "y"]].map(|names| names.map(|name| lan.node(name)));
-    unite(&ours);
-    unite(&theirs);
+    join_all(&ours);
+    join_all(&theirs);
     let ([a, b], [x, y]) = (&ours, &theirs);
     let held = b.claim("s", "-x src");
     a.kill();
@@ -157,7 +157,7 @@ fn with_100_ms_of_delay_and_5_percent_loss_no_claim_lapses() {
     let world = World::new();
     let Some(lan) = Lan::new(&world) else { return };
     let machines = ["a", "b", "c"].map(|name| lan.node(name));
-    unite(&machines);
+    join_all(&machines);
     for machine in &machines {
         let Some(()) = lan.delay(machine, 50) else { return };
         lan.drop_at(machine, "numgen random mod 100 lt 5");

@@ -65,7 +65,7 @@ fn under_faults_no_two_commands_overlap_and_no_number_repeats() {
     let world = World::new();
     let Some(lan) = Lan::new(&world) else { return };
     let machines = ["a", "b", "c", "d", "e"].map(|name| lan.node(name));
-    unite(&machines);
+    join_all(&machines);
     let repeat = |machine: &Machine, line: &str| {
         let script = format!("while [ ! -e ../../stop ]; do {line}; done");
         machine.sh(&script).env("WORK", WORK).env("MESH_AUTOSTART", "0").spawn()
@@ -111,7 +111,7 @@ fn the_check_fails_on_a_run_that_ignores_its_deadline() {
     let world = World::new();
     let Some(lan) = Lan::new(&world) else { return };
     let machines = ["a", "b"].map(|name| lan.node(name));
-    unite(&machines);
+    join_all(&machines);
     let [a, b] = &machines;
     // It takes the same claim as `run` does, and then never looks at the lease.
     let fence = b.ctl("claim -x src --ttl 2s").json()["claim"]["fence"].to_string();

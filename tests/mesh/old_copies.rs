@@ -99,7 +99,7 @@ fn a_founder_put_back_from_before_the_others_joined_is_shown_that_it_is_behind_a
     machines[0].ctl("down").ok();
     machines[0].ctl("up").ok();
     machines[0].copy_folder();
-    unite(&machines);
+    join_all(&machines);
     let [a, b, _c] = machines;
     b.claim("bo", "-x src");
     assert_eq!(b.next_adr(), "0001");
@@ -119,7 +119,7 @@ fn a_founder_put_back_with_no_port_to_be_found_at_joins_again_and_its_clashes_ar
     let machines = ["a", "b", "c"].map(|name| world.node(name));
     machines.iter().for_each(Machine::declare_adrs);
     machines[0].copy_folder();
-    unite(&machines);
+    join_all(&machines);
     let [a, b, _c] = machines;
     b.claim("bo", "-x src");
     assert_eq!(b.next_adr(), "0001");
@@ -144,7 +144,7 @@ fn a_founder_put_back_from_before_its_first_invite_opens_its_port_to_be_shown_th
     machines[0].ctl("down").ok();
     assert!(machines[0].status()["listen"].is_null());
     machines[0].copy_folder();
-    unite(&machines);
+    join_all(&machines);
     let [a, b, _c] = machines;
     b.claim("bo", "-x src");
 

@@ -77,7 +77,7 @@ fn tls(files: Option<&Path>, protocol: &str) -> Arc<ClientConfig> {
 
 fn tcp(address: SocketAddr, name: &str, files: Option<&Path>) -> StreamOwned<ClientConnection, TcpStream> {
     let socket = TcpStream::connect(address).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
     StreamOwned::new(ClientConnection::new(tls(files, "h2"), name.to_owned().try_into().unwrap()).unwrap(), socket)
 }
 
@@ -156,7 +156,7 @@ fn only_a_members_key_gets_anything_on_either_port() {
     let mut open = tcp(ours.address, &ours.server_name, Some(&ours.member_files));
     open.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").and_then(|()| open.read_exact(&mut [0])).unwrap();
     ours.host.ctl("nodes remove ours-member").ok();
-    open.sock.set_read_timeout(Some(PATIENCE / 6)).unwrap();
+    open.sock.set_read_timeout(Some(TIMEOUT / 6)).unwrap();
     let ending = open.read_to_end(&mut Vec::new());
     assert!(!ending.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock), "its connection stayed open");
     assert_eq!(answers(&ours.server_name, Some(&ours.member_files)), [false; 2], "a removed key");

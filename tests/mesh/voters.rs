@@ -80,7 +80,7 @@ fn wall_clocks_that_jump_and_differ_by_days_touch_neither_leases_nor_tls() {
         machine.read_clock_from(&library, &world.path(&format!("{name}.clock")));
         machine.started("")
     });
-    unite(&machines);
+    join_all(&machines);
     let [ahead, behind] = &machines;
     let id = behind.claim("a", "-x src --ttl 5s");
     eventually(|| ahead.board()["claims"][0]["age_seconds"].as_u64(), |age| *age > Some(86_400));

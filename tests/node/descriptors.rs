@@ -81,10 +81,10 @@ fn a_connection_that_says_nothing_is_closed_in_time() {
     let local = idle_local(&studio, 1).remove(0);
     let ports = ["listen", "metrics"].map(|port| idle_tcp(&studio, port, 1).remove(0));
 
-    local.set_read_timeout(Some(PATIENCE)).unwrap();
+    local.set_read_timeout(Some(TIMEOUT)).unwrap();
     (&local).read_to_end(&mut Vec::new()).expect("the socket stayed open");
     for mut port in ports {
-        port.set_read_timeout(Some(PATIENCE)).unwrap();
+        port.set_read_timeout(Some(TIMEOUT)).unwrap();
         port.read_to_end(&mut Vec::new()).expect("the port stayed open");
     }
 }
@@ -108,7 +108,7 @@ fn clients_that_rest_between_calls_make_room_and_connect_again_for_their_next_ca
 
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let endpoint = tonic::transport::Endpoint::from_shared(format!("unix://{}/node.sock", studio.home.display()));
-    let endpoint = endpoint.unwrap().timeout(PATIENCE);
+    let endpoint = endpoint.unwrap().timeout(TIMEOUT);
     let call_once = async || {
         let mut client = HealthClient::new(endpoint.connect().await.unwrap());
         client.check(HealthCheckRequest::default()).await.unwrap();

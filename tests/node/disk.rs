@@ -15,9 +15,9 @@ fn a_flipped_bit_in_the_last_acknowledged_number_is_refused_as_damage() {
 
     let state = alone.home.join("state.redb");
     let mut bytes = fs::read(&state).unwrap();
-    let places: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"the-last-record")).collect();
-    assert!(!places.is_empty());
-    places.into_iter().for_each(|at| bytes[at] ^= 1);
+    let offsets: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"the-last-record")).collect();
+    assert!(!offsets.is_empty());
+    offsets.into_iter().for_each(|at| bytes[at] ^= 1);
     fs::write(&state, &bytes).unwrap();
     assert_eq!(alone.ctl("number next adr").json_exits(1)["error"]["code"], "unreadable_state");
 }

@@ -59,7 +59,7 @@ async fn commit_an_entry_of_the_next_level(machine: &Machine) {
     };
     let ledger = Replicated::open(options).await.unwrap();
     ledger.start();
-    ledger.propose(Command::Sealed(Sealed::new(level::HIGHEST + 1, vec![1, 2, 3])), PATIENCE).await.unwrap_err();
+    ledger.propose(Command::Sealed(Sealed::new(level::HIGHEST + 1, vec![1, 2, 3])), TIMEOUT).await.unwrap_err();
     ledger.stop().await;
 }
 

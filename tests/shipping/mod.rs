@@ -13,7 +13,7 @@ use std::os::unix::fs::PermissionsExt;
 use crate::support::World;
 
 /// Puts a shell script first on every machine's `PATH`.
-fn stand_in(world: &World, program: &str, script: &str) {
+fn fake_program(world: &World, program: &str, script: &str) {
     let path = world.path(&format!("bin/{program}"));
     // A file that this process wrote may still be open in another test's fork, and so be too busy to run.
     world.sh(r#"cat > "$FILE""#).env("FILE", &path).input(format!("#!/bin/sh -e\n{script}\n")).ok();

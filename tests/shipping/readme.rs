@@ -1,6 +1,6 @@
 use std::fs;
 
-use super::stand_in;
+use super::fake_program;
 use crate::support::*;
 
 /// Does what a task's brief asks of an agent.
@@ -19,9 +19,13 @@ fn blocks(language: &str) -> Vec<String> {
 #[test]
 fn the_readmes_commands_do_what_it_says() {
     let world = World::new();
-    stand_in(&world, "claude", AGENT);
+    fake_program(&world, "claude", AGENT);
     // Building is the business of `deploy/check-install`.
-    stand_in(&world, "cargo", r#"case $1 in run) shift 3; exec meshctl "$@" ;; install | test) ;; *) exit 64 ;; esac"#);
+    fake_program(
+        &world,
+        "cargo",
+        r#"case $1 in run) shift 3; exec meshctl "$@" ;; install | test) ;; *) exit 64 ;; esac"#,
+    );
     let (studio, laptop) = (world.node("studio"), world.node("laptop"));
     studio.write("deploy.sh", "#!/bin/sh\ntouch ../deployed\n");
     studio.write("docs/adr/0001-first.md", "");

@@ -1,6 +1,6 @@
 //! No systemd runs in a test, so a script stands in for it, and starts what the unit says.
 
-use super::stand_in;
+use super::fake_program;
 use crate::support::*;
 
 const UNIT: &str = ".config/systemd/user/meshctl.service";
@@ -22,8 +22,8 @@ const LOGINCTL: &str = r#"[ "$1" = show-user ] && if [ -e "$HOME/lingers" ]; the
 #[test]
 fn an_anchor_is_warned_until_a_service_would_bring_it_back() {
     let world = World::new();
-    stand_in(&world, "systemctl", SYSTEMCTL);
-    stand_in(&world, "loginctl", LOGINCTL);
+    fake_program(&world, "systemctl", SYSTEMCTL);
+    fake_program(&world, "loginctl", LOGINCTL);
     let desk = world.node("desk");
     let (id, warnings) = (desk.claim("a", "-x src"), || desk.status()["warnings"].to_string());
     assert_eq!(warnings(), "[]");
@@ -54,7 +54,7 @@ fn an_anchor_is_warned_until_a_service_would_bring_it_back() {
 #[test]
 fn with_no_service_manager_the_node_keeps_running_and_no_file_is_left() {
     let world = World::new();
-    stand_in(&world, "systemctl", "echo 'Failed to connect to bus' >&2; exit 1");
+    fake_program(&world, "systemctl", "echo 'Failed to connect to bus' >&2; exit 1");
     let desk = world.node("desk");
     let pid = desk.pid();
     desk.ctl("service install").exits(1).says("Failed to connect to bus").says("meshctl up --foreground");
@@ -83,8 +83,8 @@ fn systemd_accepts_every_unit() {
 #[test]
 fn installing_again_passes_on_the_log_level_and_says_where_the_earlier_file_went() {
     let world = World::new();
-    stand_in(&world, "systemctl", SYSTEMCTL);
-    stand_in(&world, "loginctl", LOGINCTL);
+    fake_program(&world, "systemctl", SYSTEMCTL);
+    fake_program(&world, "loginctl", LOGINCTL);
     let desk = world.node("desk");
     let first = desk.ctl("service install").ok();
     assert!(!first.err.contains("replaced/"), "{first:?}");

@@ -1,12 +1,12 @@
 //! A service's definition that its user has edited.
 
-use super::stand_in;
+use super::fake_program;
 use crate::support::*;
 
 #[test]
 fn removing_an_edited_definition_keeps_a_copy() {
     let world = World::new();
-    stand_in(&world, "systemctl", "true");
+    fake_program(&world, "systemctl", "true");
     let desk = world.machine("desk");
     let unit = "../.config/systemd/user/meshctl.service";
     let edited = desk.ctl("service install --dry-run").ok().out + "MemoryMax=1G\n";

@@ -19,7 +19,7 @@ pub use self::machine::Machine;
 pub use self::process::{Background, Call, Ran, Signal, is_running, signal};
 
 /// Generous, since it is only ever reached by a test that fails.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct World(Rc<TempDir>);
@@ -91,10 +91,10 @@ impl World {
         self.machine(name).started("")
     }
 
-    /// One mesh on loopback, with all of its voters seated.
+    /// One mesh on loopback, once all of its voters have been added.
     pub fn mesh<const N: usize>(&self, names: [&str; N]) -> [Machine; N] {
         let machines = names.map(|name| self.node(name));
-        unite(&machines);
+        join_all(&machines);
         machines
     }
 }
@@ -104,7 +104,7 @@ pub fn in_project(relative: &str) -> PathBuf {
 }
 
 /// Joins the rest to the first, and waits until every board is complete.
-pub fn unite(machines: &[Machine]) {
+pub fn join_all(machines: &[Machine]) {
     machines[1..].iter().for_each(|machine| drop(machine.join(&machines[0])));
     let voters = if machines.len() >= 3 { 3 } else { 1 };
     for machine in machines {
@@ -132,7 +132,7 @@ pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, wanted: impl Fn(&T) -> 
         if wanted(&seen) {
             return seen;
         }
-        assert!(began.elapsed() < PATIENCE, "it never came true; last seen: {seen:?}");
+        assert!(began.elapsed() < TIMEOUT, "it never came true; last seen: {seen:?}");
         std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)));
     }
 }

@@ -165,7 +165,7 @@ fn three_supervisors_land_60_overlapping_tasks_once_each_while_workers_and_a_nod
         std::thread::sleep(Duration::from_millis(400));
         let tasks = machines[0].ctl("task list").json()["tasks"].clone();
         assert!(
-            progressed.elapsed() < PATIENCE * 2,
+            progressed.elapsed() < TIMEOUT * 2,
             "it stalled: {tasks}\n{:?}",
             supervisors.each_ref().map(Background::output)
         );

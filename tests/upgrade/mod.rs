@@ -45,6 +45,6 @@ fn released(world: &World, name: &str) -> Machine {
 /// The leader comes first.
 fn released_mesh<const N: usize>(world: &World, names: [&str; N]) -> [Machine; N] {
     let machines = names.map(|name| released(world, name));
-    unite(&machines);
+    join_all(&machines);
     leader_first(machines)
 }

@@ -26,7 +26,7 @@ fn doctor_tells_a_blocked_tcp_port_from_a_blocked_udp_port() {
     let world = World::new();
     let Some(lan) = Lan::new(&world) else { return };
     let machines = ["a", "b"].map(|name| lan.node(name));
-    unite(&machines);
+    join_all(&machines);
     let [a, b] = &machines;
     for (protocol, expected) in [("tcp", "b on TCP"), ("udp", "b on UDP")] {
         lan.drop_at(b, &format!("{protocol} dport 7468"));

@@ -10,7 +10,7 @@ fn the_night_that_stood_still_is_told_apart_and_acted_on_the_orchestrator_first(
     let world = World::new();
     let Some(()) = needs(&world, &["tmux", "bash"]) else { return };
     let machines = ["a", "b", "c"].map(|name| world.machine(name).started("--nudge"));
-    unite(&machines);
+    join_all(&machines);
     let [a, b, c] = &machines;
     let terminals = machines.each_ref().map(|machine| Tmux::start(machine, "sleep 600"));
     let lead = Agent::start(a, &terminals[0], "lead", "");

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
-use crate::support::PATIENCE;
+use crate::support::TIMEOUT;
 
 #[derive(Debug)]
 pub struct Answer {
@@ -15,7 +15,7 @@ pub struct Answer {
 
 pub fn request(port: u16, line: &str, headers: &[&str], body: &str) -> io::Result<Answer> {
     let mut stream = TcpStream::connect(("127.0.0.1", port))?;
-    stream.set_read_timeout(Some(PATIENCE * 2))?;
+    stream.set_read_timeout(Some(TIMEOUT * 2))?;
     let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
     stream.write_all(format!("{line} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
     let (mut reader, mut head) = (BufReader::new(stream), String::new());

@@ -51,7 +51,7 @@ pub fn briefing(board: &BoardReply, folder: &str, room: usize) -> String {
 
     let own_changes = board.footprints.iter().filter(|changes| changes.ours).flat_map(|changes| &changes.paths);
     let own_paths = own_claims.iter().flat_map(|claim| &claim.paths).chain(own_changes).map(String::as_str);
-    let ground = Ground::new(own_paths, folder);
+    let area = WorkArea::new(own_paths, folder);
     let is_anothers = |changes: &&Footprint| {
         let has_other_editor = changes.sessions.iter().any(|editor| me.is_none_or(|me| me.name != *editor));
         !changes.paths.is_empty() && (!changes.ours || has_other_editor)
@@ -59,7 +59,7 @@ pub fn briefing(board: &BoardReply, folder: &str, room: usize) -> String {
     let claims = claims.into_iter().filter(|claim| claim.state != "lost").map(Work::Claim);
     let footprints = board.footprints.iter().filter(is_anothers).map(Work::Changes);
     let mut work: Vec<_> = claims.chain(footprints).chain(numbers.into_iter().map(Work::Number)).collect();
-    work.sort_by_cached_key(|work| work.rank(&ground));
+    work.sort_by_cached_key(|work| work.rank(&area));
     let others: Vec<_> = board.sessions.iter().filter(|session| !session.ours && session.state != "dead").collect();
 
     if !others.is_empty() {
@@ -71,7 +71,7 @@ pub fn briefing(board: &BoardReply, folder: &str, room: usize) -> String {
         (true, true) => "Nobody else has claimed or changed anything here.",
         (true, false) => "Nobody else is known to have claimed or changed anything here.",
     });
-    page.list(work.iter().map(|work| work.line(&ground)), room, "board");
+    page.list(work.iter().map(|work| work.line(&area)), room, "board");
     page.into_text()
 }
 
@@ -83,7 +83,7 @@ enum Work<'a> {
 
 impl Work<'_> {
     /// Nearest first; then what blocks, what is being changed and what was announced; then the latest.
-    fn rank(&self, ground: &Ground) -> (Reverse<usize>, u8, u64) {
+    fn rank(&self, area: &WorkArea) -> (Reverse<usize>, u8, u64) {
         let (paths, weight, age): (&[String], _, _) = match self {
             Self::Claim(claim) => (&claim.paths, if claim.mode == "exclusive" { 0 } else { 2 }, claim.age_seconds),
             Self::Changes(changes) => {
@@ -91,13 +91,13 @@ impl Work<'_> {
             }
             Self::Number(held) => (&[], 3, held.age_seconds),
         };
-        (Reverse(paths.iter().map(|path| ground.nearness(path)).max().unwrap_or(0)), weight, age)
+        (Reverse(paths.iter().map(|path| area.nearness(path)).max().unwrap_or(0)), weight, age)
     }
 
-    fn line(&self, ground: &Ground) -> String {
+    fn line(&self, area: &WorkArea) -> String {
         let nearest_first = |paths: &[String]| {
             let mut paths = paths.to_vec();
-            paths.sort_by_cached_key(|path| Reverse(ground.nearness(path)));
+            paths.sort_by_cached_key(|path| Reverse(area.nearness(path)));
             paths
         };
         match *self {
@@ -114,37 +114,40 @@ impl Work<'_> {
     }
 }
 
-/// Where a session works, folded.
-struct Ground {
+/// The paths where a session works, case-folded.
+struct WorkArea {
     paths: BTreeSet<String>,
     /// The folders above those paths, and the one in which it stands.
     folders: BTreeSet<String>,
 }
 
-impl Ground {
+impl WorkArea {
     fn new<'a>(paths: impl Iterator<Item = &'a str>, folder: &str) -> Self {
-        let paths: BTreeSet<_> = paths.map(stem).collect();
-        let folder = stem(folder);
-        let folders = paths.iter().chain([&folder]).flat_map(|path| lineage(path)).map(str::to_owned).collect();
+        let paths: BTreeSet<_> = paths.map(fixed_prefix).collect();
+        let folder = fixed_prefix(folder);
+        let folders = paths.iter().chain([&folder]).flat_map(|path| path_prefixes(path)).map(str::to_owned).collect();
         Self { paths, folders }
     }
 
-    /// How many folders deep `path` goes together with our work. One that contains it, or lies in it, is nearest.
+    /// How many leading folders `path` shares with our work. A path that contains our work, or lies in it, is nearest.
     fn nearness(&self, path: &str) -> usize {
-        let path = stem(path);
-        let overlaps = path == "." || self.folders.contains(&path) || lineage(&path).any(|at| self.paths.contains(at));
-        if overlaps { usize::MAX } else { lineage(&path).take_while(|at| self.folders.contains(*at)).count() }
+        let path = fixed_prefix(path);
+        let overlaps =
+            path == "." || self.folders.contains(&path) || path_prefixes(&path).any(|at| self.paths.contains(at));
+        if overlaps { usize::MAX } else { path_prefixes(&path).take_while(|at| self.folders.contains(*at)).count() }
     }
 }
 
 /// The part of a path before any wildcard.
-fn stem(path: &str) -> String {
+fn fixed_prefix(path: &str) -> String {
     let plain = path.split('/').take_while(|part| !part.is_empty() && !part.contains(['*', '?']));
-    Some(fold(&plain.collect::<Vec<_>>().join("/"))).filter(|stem| !stem.is_empty()).unwrap_or_else(|| "/".into())
+    Some(fold(&plain.collect::<Vec<_>>().join("/")))
+        .filter(|fixed_prefix| !fixed_prefix.is_empty())
+        .unwrap_or_else(|| "/".into())
 }
 
 /// `a`, `a/b` and `a/b/c`, for `a/b/c`.
-fn lineage(path: &str) -> impl Iterator<Item = &str> {
+fn path_prefixes(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]).filter(|at| !matches!(*at, "" | "/"))
 }
 

@@ -2,6 +2,7 @@
 
 mod briefing;
 mod clients;
+mod deprecated;
 pub mod hook;
 pub mod mcp;
 mod page;

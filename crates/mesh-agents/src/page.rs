@@ -7,7 +7,7 @@ use mesh_proto::{Claim, Message};
 const LONGEST_LINE: usize = 500;
 const LONGEST_QUOTE: usize = 200;
 /// Kept free for the line that counts what was left out.
-const TALLY_BYTES: usize = 80;
+const OMISSION_NOTE_BYTES: usize = 80;
 
 /// Lines that together stay within a number of bytes.
 pub struct Page {
@@ -39,7 +39,7 @@ impl Page {
     /// Adds as many of `lines` as fit in `share` bytes, and then says how many more there are and where to look.
     pub fn list(&mut self, lines: impl ExactSizeIterator<Item = String>, share: usize, look_in: &str) {
         let (all, limit) = (lines.len(), self.room.min(self.text.len().saturating_add(share)));
-        let shown = lines.take_while(|line| self.add(line, limit.saturating_sub(TALLY_BYTES))).count();
+        let shown = lines.take_while(|line| self.add(line, limit.saturating_sub(OMISSION_NOTE_BYTES))).count();
         if shown < all {
             self.line(format!("and {} more; see `meshctl {look_in}`", all - shown));
         }

@@ -7,7 +7,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::Result;
 use crate::locks::{Cluster, Locker};
-use crate::server::{Place, Server, eventually, free_port, output};
+use crate::server::{Sandbox, Server, eventually, free_port, output};
 
 #[derive(Message)]
 struct LeaseRequest {
@@ -37,7 +37,7 @@ struct LockReply {
 }
 
 pub struct Etcd<'a> {
-    place: &'a Place,
+    sandbox: &'a Sandbox,
     urls: Vec<String>,
     servers: Vec<Server>,
 }
@@ -49,18 +49,18 @@ pub struct Client {
 }
 
 impl<'a> Etcd<'a> {
-    pub async fn start(place: &'a Place) -> Result<Self> {
+    pub async fn start(sandbox: &'a Sandbox) -> Result<Self> {
         let urls = || (0..3).map(|_| Ok(format!("http://127.0.0.1:{}", free_port()?))).collect::<Result<Vec<_>>>();
         let (urls, peers) = (urls()?, urls()?);
         let members: Vec<_> = peers.iter().enumerate().map(|(n, peer)| format!("e{n}={peer}")).collect();
         let start = |n: usize| {
-            let mut command = place.command("etcd");
+            let mut command = sandbox.command("etcd");
             command.args(["--name", &format!("e{n}"), "--initial-cluster", &members.join(",")]);
             command.args(["--listen-client-urls", &urls[n], "--advertise-client-urls", &urls[n]]);
             command.args(["--listen-peer-urls", &peers[n], "--initial-advertise-peer-urls", &peers[n]]);
             Server::start(command)
         };
-        let etcd = Self { servers: (0..3).map(start).collect::<Result<_>>()?, place, urls };
+        let etcd = Self { servers: (0..3).map(start).collect::<Result<_>>()?, sandbox, urls };
         etcd.leader().await.map(|_| etcd)
     }
 }
@@ -100,14 +100,14 @@ impl Cluster for Etcd<'_> {
     }
 
     fn whole_command(&self, member: usize) -> Result {
-        output(self.place.command("etcdctl").args(["--endpoints", &self.urls[member], "lock", "X", "true"])).map(drop)
+        output(self.sandbox.command("etcdctl").args(["--endpoints", &self.urls[member], "lock", "X", "true"])).map(drop)
     }
 
     async fn leader(&self) -> Result<usize> {
         let settled = async || {
             let ask = ["--endpoints", &self.urls.join(","), "endpoint", "status", "-w", "json"];
             let members: Vec<serde_json::Value> =
-                serde_json::from_str(&output(self.place.command("etcdctl").args(ask))?)?;
+                serde_json::from_str(&output(self.sandbox.command("etcdctl").args(ask))?)?;
             let leads = |member: &serde_json::Value| {
                 members.iter().all(|other| other["Status"]["leader"] == member["Status"]["header"]["member_id"])
             };

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::figures::{Target, median, row, timed};
 use crate::mesh::Mesh;
 use crate::serf::Serf;
-use crate::server::Place;
+use crate::server::Sandbox;
 
 const NODES: usize = 20;
 const PAUSE: Duration = Duration::from_millis(400);
@@ -40,8 +40,8 @@ pub async fn claims_spread(mesh: &Mesh<'_>, sender: usize, label: &str, count: u
     Ok(median(&times))
 }
 
-pub async fn spread(place: &Place, rounds: usize) -> Result {
-    let (ours, mut theirs) = (Mesh::on_loopback(place, "mesh", NODES).await?, Serf::start(place, NODES).await?);
+pub async fn spread(sandbox: &Sandbox, rounds: usize) -> Result {
+    let (ours, mut theirs) = (Mesh::on_loopback(sandbox, "mesh", NODES).await?, Serf::start(sandbox, NODES).await?);
     // Serf's news of the joins would compete with the first events.
     sleep(Duration::from_secs(5)).await;
     let mut all = Vec::new();

@@ -12,7 +12,7 @@ use crate::figures::Target::AtMost;
 use crate::figures::{median, quantile, row, samples, timed};
 use crate::locks::{Cluster, Locker, rate};
 use crate::mesh::Mesh;
-use crate::server::{Place, Server, eventually, output};
+use crate::server::{Sandbox, Server, eventually, output};
 
 /// Every tenth is a glob.
 async fn fill(mesh: &Mesh<'_>, claims: usize) -> Result {
@@ -46,8 +46,8 @@ async fn grants(mesh: &Mesh<'_>) -> Result<Vec<f64>> {
     Ok(times)
 }
 
-pub async fn many_claims(place: &Place, rounds: usize) -> Result {
-    let (many, few) = (Mesh::on_loopback(place, "many", 3).await?, Mesh::on_loopback(place, "few", 3).await?);
+pub async fn many_claims(sandbox: &Sandbox, rounds: usize) -> Result {
+    let (many, few) = (Mesh::on_loopback(sandbox, "many", 3).await?, Mesh::on_loopback(sandbox, "few", 3).await?);
     // One short of the limit, which leaves room for the measured claim.
     let filled = timed(fill(&many, 99_999)).await?;
     fill(&few, 100).await?;
@@ -67,8 +67,8 @@ pub async fn many_claims(place: &Place, rounds: usize) -> Result {
     Ok(())
 }
 
-pub async fn slow_watcher(place: &Place, rounds: usize) -> Result {
-    let mesh = Mesh::on_loopback(place, "mesh", 3).await?;
+pub async fn slow_watcher(sandbox: &Sandbox, rounds: usize) -> Result {
+    let mesh = Mesh::on_loopback(sandbox, "mesh", 3).await?;
     fill(&mesh, 1_000).await?;
     let mut all = Vec::new();
     for _ in 0..rounds {
@@ -90,14 +90,14 @@ pub async fn slow_watcher(place: &Place, rounds: usize) -> Result {
     Ok(())
 }
 
-pub async fn worktrees(place: &Place, repository: &Path, rounds: usize) -> Result {
-    output(place.command("git").args(["clone", "-q"]).arg(std::path::absolute(repository)?).arg("clone"))?;
-    place.sh(
+pub async fn worktrees(sandbox: &Sandbox, repository: &Path, rounds: usize) -> Result {
+    output(sandbox.command("git").args(["clone", "-q"]).arg(std::path::absolute(repository)?).arg("clone"))?;
+    sandbox.sh(
         "for n in $(seq 1 11); do git -C clone worktree add -q -b work-$n ../clone-$n; done; ln -s clone clone-0",
     )?;
-    let files = place.sh("git -C clone ls-files")?;
-    let files: Vec<_> = files.lines().filter(|file| place.path(&format!("clone/{file}")).is_file()).collect();
-    let mesh = Mesh::on_loopback(place, "mesh", 1).await?;
+    let files = sandbox.sh("git -C clone ls-files")?;
+    let files: Vec<_> = files.lines().filter(|file| sandbox.path(&format!("clone/{file}")).is_file()).collect();
+    let mesh = Mesh::on_loopback(sandbox, "mesh", 1).await?;
     let board = || output(&mut mesh.command(0, "-C ../clone board --complete --json"));
     eventually(async || board()).await?;
     sleep(Duration::from_secs(5)).await;
@@ -106,7 +106,7 @@ pub async fn worktrees(place: &Place, repository: &Path, rounds: usize) -> Resul
         let (before, began) = (mesh.servers[0].cpu_seconds()?, Instant::now());
         samples(12, async |n| {
             edited = files[(round * 12 + n) * 37 % files.len()];
-            std::fs::write(place.path(&format!("clone-{n}/{edited}")), format!("edit {round}"))?;
+            std::fs::write(sandbox.path(&format!("clone-{n}/{edited}")), format!("edit {round}"))?;
             sleep(Duration::from_secs(1)).await;
             Ok(())
         })
@@ -119,9 +119,9 @@ pub async fn worktrees(place: &Place, repository: &Path, rounds: usize) -> Resul
     Ok(())
 }
 
-pub async fn million(place: &Place) -> Result {
+pub async fn million(sandbox: &Sandbox) -> Result {
     const SPAN: Duration = Duration::from_secs(10);
-    let mesh = Mesh::on_loopback(place, "mesh", 3).await?;
+    let mesh = Mesh::on_loopback(sandbox, "mesh", 3).await?;
     let (mut done, mut next_report) = (0.0, 0.0);
     while done < 1e6 {
         done += rate(&mesh, SPAN).await? * SPAN.as_secs_f64();
@@ -129,7 +129,7 @@ pub async fn million(place: &Place) -> Result {
             next_report += 2e5;
             let memory = mesh.servers.iter().map(Server::resident_mb).collect::<Result<Vec<_>>>()?;
             let disk = |home: &std::path::PathBuf| {
-                let kib = output(place.command("du").arg("-sk").arg(home))?;
+                let kib = output(sandbox.command("du").arg("-sk").arg(home))?;
                 Ok(kib.split('\t').next().unwrap_or_default().parse::<f64>()? * 1.024e-3)
             };
             let disks = mesh.homes.iter().map(disk).collect::<Result<Vec<_>>>()?;

@@ -15,7 +15,7 @@ use crate::etcd::Etcd;
 use crate::figures::Target::{AtLeast, AtMost};
 use crate::figures::{median, quantile, row, samples, timed};
 use crate::mesh::Mesh;
-use crate::server::{Place, Server, output};
+use crate::server::{Sandbox, Server, output};
 
 pub trait Locker: Clone {
     /// Waits until it holds `name`, and returns the key that unlocks it.
@@ -39,9 +39,9 @@ pub trait Cluster {
     fn servers(&mut self) -> &mut [Server];
 }
 
-/// What no replicated grant can beat here.
-pub async fn floor(place: &Place) -> Result {
-    let mut file = std::fs::File::create(place.path("synced"))?;
+/// The lower bound for a replicated grant on this machine.
+pub async fn floor(sandbox: &Sandbox) -> Result {
+    let mut file = std::fs::File::create(sandbox.path("synced"))?;
     let syncs = samples(500, async |_| Ok(file.write_all(&[0; 512]).and_then(|()| file.sync_data())?)).await?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let (mut near, (mut far, _)) = (TcpStream::connect(listener.local_addr()?).await?, listener.accept().await?);
@@ -55,9 +55,9 @@ pub async fn floor(place: &Place) -> Result {
     Ok(())
 }
 
-pub async fn idle(place: &Place, rounds: usize) -> Result {
+pub async fn idle(sandbox: &Sandbox, rounds: usize) -> Result {
     const SPAN: Duration = Duration::from_secs(4);
-    let (mut ours, mut theirs) = (Mesh::on_loopback(place, "mesh", 3).await?, Etcd::start(place).await?);
+    let (mut ours, mut theirs) = (Mesh::on_loopback(sandbox, "mesh", 3).await?, Etcd::start(sandbox).await?);
     ours.whole_command(0).and_then(|()| theirs.whole_command(0))?;
     // Long enough for the threads that start-up needed to have gone.
     sleep(Duration::from_secs(12)).await;
@@ -79,8 +79,8 @@ pub async fn idle(place: &Place, rounds: usize) -> Result {
     Ok(())
 }
 
-pub async fn speed(place: &Place, rounds: usize) -> Result {
-    let (ours, theirs) = (Mesh::on_loopback(place, "mesh", 3).await?, Etcd::start(place).await?);
+pub async fn speed(sandbox: &Sandbox, rounds: usize) -> Result {
+    let (ours, theirs) = (Mesh::on_loopback(sandbox, "mesh", 3).await?, Etcd::start(sandbox).await?);
     let mut all = Vec::new();
     for round in 0..rounds {
         all.push((one_round(&ours, round).await?, one_round(&theirs, round).await?));
@@ -138,8 +138,8 @@ pub async fn rate(cluster: &impl Cluster, span: Duration) -> Result<f64> {
     Ok(counts.into_iter().sum::<Result<f64>>()? / began.elapsed().as_secs_f64())
 }
 
-pub async fn failover(place: &Place, rounds: usize) -> Result {
-    let (mut ours, mut theirs) = (Mesh::on_loopback(place, "mesh", 3).await?, Etcd::start(place).await?);
+pub async fn failover(sandbox: &Sandbox, rounds: usize) -> Result {
+    let (mut ours, mut theirs) = (Mesh::on_loopback(sandbox, "mesh", 3).await?, Etcd::start(sandbox).await?);
     let (mut killed, mut stopped) = (Vec::new(), Vec::new());
     fn kill(cluster: &mut impl Cluster, leader: usize) -> Result {
         cluster.servers()[leader].kill();

@@ -57,20 +57,20 @@ async fn main() -> Result {
         options.meshctl.map_or_else(|| Ok(std::env::current_exe()?.with_file_name("meshctl")), std::path::absolute)?;
     let usual = vec![Floor, Idle, Locks, Failover, Gossip, Claims, Watcher, Worktrees];
     for part in if options.parts.is_empty() { usual } else { options.parts } {
-        let (place, rounds) = (&server::Place::new(&program)?, options.rounds);
+        let (sandbox, rounds) = (&server::Sandbox::new(&program)?, options.rounds);
         match part {
-            Floor => locks::floor(place).await?,
-            Idle => locks::idle(place, rounds).await?,
-            Locks => locks::speed(place, rounds).await?,
-            Failover => locks::failover(place, rounds).await?,
-            Gossip => gossip::spread(place, rounds).await?,
-            Claims => load::many_claims(place, rounds).await?,
-            Watcher => load::slow_watcher(place, rounds).await?,
-            Worktrees => load::worktrees(place, &options.repository, rounds).await?,
-            Million => load::million(place).await?,
+            Floor => locks::floor(sandbox).await?,
+            Idle => locks::idle(sandbox, rounds).await?,
+            Locks => locks::speed(sandbox, rounds).await?,
+            Failover => locks::failover(sandbox, rounds).await?,
+            Gossip => gossip::spread(sandbox, rounds).await?,
+            Claims => load::many_claims(sandbox, rounds).await?,
+            Watcher => load::slow_watcher(sandbox, rounds).await?,
+            Worktrees => load::worktrees(sandbox, &options.repository, rounds).await?,
+            Million => load::million(sandbox).await?,
             Scale => {
                 for nodes in &options.nodes {
-                    scale::measure(&server::Place::new(&program)?, *nodes).await?;
+                    scale::measure(&server::Sandbox::new(&program)?, *nodes).await?;
                 }
             }
         }

@@ -9,10 +9,10 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::Result;
 use crate::locks::{Cluster, Locker};
-use crate::server::{Place, Server, eventually, free_port, output};
+use crate::server::{Sandbox, Server, eventually, free_port, output};
 
 pub struct Mesh<'a> {
-    place: &'a Place,
+    sandbox: &'a Sandbox,
     pub homes: Vec<PathBuf>,
     pub servers: Vec<Server>,
 }
@@ -24,21 +24,23 @@ pub struct Session {
 }
 
 impl<'a> Mesh<'a> {
-    pub async fn on_loopback(place: &'a Place, name: &str, size: usize) -> Result<Self> {
-        Self::start(place, name, size, |_| Ok((place.command(&place.meshctl), format!("127.0.0.1:{}", free_port()?))))
-            .await
+    pub async fn on_loopback(sandbox: &'a Sandbox, name: &str, size: usize) -> Result<Self> {
+        Self::start(sandbox, name, size, |_| {
+            Ok((sandbox.command(&sandbox.meshctl), format!("127.0.0.1:{}", free_port()?)))
+        })
+        .await
     }
 
     /// `host` gives the command that runs meshctl for a node, and the address where it listens.
     pub async fn start(
-        place: &'a Place,
+        sandbox: &'a Sandbox,
         name: &str,
         size: usize,
         host: impl Fn(usize) -> Result<(Command, String)>,
     ) -> Result<Self> {
-        let mut mesh = Self { place, homes: Vec::new(), servers: Vec::new() };
+        let mut mesh = Self { sandbox, homes: Vec::new(), servers: Vec::new() };
         for n in 0..size {
-            let ((mut command, listen), home) = (host(n)?, place.path(&format!("{name}-{n}")));
+            let ((mut command, listen), home) = (host(n)?, sandbox.path(&format!("{name}-{n}")));
             command
                 .args(["up", "--foreground", "--no-mdns", "--name", &format!("n{n}"), "--listen", &listen])
                 .env("MESH_HOME", &home);
@@ -67,12 +69,12 @@ impl<'a> Mesh<'a> {
     }
 
     pub fn command(&self, node: usize, line: &str) -> Command {
-        let mut command = self.place.command(&self.place.meshctl);
+        let mut command = self.sandbox.command(&self.sandbox.meshctl);
         command
             .args(line.split(' '))
             .env("MESH_HOME", &self.homes[node])
             .env("MESH_AUTOSTART", "0")
-            .current_dir(self.place.path("work"));
+            .current_dir(self.sandbox.path("work"));
         command
     }
 }

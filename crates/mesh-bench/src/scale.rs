@@ -8,27 +8,27 @@ use crate::Result;
 use crate::figures::median;
 use crate::gossip::claims_spread;
 use crate::mesh::{Mesh, Session};
-use crate::server::{Place, Server, eventually};
+use crate::server::{Sandbox, Server, eventually};
 
 /// One whole round of renewals at the default TTL.
 const IDLE_FOR: Duration = Duration::from_secs(40);
 
 /// Hosts around one router, which leads nowhere. On a bridge they would overflow the kernel's table of neighbours.
-struct Star<'a> {
-    place: &'a Place,
+struct StarNetwork<'a> {
+    sandbox: &'a Sandbox,
     prefix: String,
 }
 
-impl<'a> Star<'a> {
-    fn new(place: &'a Place, hosts: usize) -> Result<Self> {
-        let star = Self { place, prefix: format!("meshctl-bench-{}", std::process::id()) };
+impl<'a> StarNetwork<'a> {
+    fn new(sandbox: &'a Sandbox, hosts: usize) -> Result<Self> {
+        let star = Self { sandbox, prefix: format!("meshctl-bench-{}", std::process::id()) };
         let router = format!("{}-router", star.prefix);
-        place.sh(&format!(
+        sandbox.sh(&format!(
             "ip netns add {router}; ip netns exec {router} sh -c 'echo 1 > /proc/sys/net/ipv4/ip_forward'"
         ))?;
         for n in 0..hosts {
             let host = format!("{}-{n}", star.prefix);
-            place.sh(&format!(
+            sandbox.sh(&format!(
                 "ip netns add {host}; ip -n {router} link add name h{n} type veth peer name eth0 netns {host}
                 ip -n {router} addr add 198.18.{n}.1/24 dev h{n}; ip -n {router} link set dev h{n} up
                 ip -n {host} addr add 198.18.{n}.2/24 dev eth0; ip -n {host} link set dev eth0 up; ip -n {host} link set dev lo up
@@ -39,11 +39,11 @@ impl<'a> Star<'a> {
     }
 }
 
-impl Drop for Star<'_> {
+impl Drop for StarNetwork<'_> {
     fn drop(&mut self) {
         let delete =
             format!("for n in $(ip netns list | grep -o '^{}-[^ ]*'); do ip netns delete $n; done", self.prefix);
-        if let Err(error) = self.place.sh(&delete) {
+        if let Err(error) = self.sandbox.sh(&delete) {
             eprintln!("the network namespaces {}-* were not deleted: {error}", self.prefix);
         }
     }
@@ -85,14 +85,14 @@ async fn check_converged(mesh: &Mesh<'_>, node: usize, claims: usize) -> Result 
     }
 }
 
-pub async fn measure(place: &Place, nodes: usize) -> Result {
-    let (star, began) = (Star::new(place, nodes)?, Instant::now());
+pub async fn measure(sandbox: &Sandbox, nodes: usize) -> Result {
+    let (star, began) = (StarNetwork::new(sandbox, nodes)?, Instant::now());
     let host = |n| {
-        let mut command = place.command("ip");
-        command.args(["netns", "exec", &format!("{}-{n}", star.prefix)]).arg(&place.meshctl);
+        let mut command = sandbox.command("ip");
+        command.args(["netns", "exec", &format!("{}-{n}", star.prefix)]).arg(&sandbox.meshctl);
         Ok((command, format!("198.18.{n}.2:7468")))
     };
-    let mesh = Mesh::start(place, "mesh", nodes, host).await?;
+    let mesh = Mesh::start(sandbox, "mesh", nodes, host).await?;
     println!("{nodes} nodes: joined one by one in {:.0} s", began.elapsed().as_secs_f64());
     println!("{nodes} nodes, no claims: an idle node {}", idle_costs(&mesh).await?);
 

@@ -8,7 +8,7 @@ use mesh_core::codec;
 use serde_json::json;
 
 use crate::Result;
-use crate::server::{Place, Server, eventually, free_port, output};
+use crate::server::{Sandbox, Server, eventually, free_port, output};
 
 pub struct Serf {
     sender: TcpStream,
@@ -37,11 +37,11 @@ fn connect(address: &str) -> Result<TcpStream> {
 }
 
 impl Serf {
-    pub async fn start(place: &Place, size: usize) -> Result<Self> {
+    pub async fn start(sandbox: &Sandbox, size: usize) -> Result<Self> {
         let addresses = || (0..size).map(|_| Ok(format!("127.0.0.1:{}", free_port()?))).collect::<Result<Vec<_>>>();
         let (binds, rpcs, mut servers, mut listeners) = (addresses()?, addresses()?, Vec::new(), Vec::new());
         for (n, (bind, rpc)) in binds.iter().zip(&rpcs).enumerate() {
-            let mut command = place.command("serf");
+            let mut command = sandbox.command("serf");
             command.args(["agent", "-node", &format!("s{n}"), "-bind", bind, "-rpc-addr", rpc]);
             command.args(["-join", &binds[0]].into_iter().filter(|_| n > 0));
             servers.push(Server::start(command)?);
@@ -50,7 +50,7 @@ impl Serf {
             listeners.push(listener);
         }
         for rpc in &rpcs {
-            let alive = || output(place.command("serf").args(["members", "-status", "alive", "-rpc-addr", rpc]));
+            let alive = || output(sandbox.command("serf").args(["members", "-status", "alive", "-rpc-addr", rpc]));
             eventually(
                 async || if alive()?.lines().count() == size { Ok(()) } else { Err("serf has not settled".into()) },
             )

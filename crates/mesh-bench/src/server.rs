@@ -11,17 +11,17 @@ use tempfile::TempDir;
 
 use crate::Result;
 
-pub struct Place {
+pub struct Sandbox {
     folder: TempDir,
     pub meshctl: PathBuf,
 }
 
-impl Place {
+impl Sandbox {
     /// With a repository in `work`.
     pub fn new(meshctl: &Path) -> Result<Self> {
-        let place = Self { folder: tempfile::tempdir()?, meshctl: meshctl.to_owned() };
-        place.sh("git init -q work && git -C work -c user.name=b -c user.email=b@example.invalid commit -q --allow-empty -m start")?;
-        Ok(place)
+        let sandbox = Self { folder: tempfile::tempdir()?, meshctl: meshctl.to_owned() };
+        sandbox.sh("git init -q work && git -C work -c user.name=b -c user.email=b@example.invalid commit -q --allow-empty -m start")?;
+        Ok(sandbox)
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {

@@ -5,26 +5,27 @@ use mesh_proto::Agent;
 
 use crate::client::variable;
 
-/// Programs that stand between a client and what it runs.
-const GO_BETWEENS: [&str; 12] =
+/// Shells and other wrappers that may lie between an agent client and the command that it runs.
+const WRAPPER_PROGRAMS: [&str; 12] =
     ["sh", "bash", "dash", "zsh", "fish", "env", "timeout", "nice", "git", "meshctl", "sandbox-exec", "bwrap"];
 
 /// The agent whose shell tool this is.
 pub fn from_env() -> Option<Agent> {
     let claude = variable("CLAUDE_CODE_SESSION_ID").or_else(|| claude_pid().map(|_| String::new()));
-    let claude = claude.map(|id| Agent { pid: claude_pid().unwrap_or(0), ..unplaced("claude", id) });
+    let claude = claude.map(|id| Agent { pid: claude_pid().unwrap_or(0), ..without_process("claude", id) });
     let other = codex_id()
-        .map(|id| unplaced("codex", id))
-        .or_else(|| variable("GEMINI_SESSION_ID").map(|id| unplaced("gemini", id)))
+        .map(|id| without_process("codex", id))
+        .or_else(|| variable("GEMINI_SESSION_ID").map(|id| without_process("gemini", id)))
         .or_else(|| variable("GEMINI_CLI").map(|_| started_by("gemini", String::new())))
-        .or_else(|| variable("CURSOR_AGENT").map(|_| unplaced("cursor", String::new())));
+        .or_else(|| variable("CURSOR_AGENT").map(|_| without_process("cursor", String::new())));
     match (claude, other) {
         (Some(claude), Some(other)) => Some(if runs_inside(&other, &claude) { other } else { claude }),
         (claude, other) => claude.or(other),
     }
 }
 
-/// One client that runs another passes its variables on, so only the processes tell which is the inner one.
+/// When one agent client runs another, the inner one inherits both sets of variables. Only the process tree tells which
+/// is inner.
 fn runs_inside(other: &Agent, claude: &Agent) -> bool {
     let mut between = ancestors().take_while(|(pid, _)| *pid != claude.pid);
     claude.pid != 0 && between.any(|(_, name)| name.starts_with(&other.client) || name == "node")
@@ -33,7 +34,7 @@ fn runs_inside(other: &Agent, claude: &Agent) -> bool {
 /// The agent whose hook this is, given the id in its event.
 pub fn of_hook(client: &str, id: String) -> Agent {
     match claude_pid().filter(|_| client == "claude") {
-        Some(pid) => Agent { pid, ..unplaced(client, id) },
+        Some(pid) => Agent { pid, ..without_process(client, id) },
         None => started_by(client, id),
     }
 }
@@ -48,7 +49,7 @@ pub fn of_server(introduced_as: &str, stated_id: Option<String>) -> Agent {
         started_by("gemini", String::new())
     } else if is("cursor") {
         // The editor starts its servers and its hooks from different processes.
-        unplaced("cursor", String::new())
+        without_process("cursor", String::new())
     } else if is("claude") || claude_id.is_some() {
         // `CLAUDE_PID` is not set for servers, so one that is found here belongs to an outer session.
         started_by("claude", claude_id.unwrap_or_default())
@@ -69,14 +70,14 @@ fn claude_pid() -> Option<u32> {
     variable("CLAUDE_PID")?.parse().ok()
 }
 
-fn unplaced(client: &str, id: String) -> Agent {
+fn without_process(client: &str, id: String) -> Agent {
     Agent { client: client.into(), id, ..Agent::default() }
 }
 
 /// The agent that started this process, where the client does not say which process it is.
 fn started_by(client: &str, id: String) -> Agent {
-    let mut above = ancestors().filter(|(_, name)| !GO_BETWEENS.contains(&name.as_str())).map(|(pid, _)| pid);
+    let mut above = ancestors().filter(|(_, name)| !WRAPPER_PROGRAMS.contains(&name.as_str())).map(|(pid, _)| pid);
     let pid = above.next().unwrap_or(0);
     let ancestors = if id.is_empty() { above.collect() } else { Vec::new() };
-    Agent { pid, ancestors, shared_process: true, ..unplaced(client, id) }
+    Agent { pid, ancestors, shared_process: true, ..without_process(client, id) }
 }

@@ -49,7 +49,7 @@ impl Client {
     }
 
     pub fn who(&self, wanted: &Wanted, scan: bool) -> Result<Who> {
-        let (caller, targets) = self.aim(wanted)?;
+        let (caller, targets) = self.caller_and_targets(wanted)?;
         let paths = Path::read_all(targets.paths.clone());
         let mut reply =
             self.ask(async |node| node.who(WhoRequest { caller: Some(caller), targets: Some(targets) }).await)?;

@@ -37,7 +37,7 @@ pub struct ClaimOptions {
     pub wait: bool,
     pub scope: bool,
     pub take_over: bool,
-    /// Leaves the branches unasked.
+    /// Skips the scan of other branches for these paths.
     pub no_scan: bool,
 }
 
@@ -65,7 +65,7 @@ impl Claimed {
 }
 
 impl Client {
-    /// `on_queued` hears what a waiting claim waits for.
+    /// Makes a claim. If it is queued, `on_queued` is called with what blocks it.
     pub fn claim(&self, options: &ClaimOptions, on_queued: impl FnMut(&ClaimReply)) -> Result<Claimed> {
         let request = self.claim_request(options)?;
         let paths = Path::read_all(request.targets.clone().unwrap_or_default().paths);
@@ -85,7 +85,7 @@ impl Client {
     }
 
     pub(crate) fn claim_request(&self, options: &ClaimOptions) -> Result<ClaimRequest> {
-        let (mut caller, targets) = self.aim(&options.wanted)?;
+        let (mut caller, targets) = self.caller_and_targets(&options.wanted)?;
         let wait_ms = if options.wait { std::mem::take(&mut caller.patience_ms) } else { 0 };
         Ok(ClaimRequest {
             caller: Some(caller),
@@ -125,7 +125,7 @@ impl Client {
         };
         loop {
             match wait(request.clone()) {
-                // Asking again keeps the place in the queue across a crash of the node.
+                // If the node crashed, repeating the request keeps its position in the queue.
                 Err(problem) if problem.is(Code::NodeGone) && self.options.autostart => {
                     std::thread::sleep(Duration::from_millis(200));
                     request.wait_ms =
@@ -136,13 +136,13 @@ impl Client {
         }
     }
 
-    pub(crate) fn aim(&self, wanted: &Wanted) -> Result<(Caller, Targets)> {
+    pub(crate) fn caller_and_targets(&self, wanted: &Wanted) -> Result<(Caller, Targets)> {
         let paths = Path::all(&self.targets(&wanted.paths)?);
         let caller = if wanted.global || wanted.seats.is_empty() { self.caller_anywhere()? } else { self.caller()? };
         Ok((caller, Targets { paths, seats: wanted.seats.clone(), global: wanted.global }))
     }
 
-    /// A scan that fails, or cannot see every branch, is one more of the answer's `gaps`.
+    /// The branches that already carry `paths`. A scan that fails or misses branches adds to `gaps`.
     pub(crate) fn branches_carrying(&self, paths: Vec<Target>, only_new: bool, gaps: &mut Vec<String>) -> Vec<Finding> {
         let (Ok(repo), false) = (self.repo(), paths.is_empty()) else { return Vec::new() };
         let (cache, progress) = (self.cache(), self.options.progress.clone());
@@ -161,7 +161,7 @@ impl Client {
         };
         let (ids, paths): (Vec<_>, Vec<_>) =
             options.wanted.paths.iter().cloned().partition(|word| ClaimId::parse(word).is_some() && !is_on_disk(word));
-        let (caller, targets) = self.aim(&Wanted { paths, ..options.wanted.clone() })?;
+        let (caller, targets) = self.caller_and_targets(&Wanted { paths, ..options.wanted.clone() })?;
         if ids.is_empty() && targets.paths.is_empty() && targets.seats.is_empty() && !options.all {
             return Err(Problem::usage(
                 "there is nothing to release",

@@ -128,32 +128,32 @@ impl Client {
             branch: repo.branch().unwrap_or_default(),
             linked_worktree: repo.is_linked_worktree(),
             pinned_mesh: self.config()?.mesh.clone().unwrap_or_default(),
-            ..self.placeless_caller()
+            ..self.caller_outside_repository()
         })
     }
 
     /// The caller, for what can also be done outside a repository.
     pub fn caller_anywhere(&self) -> Result<Caller> {
-        if self.is_in_repository() { self.caller() } else { Ok(self.placeless_caller()) }
+        if self.is_in_repository() { self.caller() } else { Ok(self.caller_outside_repository()) }
     }
 
     /// The caller, asking about a repository that it need not stand in.
     pub(crate) fn caller_for(&self, repo: &str) -> Result<Caller> {
         let here = self.caller_anywhere()?;
-        Ok(if here.repo == repo { here } else { Caller { repo: repo.into(), ..self.placeless_caller() } })
+        Ok(if here.repo == repo { here } else { Caller { repo: repo.into(), ..self.caller_outside_repository() } })
     }
 
     pub fn is_in_repository(&self) -> bool {
         !self.repo().is_err_and(|problem| problem.is(Code::NotARepository))
     }
 
-    fn placeless_caller(&self) -> Caller {
+    fn caller_outside_repository(&self) -> Caller {
         Caller {
             session: self.options.session.clone().unwrap_or_default(),
             agent: self.options.agent.clone(),
             inside: variable(RUNS_VARIABLE).iter().flat_map(|ids| ids.split(',')).map(str::to_owned).collect(),
             pid: std::process::id(),
-            patience_ms: self.patience_ms(),
+            patience_ms: self.timeout_ms(),
             director: variable("MESH_DIRECTOR").unwrap_or_default(),
             terminal: variable("TMUX").zip(variable("TMUX_PANE")).map(|(tmux, pane)| Terminal {
                 tmux,
@@ -165,7 +165,7 @@ impl Client {
     }
 
     /// Zero leaves it to the node.
-    pub(crate) fn patience_ms(&self) -> u64 {
+    pub(crate) fn timeout_ms(&self) -> u64 {
         self.options.timeout.map_or(0, nonzero_millis)
     }
 }

@@ -31,17 +31,17 @@ pub const NODE_COMMAND: &str = "serve";
 pub const DETACH_FLAG: &str = "--detach";
 /// With this one, the node stays attached to its terminal or service manager.
 pub const FOREGROUND_FLAG: &str = "--foreground";
-const LONGEST_START: Duration = Duration::from_secs(30);
-/// What a node may take beyond the time that it spends looking for a leader.
-const SLACK: Duration = Duration::from_secs(5);
-/// A node that is short of descriptors closes connections that have rested for twice this long.
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long to wait for a reply beyond the time that the node may spend looking for a leader.
+const REPLY_MARGIN: Duration = Duration::from_secs(5);
+/// A connection is reused only this soon. A node that is short of descriptors closes those idle for twice as long.
 const REUSED_WITHIN: Duration = Duration::from_secs(1);
 pub(crate) const POLL: Duration = Duration::from_millis(5);
 
 impl Client {
     /// Makes one call, and gives up if the node hangs.
     pub fn ask<T>(&self, call: impl AsyncFnOnce(&mut Stub) -> Result<Response<T>, Status>) -> Result<T> {
-        self.ask_within(Caller::timeout_from_ms(self.patience_ms()) + SLACK, call)
+        self.ask_within(Caller::timeout_from_ms(self.timeout_ms()) + REPLY_MARGIN, call)
     }
 
     pub(crate) fn ask_within<T>(
@@ -183,7 +183,7 @@ pub(crate) async fn start(home: &Home, settings: &Settings) -> Result<Stub> {
             sleep(POLL).await;
         }
     };
-    let started = timeout(LONGEST_START, starting).await.map_err(|_| hung())?;
+    let started = timeout(START_TIMEOUT, starting).await.map_err(|_| hung())?;
     // A long-lived client would otherwise keep the node as a zombie once it stops.
     child.map(|mut child| std::thread::spawn(move || child.wait()));
     started
@@ -201,7 +201,7 @@ pub(crate) async fn await_start(home: &Home) -> Result<Stub> {
     };
     let hint = "run `meshctl up --foreground` to watch it start";
     let late = |_| Problem::of(Code::NodeFailed, "the service's node did not start", hint);
-    timeout(LONGEST_START, starting).await.map_err(late)?
+    timeout(START_TIMEOUT, starting).await.map_err(late)?
 }
 
 fn spawn(home: &Home, settings: &Settings, report: File) -> io::Result<Child> {
@@ -212,7 +212,7 @@ fn spawn(home: &Home, settings: &Settings, report: File) -> io::Result<Child> {
     Ok(child)
 }
 
-/// The cause comes through a pipe, since a full disk is one of the causes. A crash is in the file `report`.
+/// Why a node exited while starting. It prints its error to a pipe, since the disk may be full; a crash is in `report`.
 fn why_it_stopped(node: &mut Child, report: &Path) -> Problem {
     #[derive(serde::Deserialize)]
     struct Failure {

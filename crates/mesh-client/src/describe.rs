@@ -91,8 +91,8 @@ pub fn grouped(objections: &[Objection]) -> Vec<Vec<&Objection>> {
     let mut groups: BTreeMap<_, Vec<&Objection>> = BTreeMap::new();
     for objection in objections {
         let claim = objection.claim.as_ref().map(|claim| &claim.id);
-        let place = objection.footprint.as_ref().map(|theirs| (&theirs.node, &theirs.checkout, &theirs.branch));
-        groups.entry((!objection.refuses, &objection.kind, claim, place)).or_default().push(objection);
+        let checkout = objection.footprint.as_ref().map(|theirs| (&theirs.node, &theirs.checkout, &theirs.branch));
+        groups.entry((!objection.refuses, &objection.kind, claim, checkout)).or_default().push(objection);
     }
     groups.into_values().collect()
 }

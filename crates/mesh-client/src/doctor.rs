@@ -29,7 +29,7 @@ impl Client {
         // A node that starts corrects its folder's permissions, so check them first.
         let mut checks = self.check_folder().unwrap_or_else(|problem| failed("folder", problem));
 
-        let status = self.bare_status();
+        let status = self.node_status();
         let node_checks = status.clone().and_then(|status| self.check_node(&status));
         checks.extend(node_checks.unwrap_or_else(|problem| failed("node", problem)));
 

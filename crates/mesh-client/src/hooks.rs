@@ -65,7 +65,8 @@ impl Client {
         Ok(self.ask(async |node| node.warnings(request).await)?.warnings)
     }
 
-    /// Notes which files now hold the hooks for `what`, each with a text that shows it, so that their going is flagged.
+    /// Records which files hold the hooks for `what`, each with a text to look for, so that the node notices if they
+    /// are removed.
     pub fn remember_hooks(&self, what: &str, within: &Path, are_this_repos: bool, marks: Vec<(PathBuf, &str)>) {
         let Some((home, cache)) = self.home().ok().zip(self.cache()) else { return };
         let repo =

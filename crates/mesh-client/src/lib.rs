@@ -8,6 +8,7 @@ mod bundle;
 mod claims;
 mod client;
 mod connection;
+mod deprecated;
 pub mod describe;
 mod doctor;
 pub mod git;

@@ -12,8 +12,8 @@ use crate::client::nonzero_millis;
 use crate::connection::{self, POLL};
 use crate::{Client, Result};
 
-/// For what restarts the node's ledger, which may be large.
-const A_TURN: Duration = Duration::from_secs(60);
+/// The timeout of calls that restart the node's ledger, which may be large.
+const RECONFIGURE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A level 1 node reports no levels.
 fn with_levels(mut status: StatusReply) -> StatusReply {
@@ -29,7 +29,7 @@ impl Client {
     pub fn up(&self, settings: Settings) -> Result<StatusReply> {
         let stub = self.runtime.block_on(connection::start(&self.home()?, &settings))?;
         self.stub.replace(Some(stub));
-        self.ask_within(A_TURN, async |node| node.configure(settings).await)
+        self.ask_within(RECONFIGURE_TIMEOUT, async |node| node.configure(settings).await)
             .map(|status| self.with_risks(with_levels(status)))
     }
 
@@ -51,7 +51,7 @@ impl Client {
             }
             Ok(status)
         };
-        let stopped = self.runtime.block_on(async { tokio::time::timeout(A_TURN / 4, stopping).await });
+        let stopped = self.runtime.block_on(async { tokio::time::timeout(RECONFIGURE_TIMEOUT / 4, stopping).await });
         stopped.map_err(|_| {
             Problem::of(
                 Code::NodeHung,
@@ -62,11 +62,11 @@ impl Client {
     }
 
     pub fn status(&self) -> Result<StatusReply> {
-        self.bare_status().map(|status| self.with_risks(status))
+        self.node_status().map(|status| self.with_risks(status))
     }
 
-    /// What the node itself knows.
-    pub(crate) fn bare_status(&self) -> Result<StatusReply> {
+    /// The node's status, without the warnings that the client adds about its service.
+    pub(crate) fn node_status(&self) -> Result<StatusReply> {
         self.ask(async |node| node.status(Empty {}).await).map(with_levels)
     }
 
@@ -76,41 +76,43 @@ impl Client {
     }
 
     pub fn invite(&self, uses: u32, valid: Option<Duration>) -> Result<InviteReply> {
-        let request =
-            InviteRequest { uses, valid_ms: valid.map_or(0, nonzero_millis), patience_ms: self.patience_ms() };
+        let request = InviteRequest { uses, valid_ms: valid.map_or(0, nonzero_millis), patience_ms: self.timeout_ms() };
         self.ask(async |node| node.invite(request).await)
     }
 
     pub fn join(&self, token: String, ephemeral: bool) -> Result<JoinReply> {
-        let request = JoinRequest { token, ephemeral, patience_ms: self.patience_ms() };
-        self.ask_within(A_TURN + self.options.timeout.unwrap_or_default() * 2, async |node| node.join(request).await)
+        let request = JoinRequest { token, ephemeral, patience_ms: self.timeout_ms() };
+        self.ask_within(RECONFIGURE_TIMEOUT + self.options.timeout.unwrap_or_default() * 2, async |node| {
+            node.join(request).await
+        })
     }
 
     pub fn remove_node(&self, name: String) -> Result<StatusReply> {
-        let request = RemoveNodeRequest { name, patience_ms: self.patience_ms() };
-        self.ask_within(A_TURN, async |node| node.remove_node(request).await)
+        let request = RemoveNodeRequest { name, patience_ms: self.timeout_ms() };
+        self.ask_within(RECONFIGURE_TIMEOUT, async |node| node.remove_node(request).await)
     }
 
     /// Raises the mesh's rule level to this node's, if no member but those named is below it.
     pub fn raise(&self, leave_behind: Vec<String>) -> Result<RaiseReply> {
-        let request = RaiseRequest { leave_behind, patience_ms: self.patience_ms() };
-        self.ask_within(A_TURN, async |node| node.raise(request).await)
+        let request = RaiseRequest { leave_behind, patience_ms: self.timeout_ms() };
+        self.ask_within(RECONFIGURE_TIMEOUT, async |node| node.raise(request).await)
     }
 
     pub fn leave(&self, force: bool) -> Result<StatusReply> {
-        let request = LeaveRequest { force, patience_ms: self.patience_ms() };
-        self.ask_within(A_TURN, async |node| node.leave(request).await)
+        let request = LeaveRequest { force, patience_ms: self.timeout_ms() };
+        self.ask_within(RECONFIGURE_TIMEOUT, async |node| node.leave(request).await)
     }
 
     /// Starts a new epoch, from `backup` if there is one.
     pub fn recover(&self, backup: Option<&Path>, force: bool) -> Result<StatusReply> {
         let backup = backup.map(|file| self.read_file(file)).transpose()?;
-        self.ask_within(A_TURN, async |node| node.recover(RecoverRequest { backup, force }).await)
+        self.ask_within(RECONFIGURE_TIMEOUT, async |node| node.recover(RecoverRequest { backup, force }).await)
     }
 
     /// Replaces `file` only once the new backup is whole. Returns whether a leader confirmed it.
     pub fn backup(&self, file: &Path) -> Result<bool> {
-        let BackupReply { backup, confirmed } = self.ask_within(A_TURN, async |node| node.backup(Empty {}).await)?;
+        let BackupReply { backup, confirmed } =
+            self.ask_within(RECONFIGURE_TIMEOUT, async |node| node.backup(Empty {}).await)?;
         let path = self.options.dir.join(file);
         let write = || {
             let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&self.options.dir))?;

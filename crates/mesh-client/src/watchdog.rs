@@ -39,8 +39,8 @@ impl Client {
             let left = longest.map(|longest| longest.saturating_sub(began.elapsed()));
             let (caller, wait_ms) = (Some(self.caller_anywhere()?), left.map_or(0, nonzero_millis));
             let request = AwaitRequest { caller, session: session.into(), states: states.into(), wait_ms };
-            let patience = left.unwrap_or(Duration::MAX).saturating_add(Duration::from_secs(10));
-            match self.ask_within(patience, async |node| node.await_session(request).await) {
+            let timeout = left.unwrap_or(Duration::MAX).saturating_add(Duration::from_secs(10));
+            match self.ask_within(timeout, async |node| node.await_session(request).await) {
                 Err(problem) if problem.is(Code::NodeGone) && self.options.autostart => {
                     std::thread::sleep(Duration::from_millis(200))
                 }

@@ -19,7 +19,7 @@ use crate::time::{Moment, WallTime};
 pub struct Owner {
     pub session: SessionId,
     pub place: Place,
-    /// No session was named in a linked worktree, so this is whoever works there.
+    /// The request named no session and came from a linked worktree, so it belongs to every session that works there.
     #[serde(default)]
     pub whole_checkout: bool,
 }
@@ -152,11 +152,11 @@ impl Claim {
         self.run == again.run && self.owner.is_same_worker(&again.owner) && self.targets.is_same(&again.targets)
     }
 
-    /// This claim with the terms of `again`, keeping what that leaves unsaid.
+    /// This claim updated from the repeated request `again`. Whatever `again` does not set is kept.
     pub fn refreshed(&self, again: &Self) -> Self {
         Self {
             id: self.id.clone(),
-            // Who holds what was checked when it was granted, so neither may drift now.
+            // Conflicts were checked for this owner and these targets, so neither may change now.
             owner: self.owner.clone(),
             targets: self.targets.clone(),
             intent: if again.intent.is_empty() { self.intent.clone() } else { again.intent.clone() },

@@ -9,7 +9,7 @@ use mesh_core::target::Target;
 use mesh_core::text::fold;
 use serde::{Deserialize, Serialize};
 
-use crate::cache::{Slot, digest};
+use crate::cache::{CacheFile, digest};
 use crate::diff::Diffs;
 use crate::history::{History, Scan};
 use crate::refs::Refs;
@@ -20,7 +20,7 @@ use crate::{Config, Repo, Result};
 /// File times move in ticks, so a second change this soon after the first might leave them as they are.
 const TICK: Duration = Duration::from_millis(20);
 
-/// It may name a path that no rival carries, but never misses one. `collisions` gives the verdict.
+/// A filter with false positives but no false negatives. `collisions` gives the exact answer.
 #[derive(Serialize, Deserialize)]
 pub struct Additions {
     refs: RefsStamp,
@@ -28,14 +28,15 @@ pub struct Additions {
     paths: BTreeSet<u64>,
 }
 
-/// The change times of all that holds branches. Git changes a ref by renaming a file, which changes its folder.
+/// The change times of every file and folder that holds branches. Git updates a ref by a rename, which changes its
+/// folder.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct RefsStamp(Vec<Duration>);
 
 impl Additions {
     /// What was last read, unless a branch has moved since. Starts no process.
     pub fn remembered(repo: &Repo, config: &Config, cache: &Path) -> Option<Self> {
-        slot(repo, config, cache).load().filter(|known: &Self| known.refs == RefsStamp::of(repo))
+        cache_file(repo, config, cache).load().filter(|known: &Self| known.refs == RefsStamp::of(repo))
     }
 
     /// Reads the branches if they have moved, so that [`Self::remembered`] has an answer.
@@ -59,7 +60,7 @@ impl Additions {
             paths.extend(file.match_indices('/').map(|(end, _)| &file[..end]).chain([file.as_str()]).map(digest));
         }
         diffs.save();
-        slot(repo, config, cache).store(&Self { refs: stamp, paths });
+        cache_file(repo, config, cache).store(&Self { refs: stamp, paths });
         Ok(())
     }
 
@@ -69,8 +70,8 @@ impl Additions {
     }
 }
 
-fn slot(repo: &Repo, config: &Config, cache: &Path) -> Slot {
-    Slot::new(Some(cache), repo, "additions", (&config.base, &config.exclude, config.stale_after))
+fn cache_file(repo: &Repo, config: &Config, cache: &Path) -> CacheFile {
+    CacheFile::new(Some(cache), repo, "additions", (&config.base, &config.exclude, config.stale_after))
 }
 
 impl RefsStamp {

@@ -18,10 +18,10 @@ const MOST_FILES: usize = 512;
 const MOST_BYTES: u64 = 256 << 20;
 
 /// One cache file: a checksum, then the value.
-pub(crate) struct Slot(Option<PathBuf>);
+pub(crate) struct CacheFile(Option<PathBuf>);
 
-impl Slot {
-    /// The slot for `key`, which all worktrees of `repo` share. With no folder, nothing is kept.
+impl CacheFile {
+    /// The cache file for `key`, shared by all worktrees of `repo`. With no folder, nothing is cached.
     pub fn new(folder: Option<&Path>, repo: &Repo, kind: &str, key: impl Hash) -> Self {
         let name = format!("{PREFIX}{kind}-{:016x}", digest((LAYOUT, repo.common_dir(), key)));
         Self(folder.map(|folder| folder.join(name)))

@@ -44,7 +44,7 @@ pub(crate) struct Diffs<'a> {
 
 impl<'a> Diffs<'a> {
     pub fn new(scan: Scan<'a>, scope: Scope) -> Self {
-        let known = scan.slot("diffs", &scope).load().unwrap_or_default();
+        let known = scan.cache_file("diffs", &scope).load().unwrap_or_default();
         Self { scan, scope, known, used: HashSet::new(), grown: false }
     }
 
@@ -96,7 +96,7 @@ impl<'a> Diffs<'a> {
             if self.known.len() > MOST_KEPT {
                 self.known.retain(|pair, _| self.used.contains(pair));
             }
-            self.scan.slot("diffs", &self.scope).store(&self.known);
+            self.scan.cache_file("diffs", &self.scope).store(&self.known);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Index};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Slot;
+use crate::cache::CacheFile;
 use crate::{GitError, Oid, Repo, Result};
 
 /// A commit's position in the graph. Parents come before their children.
@@ -39,8 +39,8 @@ struct Listed {
 
 impl Graph {
     /// The graph beneath `tips`. Git is asked only for commits that the cache lacks; `on_new` gets each one's tree.
-    pub fn load(repo: &Repo, slot: &Slot, tips: &[Oid], on_new: &mut dyn FnMut(Oid)) -> Result<Self> {
-        let mut graph: Self = slot.load().unwrap_or_default();
+    pub fn load(repo: &Repo, cache_file: &CacheFile, tips: &[Oid], on_new: &mut dyn FnMut(Oid)) -> Result<Self> {
+        let mut graph: Self = cache_file.load().unwrap_or_default();
         graph.nodes = graph.commits.iter().enumerate().map(|(node, commit)| (commit.id, node)).collect();
         let unknown = |tip: &Oid| !graph.nodes.contains_key(tip) && !graph.not_commits.contains(tip);
         let wanted: Vec<Oid> = tips.iter().copied().filter(unknown).collect();
@@ -49,7 +49,7 @@ impl Graph {
             for tip in wanted {
                 graph.adopt(tip, &mut listed)?;
             }
-            slot.store(&graph);
+            cache_file.store(&graph);
         }
         Ok(graph)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::cache::Slot;
+use crate::cache::CacheFile;
 use crate::graph::{Graph, Node};
 use crate::{Base, GitError, Oid, Repo, Result};
 
@@ -29,8 +29,8 @@ pub(crate) struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    pub fn slot(&self, kind: &str, key: impl std::hash::Hash) -> Slot {
-        Slot::new(self.cache, self.repo, kind, key)
+    pub fn cache_file(&self, kind: &str, key: impl std::hash::Hash) -> CacheFile {
+        CacheFile::new(self.cache, self.repo, kind, key)
     }
 
     pub fn report(&self, step: &'static str, done: usize, total: Option<usize>) {
@@ -53,7 +53,7 @@ impl History {
         let scan = Scan { cache: scan.cache.filter(|_| !scan.repo.is_shallow()), ..scan };
         tips.push(base.commit);
         let mut read = 0;
-        let graph = Graph::load(scan.repo, &scan.slot("graph", ()), &tips, &mut |tree| {
+        let graph = Graph::load(scan.repo, &scan.cache_file("graph", ()), &tips, &mut |tree| {
             scan.report("reading commits", read, None);
             read += 1;
             on_new(tree);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Slot;
+use crate::cache::CacheFile;
 use crate::refs::Refs;
 use crate::{Config, GitError, Oid, Repo, Result};
 
@@ -26,9 +26,9 @@ impl Repo {
         if let Some(id) = config.id {
             return Ok(id);
         }
-        let slot = Slot::new(Some(cache), self, "id", &config.base);
+        let cache_file = CacheFile::new(Some(cache), self, "id", &config.base);
         let unchanged = |known: &Remembered| known.witnesses.iter().all(|(file, was)| stamp(self, file) == *was);
-        if let Some(known) = slot.load().filter(unchanged) {
+        if let Some(known) = cache_file.load().filter(unchanged) {
             return Ok(known.id.to_string());
         }
         let found = match identify(self, &config) {
@@ -38,7 +38,7 @@ impl Repo {
             }
             found => found?,
         };
-        slot.store(&found);
+        cache_file.store(&found);
         Ok(found.id.to_string())
     }
 }

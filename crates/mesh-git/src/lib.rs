@@ -5,6 +5,7 @@
 mod additions;
 mod cache;
 pub mod collisions;
+mod commit_filter;
 mod config;
 mod diff;
 mod error;
@@ -27,7 +28,6 @@ mod repo;
 mod rivals;
 mod sandbox;
 mod scope;
-mod sieve;
 mod status;
 mod unique;
 mod unlanded;

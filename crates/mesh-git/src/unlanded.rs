@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::Result;
+use crate::commit_filter::possible_makers;
 use crate::diff::{Change, Diffs, Version, whole};
 use crate::graph::Node;
 use crate::history::History;
-use crate::sieve::possible_makers;
 
 /// For each of `tips`, its changes to `wanted` paths that have not been on the base since it forked.
 ///

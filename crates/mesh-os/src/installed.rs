@@ -1,4 +1,4 @@
-//! Where `setup` has installed hooks, so that their going is noticed. It needs no running node.
+//! Records where `setup` has installed hooks, so that the node notices when they are removed. It needs no running node.
 
 use std::fs;
 use std::io;

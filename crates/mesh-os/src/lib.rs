@@ -15,7 +15,8 @@ use mesh_core::time::{Moment, WallTime, millis};
 pub use self::home::{Home, ShortPath};
 pub use self::platform::{HAS_LAUNCHD, LOCAL_NETWORK_HINT, boot_id, has_battery};
 
-/// By these a new process would be taken for the session, the agent or the run that it descends from.
+/// The variables that tie a process to a session, an agent or a run. Remove them from a child that must not act as its
+/// parent.
 pub const SESSION_VARIABLES: [&str; 11] = [
     "CLAUDECODE",
     "CLAUDE_CODE_SESSION_ID",

@@ -5,7 +5,7 @@ use hyper::header::{HOST, ORIGIN};
 use mesh_core::problem::{Code, Problem};
 use subtle::ConstantTimeEq;
 
-/// Any other name may be a stranger's that was pointed at this machine. The port is free, for `ssh -L`.
+/// Any other host name could be a DNS rebinding attack. Any port is accepted, so that `ssh -L` works.
 const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
 
 pub struct Gate {

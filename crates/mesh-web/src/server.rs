@@ -55,7 +55,7 @@ impl Server {
         })?;
         client.caller_anywhere()?;
         client.status()?;
-        // An open page is no session's activity, and must not undo `meshctl down`.
+        // An open page must not count as a session's activity, nor restart the node after `meshctl down`.
         let options =
             Options { session: None, agent: None, autostart: false, progress: None, ..client.options.clone() };
         let port = listener.local_addr().map_err(system)?.port();

@@ -45,7 +45,7 @@ impl Adapter for Codex {
         let folder = if user { user_folder("CODEX_HOME", ".codex") } else { ".codex".into() };
         Layout {
             hooks: Hooks::grouped(folder.join("hooks.json"), &EVENTS, |event, command| {
-                // Codex allows a session's end no longer.
+                // This is the longest timeout that Codex allows for the end of a session.
                 json!({ "type": "command", "command": command, "timeout": if event == "SessionEnd" { 3 } else { 5 } })
             }),
             server: Server::Toml(folder.join("config.toml")),

@@ -63,7 +63,8 @@ impl AgentClient {
         }
     }
 
-    /// Cursor also runs the hooks that were installed for Claude Code, with its own events.
+    /// The client that really sent the event. Cursor also runs the hooks installed for Claude Code, with its own
+    /// events.
     pub(crate) fn or_sender_of(self, input: &Value) -> Self {
         if input.get("cursor_version").is_some() { Self::Cursor } else { self }
     }

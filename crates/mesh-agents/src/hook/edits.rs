@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use mesh_core::target::{Checkout, Target};
 use mesh_git::{GitError, Repo};
 
-/// A folder with more folders than this beneath it is not one that was just made.
+/// Stops the search for files: a folder with more subfolders than this does not count as new.
 const DEEPEST_EMPTY: usize = 8;
 
 /// The edits within one checkout.
@@ -18,7 +18,7 @@ pub struct Edits {
     pub new_folders: Vec<Target>,
 }
 
-/// By each checkout's root. A file in no repository is nobody's business.
+/// Groups the edits by the root of their checkout. Files outside any repository are left out.
 pub fn by_checkout(cwd: &Path, paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, Edits>, GitError> {
     let mut all = BTreeMap::<_, Edits>::new();
     for path in paths {

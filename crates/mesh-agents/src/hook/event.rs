@@ -12,7 +12,7 @@ pub struct Event {
     /// Empty where the client does not say.
     pub cwd: PathBuf,
     pub carries_context: bool,
-    /// A turn ends well, and no hook has already prolonged it.
+    /// The turn is ending without an error, and no hook has already extended it.
     pub may_go_on: bool,
 }
 

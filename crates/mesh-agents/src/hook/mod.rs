@@ -17,47 +17,48 @@ use serde_json::Value;
 use self::event::{Answer, Event};
 use crate::AgentClient;
 use crate::clients::event_name;
+pub use crate::deprecated::hook::*;
 
 /// With the watchdog's grace and the process's own start, an event stays within a second.
-const PATIENCE: Duration = Duration::from_millis(800);
+const TIMEOUT: Duration = Duration::from_millis(800);
 /// A briefing may have to start the node and read the repository first.
-const PATIENCE_AT_START: Duration = Duration::from_secs(3);
+const BRIEFING_TIMEOUT: Duration = Duration::from_secs(3);
 const WATCHDOG_GRACE: Duration = Duration::from_millis(60);
 
-/// Answers the event in `input` on standard output. `options.timeout` replaces the usual patience.
+/// Answers the event in `input` on standard output. `options.timeout` replaces the usual timeout.
 ///
 /// If something hangs past that, or panics, this ends the process, with success.
 pub fn serve(client: AgentClient, input: &[u8], options: Options) {
     let began = Instant::now();
     let input = match parse(input) {
         Ok(input) => input,
-        Err(cause) => return Mouth::new(client, &Value::Null, None).excuse(&cause),
+        Err(cause) => return Responder::new(client, &Value::Null, None).fail_open(&cause),
     };
     let event = match client.or_sender_of(&input).read(&input) {
         Ok(event) => event,
-        Err(cause) => return Mouth::new(client, &input, None).excuse(&cause),
+        Err(cause) => return Responder::new(client, &input, None).fail_open(&cause),
     };
-    let mouth = Arc::new(Mouth::new(client, &input, Some(&event)));
-    let usual = if event.opens_a_context() { PATIENCE_AT_START } else { PATIENCE };
-    let due = began + options.timeout.unwrap_or(usual).min(Duration::from_secs(3_600));
-    let watched = mouth.clone();
+    let responder = Arc::new(Responder::new(client, &input, Some(&event)));
+    let usual = if event.opens_a_context() { BRIEFING_TIMEOUT } else { TIMEOUT };
+    let deadline = began + options.timeout.unwrap_or(usual).min(Duration::from_secs(3_600));
+    let watched = responder.clone();
     let watchdog = std::thread::Builder::new().spawn(move || {
-        std::thread::sleep((due + WATCHDOG_GRACE).saturating_duration_since(Instant::now()));
-        watched.excuse("it ran out of time");
+        std::thread::sleep((deadline + WATCHDOG_GRACE).saturating_duration_since(Instant::now()));
+        watched.fail_open("it ran out of time");
         std::process::exit(0);
     });
     if let Err(error) = watchdog {
         tracing::warn!(%error, "no thread ends this hook if it hangs");
     }
-    excuse_panics(mouth.clone());
-    if let Err(problem) = rules::apply(&event, options, due, |answer| mouth.say(answer)) {
-        mouth.excuse(&format!("{}; {}", problem.message, problem.hint));
+    fail_open_on_panic(responder.clone());
+    if let Err(problem) = rules::apply(&event, options, deadline, |answer| responder.respond(answer)) {
+        responder.fail_open(&format!("{}; {}", problem.message, problem.hint));
     }
 }
 
 /// Lets the event in `input` through unchecked, because the hook's own command line is wrong.
-pub fn excuse(client: Option<AgentClient>, input: &[u8], cause: &str) {
-    Mouth::new(client.unwrap_or(AgentClient::Claude), &parse(input).unwrap_or_default(), None).excuse(cause);
+pub fn fail_open(client: Option<AgentClient>, input: &[u8], cause: &str) {
+    Responder::new(client.unwrap_or(AgentClient::Claude), &parse(input).unwrap_or_default(), None).fail_open(cause);
 }
 
 fn parse(input: &[u8]) -> Result<Value, String> {
@@ -65,48 +66,51 @@ fn parse(input: &[u8]) -> Result<Value, String> {
     serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| format!("the event is not JSON: {error}"))
 }
 
-fn excuse_panics(mouth: Arc<Mouth>) {
+fn fail_open_on_panic(responder: Arc<Responder>) {
     std::panic::set_hook(Box::new(move |panic| {
-        mouth.excuse(&format!("it {panic}, which is a bug in meshctl"));
+        responder.fail_open(&format!("it {panic}, which is a bug in meshctl"));
         std::process::exit(0);
     }));
 }
 
-/// Prints the one answer, whichever thread has it first.
-struct Mouth {
+/// Prints exactly one answer: the hook's own, or that of the timeout or panic handler, whichever comes first.
+struct Responder {
     client: AgentClient,
     event: String,
-    /// Whether a fault is worth interrupting for. One that touches no edit would be repeated at every tool.
-    tells_of_faults: bool,
+    /// Whether to show a fault to the user. That is only done for edits and session starts, or it would repeat at every
+    /// tool call.
+    reports_faults: bool,
     carries_context: bool,
     once: Once,
 }
 
-impl Mouth {
+impl Responder {
     fn new(client: AgentClient, input: &Value, event: Option<&Event>) -> Self {
         Self {
             client: client.or_sender_of(input),
             event: event_name(input).into(),
-            tells_of_faults: event.is_none_or(|event| event.opens_a_context() || event.is_before_an_edit()),
+            reports_faults: event.is_none_or(|event| event.opens_a_context() || event.is_before_an_edit()),
             carries_context: event.is_some_and(|event| event.carries_context),
             once: Once::new(),
         }
     }
 
     /// Returns whether the client was given this answer.
-    fn say(&self, answer: &Answer) -> bool {
-        let mut is_said = false;
+    fn respond(&self, answer: &Answer) -> bool {
+        let mut is_sent = false;
         self.once.call_once_force(|_| {
             let output = self.client.adapter().write(&self.event, answer);
-            is_said = output.is_none_or(|output| stdout().write_all(format!("{output}\n").as_bytes()).is_ok());
+            is_sent = output.is_none_or(|output| stdout().write_all(format!("{output}\n").as_bytes()).is_ok());
         });
-        is_said
+        is_sent
     }
 
-    fn excuse(&self, cause: &str) {
+    /// Lets the action through unchecked, and says why.
+    fn fail_open(&self, cause: &str) {
         let text = format!("meshctl checked nothing and let this through: {}", printable(&clip(cause, 500)));
-        let if_told = |is_told: bool| if is_told && self.tells_of_faults { text.clone() } else { String::new() };
-        if self.say(&Answer { context: if_told(self.carries_context), notice: if_told(true), ..Answer::default() }) {
+        let if_told = |is_told: bool| if is_told && self.reports_faults { text.clone() } else { String::new() };
+        if self.respond(&Answer { context: if_told(self.carries_context), notice: if_told(true), ..Answer::default() })
+        {
             drop(writeln!(stderr(), "{text}"));
         }
     }
@@ -119,7 +123,7 @@ mod tests {
         use super::*;
         // It ends its process, so the test runs itself in another.
         if std::env::var_os("PANIC_NOW").is_some() {
-            excuse_panics(Arc::new(Mouth::new(AgentClient::Claude, &Value::Null, None)));
+            fail_open_on_panic(Arc::new(Responder::new(AgentClient::Claude, &Value::Null, None)));
             panic!("on purpose");
         }
         let mut itself = std::process::Command::new(std::env::current_exe().unwrap());

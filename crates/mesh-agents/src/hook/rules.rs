@@ -10,7 +10,7 @@ use mesh_proto::{Message, Path, PushReply, ReportReply, ReportRequest};
 
 use super::edits::{self, Edits};
 use super::event::{Answer, Event, Kind};
-use super::scan::{self, Question};
+use super::scan::{self, ScanPaths};
 use super::wording;
 use crate::briefing::briefing;
 use crate::page;
@@ -19,16 +19,16 @@ use crate::page;
 const CONTEXT_BYTES: usize = 6_000;
 const MESSAGE_BYTES: u32 = 2_800;
 
-/// Gives `say` the answer, which returns whether the client got it.
-pub fn apply(event: &Event, options: Options, due: Instant, say: impl FnOnce(&Answer) -> bool) -> Result<()> {
+/// Reports `event` to the node and passes the answer to `respond`, which returns whether the client received it.
+pub fn apply(event: &Event, options: Options, deadline: Instant, respond: impl FnOnce(&Answer) -> bool) -> Result<()> {
     let cwd = options.dir.join(&event.cwd);
     let mut checkouts = Vec::from_iter(edits::by_checkout(&cwd, event.edits()).map_err(git_problem)?);
     if checkouts.is_empty() {
         // A session's folder may have been deleted under it, as a worktree is.
-        let standing = cwd.ancestors().find(|folder| folder.is_dir()).map(PathBuf::from);
-        checkouts.push((standing.unwrap_or_default(), Edits::default()));
+        let existing = cwd.ancestors().find(|folder| folder.is_dir()).map(PathBuf::from);
+        checkouts.push((existing.unwrap_or_default(), Edits::default()));
     }
-    let mut heard = Heard::default();
+    let mut replies = Replies::default();
     let mut last = None;
     for (position, (dir, edits)) in checkouts.into_iter().enumerate() {
         let client = Client::for_agent_hook(Options { dir, agent: Some(event.agent.clone()), ..options.clone() })?;
@@ -41,21 +41,21 @@ pub fn apply(event: &Event, options: Options, due: Instant, say: impl FnOnce(&An
         }
         // Other events come at every tool, and would repeat it too often.
         if event.opens_a_context() || event.is_before_an_edit() {
-            heard.warnings.extend(client.config_warnings());
+            replies.warnings.extend(client.config_warnings());
         }
-        let hook = last.insert(Hook { client, event, due });
-        match hook.report(&edits, position == 0, &mut heard) {
-            // What another checkout refused stays refused.
-            Err(_) if !heard.refusals.is_empty() => break,
+        let hook = last.insert(Hook { client, event, deadline });
+        match hook.report(&edits, position == 0, &mut replies) {
+            // A failure here must not let through an edit that an earlier checkout refused.
+            Err(_) if !replies.refusals.is_empty() => break,
             reported => reported?,
         }
     }
     let Some(mut hook) = last else {
-        say(&Answer::default());
+        respond(&Answer::default());
         return Ok(());
     };
-    let messages = std::mem::take(&mut heard.messages);
-    if say(&hook.answer(heard, &messages)) {
+    let messages = std::mem::take(&mut replies.messages);
+    if respond(&hook.answer(replies, &messages)) {
         if let Err(problem) = hook.client().mark_read(&messages) {
             tracing::warn!(%problem, "the messages were not marked as read, and will be shown again");
         }
@@ -65,7 +65,7 @@ pub fn apply(event: &Event, options: Options, due: Instant, say: impl FnOnce(&An
 
 /// What the node said, over all the checkouts that an edit touches.
 #[derive(Default)]
-struct Heard {
+struct Replies {
     session: String,
     refusals: Vec<mesh_proto::Objection>,
     warnings: Vec<String>,
@@ -78,46 +78,46 @@ struct Heard {
 struct Hook<'a> {
     client: Client,
     event: &'a Event,
-    due: Instant,
+    deadline: Instant,
 }
 
 impl Hook<'_> {
-    /// The client, with only the time that is left.
+    /// The client, with its timeouts cut to the time that is left.
     fn client(&mut self) -> &Client {
-        let left = self.due.saturating_duration_since(Instant::now());
+        let left = self.deadline.saturating_duration_since(Instant::now());
         (self.client.options.timeout, self.client.options.deadline) = (Some(left), Some(left));
         &self.client
     }
 
-    fn report(&mut self, edits: &Edits, is_first: bool, heard: &mut Heard) -> Result<()> {
+    fn report(&mut self, edits: &Edits, is_first: bool, replies: &mut Replies) -> Result<()> {
         let mut request = request_for(self.event, is_first);
-        heard.push = self.ask_to_go_on();
-        if heard.push.is_some() {
+        replies.push = self.ask_to_go_on();
+        if replies.push.is_some() {
             (request.state, request.message_bytes) = (SessionState::Working.as_str().into(), MESSAGE_BYTES);
         }
-        let mut question = Question::default();
+        let mut paths_to_scan = ScanPaths::default();
         if matches!(self.event.kind, Kind::AfterTool { .. }) {
             request.edited = Path::all(&edits.files);
         } else if !edits.files.is_empty() {
-            question = Question::about(&self.client, edits)?;
-            request.warn_once = question.keys();
+            paths_to_scan = ScanPaths::about(&self.client, edits)?;
+            request.warn_once = paths_to_scan.keys();
             request.shared = Path::all(&self.client.config()?.shared);
             (request.edits, request.new_folders) = (Path::all(&edits.files), Path::all(&edits.new_folders));
         }
         let ReportReply { session, objections, messages, more_messages, kept, unwarned, gaps, briefing_is_due } =
             self.client().report(request)?;
         let (refusals, warnings): (Vec<_>, Vec<_>) = objections.into_iter().partition(|objection| objection.refuses);
-        heard.refusals.extend(refusals);
-        heard.warnings.extend(wording::gaps(&gaps).into_iter().chain(wording::objections(&warnings)).chain(kept));
-        heard.messages.extend(messages);
-        heard.more_messages += more_messages;
-        heard.briefing_is_due |= briefing_is_due;
+        replies.refusals.extend(refusals);
+        replies.warnings.extend(wording::gaps(&gaps).into_iter().chain(wording::objections(&warnings)).chain(kept));
+        replies.messages.extend(messages);
+        replies.more_messages += more_messages;
+        replies.briefing_is_due |= briefing_is_due;
 
-        question.keep_only(&unwarned);
-        if !question.is_empty() {
-            heard.warnings.extend(self.scan(&question, &session));
+        paths_to_scan.keep_only(&unwarned);
+        if !paths_to_scan.is_empty() {
+            replies.warnings.extend(self.scan(&paths_to_scan, &session));
         }
-        heard.session = session;
+        replies.session = session;
         Ok(())
     }
 
@@ -133,13 +133,13 @@ impl Hook<'_> {
     }
 
     /// What the scan finds in time. The rest is kept for a later event.
-    fn scan(&mut self, question: &Question, session: &str) -> Vec<String> {
+    fn scan(&mut self, paths_to_scan: &ScanPaths, session: &str) -> Vec<String> {
         let (event, subagent) = (self.event, &self.event.agent.subagent);
-        let running = match scan::start(&self.client, question, session) {
+        let running = match scan::start(&self.client, paths_to_scan, session) {
             Ok(running) => running,
             Err(error) => return vec![format!("the branches were not read: {error}")],
         };
-        running.wait(self.due.saturating_duration_since(Instant::now()) * 3 / 4);
+        running.wait(self.deadline.saturating_duration_since(Instant::now()) * 3 / 4);
         if !event.carries_context {
             return Vec::new();
         }
@@ -149,25 +149,26 @@ impl Hook<'_> {
         })
     }
 
-    fn answer(&mut self, heard: Heard, messages: &[Message]) -> Answer {
+    fn answer(&mut self, replies: Replies, messages: &[Message]) -> Answer {
         let event = self.event;
         let mut answer = Answer::default();
-        let mail = page::messages(messages, heard.more_messages);
-        if let Some(push) = &heard.push {
+        let mail = page::messages(messages, replies.more_messages);
+        if let Some(push) = &replies.push {
             return Answer { go_on: Some(wording::push(push) + &mail), ..answer };
         }
         let mut room = CONTEXT_BYTES.saturating_sub(mail.len());
-        if !heard.refusals.is_empty() {
+        if !replies.refusals.is_empty() {
             let root = self.client.repo().map(|repo| repo.root().to_owned()).unwrap_or_default();
-            let refusal = answer.refusal.insert(wording::refusal(&heard.refusals, &root, room * 2 / 3));
+            let refusal = answer.refusal.insert(wording::refusal(&replies.refusals, &root, room * 2 / 3));
             room -= refusal.len();
         }
         let briefs =
-            (heard.briefing_is_due || matches!(event.kind, Kind::SubagentStart)) && self.client.is_in_repository();
-        let warnings = wording::warnings(&heard.warnings, if briefs { room / 3 } else { room });
+            (replies.briefing_is_due || matches!(event.kind, Kind::SubagentStart)) && self.client.is_in_repository();
+        let warnings = wording::warnings(&replies.warnings, if briefs { room / 3 } else { room });
         if !event.carries_context {
             // The person sees them now, and the model at the first event that can carry them.
-            if let Err(problem) = self.client().keep_warnings(&heard.session, &event.agent.subagent, heard.warnings) {
+            if let Err(problem) = self.client().keep_warnings(&replies.session, &event.agent.subagent, replies.warnings)
+            {
                 tracing::warn!(%problem, "the warnings were not kept for the model");
             }
             return Answer { notice: warnings, ..answer };
@@ -184,7 +185,7 @@ impl Hook<'_> {
     }
 }
 
-/// All of a report but its edits.
+/// The report for `event`, without its edited paths.
 fn request_for(event: &Event, is_first: bool) -> ReportRequest {
     let (state, reason) = match &event.kind {
         Kind::Start | Kind::StillIdle => (Some(SessionState::Idle), ""),

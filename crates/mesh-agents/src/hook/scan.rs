@@ -16,11 +16,11 @@ use serde::{Deserialize, Serialize};
 
 use super::edits::Edits;
 
-/// The hidden command that runs a scan, with its order on standard input.
+/// The hidden command that runs a scan. It reads its request from standard input.
 pub const COMMAND: &str = "hook-scan";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Question {
+pub(super) struct ScanPaths {
     /// New files and folders that a branch may carry.
     paths: Vec<Target>,
     /// New files of a numbered series.
@@ -28,14 +28,15 @@ pub(super) struct Question {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Order {
-    question: Question,
+struct ScanRequest {
+    #[serde(rename = "question")]
+    paths_to_scan: ScanPaths,
     /// `NAME@NODE`.
     session: String,
     subagent: String,
 }
 
-impl Question {
+impl ScanPaths {
     /// Leaves out what is known to be clear without git.
     pub fn about(client: &Client, edits: &Edits) -> Result<Self> {
         let config = client.config()?;
@@ -65,33 +66,35 @@ fn key(subject: &str, path: &Target) -> String {
     format!("{subject}/{}", path.key())
 }
 
-pub(super) struct Running(Child);
+pub(super) struct RunningScan(Child);
 
-pub(super) fn start(client: &Client, question: &Question, session: &str) -> io::Result<Running> {
+pub(super) fn start(client: &Client, paths_to_scan: &ScanPaths, session: &str) -> io::Result<RunningScan> {
     let subagent = client.options.agent.as_ref().map(|agent| agent.subagent.clone()).unwrap_or_default();
-    let order = serde_json::to_vec(&Order { question: question.clone(), session: session.into(), subagent })?;
+    let request =
+        serde_json::to_vec(&ScanRequest { paths_to_scan: paths_to_scan.clone(), session: session.into(), subagent })?;
     let mut command = Command::new(mesh_client::program::path()?);
-    // The client waits for whatever holds the hook's own streams, and may end the hook's group.
+    // The agent client waits until the hook's streams close, and may kill its process group, so the scan shares
+    // neither.
     command.arg(COMMAND).arg("-C").arg(&client.options.dir).process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    child.stdin.take().map(|mut input| input.write_all(&order)).transpose()?;
-    Ok(Running(child))
+    child.stdin.take().map(|mut input| input.write_all(&request)).transpose()?;
+    Ok(RunningScan(child))
 }
 
-/// Has git's answers cached before an edit needs them, however long a large repository takes.
+/// Starts filling the cache in the background, so that the first edit in a large repository need not wait for git.
 pub(super) fn read_ahead(client: &Client) {
-    if let Err(error) = start(client, &Question::default(), "") {
+    if let Err(error) = start(client, &ScanPaths::default(), "") {
         tracing::debug!(%error, "the branches are not read ahead, so the first edit reads them");
     }
 }
 
-impl Running {
-    /// Returns once the warnings are with the node, or after `patience`.
-    pub fn wait(mut self, patience: Duration) {
+impl RunningScan {
+    /// Returns once the warnings are with the node, or after `timeout`.
+    pub fn wait(mut self, timeout: Duration) {
         let (done, is_done) = mpsc::channel();
         if let Some(mut output) = self.0.stdout.take() {
             std::thread::spawn(move || done.send(output.read(&mut [0]).is_ok()));
-            if is_done.recv_timeout(patience).is_err() {
+            if is_done.recv_timeout(timeout).is_err() {
                 tracing::debug!("the scan goes on, and leaves its warnings for a later event");
             }
         }
@@ -100,9 +103,9 @@ impl Running {
 
 /// The scan's own process.
 pub fn serve(options: Options) -> Result<()> {
-    let order = serde_json::from_reader(io::stdin().lock());
-    let Order { question, session, subagent } =
-        order.map_err(|error| Problem::usage(error.to_string(), "only `meshctl hook` runs this command"))?;
+    let request = serde_json::from_reader(io::stdin().lock());
+    let ScanRequest { paths_to_scan, session, subagent } =
+        request.map_err(|error| Problem::usage(error.to_string(), "only `meshctl hook` runs this command"))?;
     // It asks as the checkout, since asking as the session would revive one that has ended meanwhile.
     let client = Client::for_agent_hook(Options { session: None, agent: None, autostart: false, ..options })?;
     let keep = |subject: &str, found: Result<Vec<String>>| {
@@ -110,13 +113,13 @@ pub fn serve(options: Options) -> Result<()> {
         client.keep_warnings(&session, &subagent, warnings)
     };
     // The quickest first, since the hook takes what is there when its time is up.
-    for file in &question.numbered {
+    for file in &paths_to_scan.numbered {
         keep("the reserved numbers", client.reservation_warnings(file, &session))?;
     }
-    if !question.paths.is_empty() {
-        keep("the branches", client.branch_warnings(question.paths))?;
+    if !paths_to_scan.paths.is_empty() {
+        keep("the branches", client.branch_warnings(paths_to_scan.paths))?;
     }
-    for file in &question.numbered {
+    for file in &paths_to_scan.numbered {
         keep("the numbers in git", client.number_warnings(file))?;
     }
     // Tells the hook that the warnings are ready. This fails if it has stopped waiting.

@@ -6,27 +6,27 @@ use serde::Deserialize;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Place {
+pub struct WorkingFolder {
     /// The folder you work in, if it is not where the session started (a worktree, say). Relative paths start there.
     pub cwd: String,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Subject {
+pub struct TargetsInput {
     /// Files, folders or globs, which need not exist.
     pub paths: Vec<String>,
     /// Named roles that are not files, such as "integration".
     pub seats: Vec<String>,
     #[serde(flatten)]
-    pub place: Place,
+    pub folder: WorkingFolder,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ClaimInput {
     #[serde(flatten)]
-    pub subject: Subject,
+    pub targets: TargetsInput,
     /// What the work is, in a few words, for other sessions to read.
     pub intent: String,
     /// Keep every other session out. Otherwise the claim only informs them, and is never refused.
@@ -43,7 +43,7 @@ pub struct ReleaseInput {
     /// Claims by their ids.
     pub ids: Vec<String>,
     #[serde(flatten)]
-    pub subject: Subject,
+    pub targets: TargetsInput,
     /// Every claim of this session in this repository.
     pub all: bool,
 }
@@ -54,7 +54,7 @@ pub struct CollisionsInput {
     /// Files, folders or globs. With none, every file that this checkout adds.
     pub paths: Vec<String>,
     #[serde(flatten)]
-    pub place: Place,
+    pub folder: WorkingFolder,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,7 +68,7 @@ pub struct NumberInput {
     #[serde(default)]
     pub why: String,
     #[serde(flatten)]
-    pub place: Place,
+    pub folder: WorkingFolder,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -82,7 +82,7 @@ pub struct SendInput {
     /// The message.
     pub text: String,
     #[serde(flatten)]
-    pub place: Place,
+    pub folder: WorkingFolder,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -92,7 +92,7 @@ pub struct InboxInput {
     pub wait_seconds: u32,
 }
 
-impl Subject {
+impl TargetsInput {
     pub fn wanted(&self) -> Wanted {
         Wanted { paths: self.paths.clone(), seats: self.seats.clone(), global: false }
     }

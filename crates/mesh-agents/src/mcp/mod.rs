@@ -15,7 +15,7 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{RoleServer, ServerHandler, ServiceExt, tool_handler};
 use serde_json::Value;
 
-use self::inputs::Place;
+use self::inputs::WorkingFolder;
 use crate::page::Page;
 
 const ANSWER_BYTES: usize = 8_000;
@@ -76,7 +76,7 @@ impl Server {
     async fn answer(
         &self,
         context: &Context,
-        place: &Place,
+        folder: &WorkingFolder,
         wait_seconds: u32,
         work: impl FnOnce(&Client) -> Result<String> + Send + 'static,
     ) -> CallToolResult {
@@ -85,7 +85,7 @@ impl Server {
         let stated_id = codex_turn.and_then(|turn| turn["session_id"].as_str()).map(str::to_owned);
         let wait = (wait_seconds > 0).then(|| Duration::from_secs(wait_seconds.into()).min(LONGEST_WAIT));
         let options = Options {
-            dir: self.options.dir.join(&place.cwd),
+            dir: self.options.dir.join(&folder.cwd),
             agent: Some(agent::of_server(&introduced_as, stated_id)),
             timeout: wait.or(self.options.timeout),
             cancelled: context.ct.clone(),
@@ -104,7 +104,7 @@ impl Server {
     }
 }
 
-/// Leaves what every client understands. Gemini CLI warns about a format such as `uint32` at each call.
+/// Reduces a schema to what every client understands. Gemini CLI warns about a format such as `uint32` at each call.
 fn simplify(schema: &mut Value) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|key, value| key != "format" && !value.is_null());
@@ -114,7 +114,8 @@ fn simplify(schema: &mut Value) {
     schema.get_mut("items").into_iter().for_each(simplify);
 }
 
-/// `command` is where the rest can be read, if the lines are too many. They never crowd out `gaps`, which come last.
+/// Joins `lines` into an answer of bounded size, which names `command` if some are cut. `gaps` come last and are never
+/// cut.
 fn text(mut lines: Vec<String>, gaps: &[String], command: &str) -> String {
     let gaps: Vec<String> = mesh_client::describe::gaps(gaps).collect();
     lines.retain(|line| !gaps.contains(line));

@@ -7,7 +7,7 @@ use mesh_proto::{Task, TaskReply};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 
-use super::inputs::Place;
+use super::inputs::WorkingFolder;
 use super::text;
 use crate::page::quoted;
 
@@ -17,7 +17,7 @@ pub struct TasksInput {
     /// One task, by its number.
     id: Option<u64>,
     #[serde(flatten)]
-    pub(super) place: Place,
+    pub(super) folder: WorkingFolder,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,7 +38,7 @@ pub struct TaskAdd {
     #[serde(default)]
     ready: bool,
     #[serde(flatten)]
-    pub(super) place: Place,
+    pub(super) folder: WorkingFolder,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -49,7 +49,7 @@ pub struct TaskTake {
     /// Wait this long, at most 50, for one to become free.
     pub(super) wait_seconds: u32,
     #[serde(flatten)]
-    pub(super) place: Place,
+    pub(super) folder: WorkingFolder,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -64,7 +64,7 @@ pub struct TaskUpdate {
     /// For done: the commit, such as HEAD.
     commit: Option<String>,
     #[serde(flatten)]
-    pub(super) place: Place,
+    pub(super) folder: WorkingFolder,
 }
 
 fn quote_title(task: &mut Task) {

@@ -10,7 +10,9 @@ use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::CallToolResult;
 use rmcp::{tool, tool_router};
 
-use super::inputs::{ClaimInput, CollisionsInput, InboxInput, NumberInput, Place, ReleaseInput, SendInput, Subject};
+use super::inputs::{
+    ClaimInput, CollisionsInput, InboxInput, NumberInput, ReleaseInput, SendInput, TargetsInput, WorkingFolder,
+};
 use super::tasks::{TaskAdd, TaskTake, TaskUpdate, TasksInput};
 use super::{ANSWER_BYTES, Context, Server, text};
 use crate::briefing::briefing;
@@ -25,8 +27,8 @@ impl Server {
                        yours first, then the nearest. Use it before choosing what to work on.",
         annotations(read_only_hint = true)
     )]
-    async fn board(&self, Parameters(place): Parameters<Place>, context: Context) -> CallToolResult {
-        self.answer(&context, &place, 0, |client| {
+    async fn board(&self, Parameters(folder): Parameters<WorkingFolder>, context: Context) -> CallToolResult {
+        self.answer(&context, &folder, 0, |client| {
             Ok(briefing(&client.board(false)?, client.repo()?.current_folder(), ANSWER_BYTES))
         })
         .await
@@ -37,10 +39,10 @@ impl Server {
                        them. Use it before starting on a file or folder.",
         annotations(read_only_hint = true)
     )]
-    async fn who(&self, Parameters(subject): Parameters<Subject>, context: Context) -> CallToolResult {
-        let wanted = subject.wanted();
-        self.answer(&context, &subject.place, 0, move |client| {
-            require_subject(&wanted)?;
+    async fn who(&self, Parameters(targets): Parameters<TargetsInput>, context: Context) -> CallToolResult {
+        let wanted = targets.wanted();
+        self.answer(&context, &targets.folder, 0, move |client| {
+            require_targets(&wanted)?;
             let mut who = client.who(&wanted, true)?;
             quote_intents(&mut who.reply.claims);
             Ok(text(describe::who(&who), &who.reply.gaps, "who"))
@@ -55,12 +57,12 @@ impl Server {
         annotations(destructive_hint = false, idempotent_hint = true)
     )]
     async fn claim(&self, Parameters(input): Parameters<ClaimInput>, context: Context) -> CallToolResult {
-        let ClaimInput { subject, intent, exclusive, wait_seconds, take_over } = input;
+        let ClaimInput { targets, intent, exclusive, wait_seconds, take_over } = input;
         let wait = exclusive && wait_seconds > 0;
         let options =
-            ClaimOptions { wanted: subject.wanted(), exclusive, intent, wait, take_over, ..Default::default() };
-        self.answer(&context, &subject.place, if wait { wait_seconds } else { 0 }, move |client| {
-            require_subject(&options.wanted)?;
+            ClaimOptions { wanted: targets.wanted(), exclusive, intent, wait, take_over, ..Default::default() };
+        self.answer(&context, &targets.folder, if wait { wait_seconds } else { 0 }, move |client| {
+            require_targets(&options.wanted)?;
             let mut claimed = client.claim(&options, |_| {})?;
             quote_intents(claimed.reply.blockers.iter_mut().chain(&mut claimed.reply.overlaps));
             let step = next_step(&claimed.reply).map(|step| format!("next: {step}"));
@@ -75,9 +77,9 @@ impl Server {
         annotations(destructive_hint = false)
     )]
     async fn release(&self, Parameters(input): Parameters<ReleaseInput>, context: Context) -> CallToolResult {
-        let mut options = ReleaseOptions { wanted: input.subject.wanted(), all: input.all, ..Default::default() };
+        let mut options = ReleaseOptions { wanted: input.targets.wanted(), all: input.all, ..Default::default() };
         options.wanted.paths.extend(input.ids);
-        self.answer(&context, &input.subject.place, 0, move |client| {
+        self.answer(&context, &input.targets.folder, 0, move |client| {
             if !options.all && options.wanted.paths.is_empty() && options.wanted.seats.is_empty() {
                 return Err(Problem::usage("there is nothing to release", "give ids, paths or seats, or all: true"));
             }
@@ -92,8 +94,8 @@ impl Server {
         annotations(read_only_hint = true)
     )]
     async fn collisions(&self, Parameters(input): Parameters<CollisionsInput>, context: Context) -> CallToolResult {
-        let CollisionsInput { paths, place } = input;
-        self.answer(&context, &place, 0, move |client| {
+        let CollisionsInput { paths, folder } = input;
+        self.answer(&context, &folder, 0, move |client| {
             let options = CollisionOptions { added: paths.is_empty(), ..CollisionOptions::default() };
             let found = client.collisions(&paths, options)?;
             let step = "next: read that branch's version and build on it, or choose another path\n";
@@ -110,8 +112,8 @@ impl Server {
         annotations(destructive_hint = false)
     )]
     async fn next_number(&self, Parameters(input): Parameters<NumberInput>, context: Context) -> CallToolResult {
-        let NumberInput { series, count, why, place } = input;
-        self.answer(&context, &place, 0, move |client| {
+        let NumberInput { series, count, why, folder } = input;
+        self.answer(&context, &folder, 0, move |client| {
             let reserved = client.next_number(&series, &NextOptions { count, why, ..NextOptions::default() })?;
             let notes = git::describe::reservation_notes(&reserved.surveyed, reserved.provisional, &reserved.freshness);
             let numbers = match &reserved.numbers[..] {
@@ -129,7 +131,7 @@ impl Server {
         annotations(read_only_hint = true)
     )]
     async fn tasks(&self, Parameters(input): Parameters<TasksInput>, context: Context) -> CallToolResult {
-        self.answer(&context, &input.place.clone(), 0, |client| input.run(client)).await
+        self.answer(&context, &input.folder.clone(), 0, |client| input.run(client)).await
     }
 
     #[tool(
@@ -138,7 +140,7 @@ impl Server {
         annotations(destructive_hint = false)
     )]
     async fn task_add(&self, Parameters(input): Parameters<TaskAdd>, context: Context) -> CallToolResult {
-        self.answer(&context, &input.place.clone(), 0, |client| input.run(client)).await
+        self.answer(&context, &input.folder.clone(), 0, |client| input.run(client)).await
     }
 
     #[tool(
@@ -147,7 +149,7 @@ impl Server {
         annotations(destructive_hint = false)
     )]
     async fn task_take(&self, Parameters(input): Parameters<TaskTake>, context: Context) -> CallToolResult {
-        self.answer(&context, &input.place.clone(), input.wait_seconds, |client| input.run(client)).await
+        self.answer(&context, &input.folder.clone(), input.wait_seconds, |client| input.run(client)).await
     }
 
     #[tool(
@@ -155,7 +157,7 @@ impl Server {
                        the base branch, and is refused otherwise."
     )]
     async fn task_update(&self, Parameters(input): Parameters<TaskUpdate>, context: Context) -> CallToolResult {
-        self.answer(&context, &input.place.clone(), 0, |client| input.run(client)).await
+        self.answer(&context, &input.folder.clone(), 0, |client| input.run(client)).await
     }
 
     #[tool(
@@ -164,8 +166,8 @@ impl Server {
         annotations(destructive_hint = false)
     )]
     async fn send(&self, Parameters(input): Parameters<SendInput>, context: Context) -> CallToolResult {
-        let SendInput { session, seat, text: message, place } = input;
-        self.answer(&context, &place, 0, move |client| {
+        let SendInput { session, seat, text: message, folder } = input;
+        self.answer(&context, &folder, 0, move |client| {
             if session.is_empty() == seat.is_empty() {
                 return Err(Problem::usage("a message has one recipient", "give either session or seat"));
             }
@@ -181,7 +183,7 @@ impl Server {
         annotations(destructive_hint = false)
     )]
     async fn inbox(&self, Parameters(input): Parameters<InboxInput>, context: Context) -> CallToolResult {
-        self.answer(&context, &Place::default(), input.wait_seconds, move |client| {
+        self.answer(&context, &WorkingFolder::default(), input.wait_seconds, move |client| {
             let inbox = client.inbox(input.wait_seconds > 0, INBOX_BYTES)?;
             client.mark_read(&inbox.messages)?;
             Ok(if inbox.messages.is_empty() {
@@ -194,7 +196,7 @@ impl Server {
     }
 }
 
-fn require_subject(wanted: &Wanted) -> Result<()> {
+fn require_targets(wanted: &Wanted) -> Result<()> {
     let is_empty = wanted.paths.is_empty() && wanted.seats.is_empty();
     if is_empty { Err(Problem::usage("no path or seat was named", "give paths or seats, as lists")) } else { Ok(()) }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-/// Whether `after` lacks a word of `before` that is not among those which setup writes, the text `ours`.
+/// Whether the edit from `before` to `after` removes a word that is not in `ours`, the text that setup itself writes.
 pub fn drops_other_words(before: &str, after: &str, ours: &str) -> bool {
     let ours: HashSet<&str> = words(ours).collect();
     let remaining = counts(after);

@@ -6,7 +6,7 @@ use super::{SERVER_NAME, is_meshctl, name_is_taken};
 
 const SERVERS: &str = "mcp_servers";
 /// Codex clears a server's environment, and these choose its node, its session and its log level.
-const PASSED_ON: [&str; 5] = ["MESH_HOME", "MESH_SESSION", "MESH_AUTOSTART", "MESH_LOG", "XDG_STATE_HOME"];
+const FORWARDED_VARIABLES: [&str; 5] = ["MESH_HOME", "MESH_SESSION", "MESH_AUTOSTART", "MESH_LOG", "XDG_STATE_HOME"];
 
 /// The text with the server in it or out of it; empty if nothing else is left.
 pub fn with_server(text: &str, remove: bool) -> Result<String, String> {
@@ -48,7 +48,7 @@ fn add(servers: &mut dyn TableLike) -> Result<(), String> {
     let mut server = Table::new();
     server["command"] = value("meshctl");
     server["args"] = value(Array::from_iter(["mcp"]));
-    server["env_vars"] = value(Array::from_iter(PASSED_ON));
+    server["env_vars"] = value(Array::from_iter(FORWARDED_VARIABLES));
     servers.insert(SERVER_NAME, Item::Table(server));
     Ok(())
 }

@@ -90,7 +90,8 @@ impl Client {
         repo.note_merge_start(&who.unwrap_or_default()).map_err(git_problem)
     }
 
-    /// As with claims, whatever was begun in this checkout is ours where no session is named.
+    /// The other session that began the open merge, if any. If we name no session, every merge in this checkout is
+    /// ours.
     fn foreign_merge(&self) -> Result<Option<String>> {
         let opener = self.repo()?.open_merge().map_err(git_problem)?.and_then(|merge| merge.opened_by);
         let is_another = |opener: &String| self.session_name().is_some_and(|ours| fold(&ours) != fold(opener));
@@ -167,7 +168,7 @@ fn is_among(clash: &Clash, numbers: &[(&str, u64)]) -> bool {
     clash.number.parse().is_ok_and(|number| numbers.contains(&(clash.series.as_str(), number)))
 }
 
-/// A hook says what it cannot see, as in a shallow clone, rather than stop every commit there.
+/// Turns "cannot see", as in a shallow clone, into a warning. Otherwise the hook would stop every commit there.
 fn or_gap(found: Result<Guarded>) -> Result<Guarded> {
     found.or_else(|problem| match problem.exit {
         Exit::CannotSee => Ok(Guarded { gaps: vec![format!("{problem} ({})", problem.hint)], ..Guarded::default() }),

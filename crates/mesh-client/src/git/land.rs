@@ -75,7 +75,7 @@ pub enum LandOutcome {
     Refused,
 }
 
-/// What the seated process hands back. A problem's own document leaves out its exit code.
+/// The result of the process that holds the seat. The exit code is separate, since a problem's JSON leaves it out.
 type Answer = Result<LandOutcome, (u32, Problem)>;
 
 impl LandOutcome {
@@ -89,11 +89,11 @@ impl Client {
     pub fn land(&self, request: LandRequest, on_queued: impl FnMut(&ClaimReply)) -> Result<Landed> {
         let Plan { branch, base, .. } = self.plan(&request)?;
         let check = request.check.or(self.config()?.check.clone());
-        let exchange = tempfile::tempdir().map_err(unshared)?;
+        let exchange = tempfile::tempdir().map_err(handoff_failed)?;
         let (question, answer) = (exchange.path().join("request"), exchange.path().join("answer"));
         write(&question, &LandRequest { branch: Some(branch.clone()), check, base: request.base })?;
         let seated = || {
-            let mut command = Command::new(crate::program::path().map_err(unshared)?);
+            let mut command = Command::new(crate::program::path().map_err(handoff_failed)?);
             command.arg(SEATED_COMMAND).args([&question, &answer]).current_dir(&self.options.dir);
             Ok(command)
         };
@@ -112,7 +112,8 @@ impl Client {
         Ok(Landed { branch, base, outcome, blockers })
     }
 
-    /// It queues only behind a holder. With no leader it gives up as soon as any other command does.
+    /// Runs the landing under the seat's claim. It waits for another holder, but with no leader it fails after the
+    /// usual timeout.
     fn run_in_seat(
         &self,
         intent: String,
@@ -124,14 +125,15 @@ impl Client {
         match self.run(&seat, command()?, |_| {})? {
             Ran::Refused(_) => {
                 let timeout = self.options.timeout.or(Some(LONGEST_WAIT));
-                let patient = Self::new(Options { timeout, ..self.options.clone() })?;
-                patient.run(&ClaimOptions { wait: true, ..seat }, command()?, on_queued)
+                let waiting_client = Self::new(Options { timeout, ..self.options.clone() })?;
+                waiting_client.run(&ClaimOptions { wait: true, ..seat }, command()?, on_queued)
             }
             ran => Ok(ran),
         }
     }
 
-    /// The work inside the seat, from the file `question` to the file `answer`. `on_step` hears what it is doing.
+    /// The part of `land` that runs under the seat. It reads `question`, writes `answer`, and reports each step to
+    /// `on_step`.
     pub fn land_seated(&self, question: &Path, answer: &Path, mut on_step: impl FnMut(String)) -> Result<()> {
         let request = read(question)?;
         let outcome = self.plan(&request).and_then(|plan| {
@@ -205,7 +207,7 @@ impl Client {
     fn catch_interruptions(&self) -> Result<Vec<Signal>> {
         let _inside = self.runtime.enter();
         let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()];
-        kinds.into_iter().map(signal).collect::<io::Result<_>>().map_err(unshared)
+        kinds.into_iter().map(signal).collect::<io::Result<_>>().map_err(handoff_failed)
     }
 
     fn go_on_unless(&self, interruptions: &mut [Signal]) -> Result<()> {
@@ -246,14 +248,14 @@ fn run_check(line: &str, folder: &Path) -> Result<Option<i32>> {
 }
 
 fn write<T: Serialize>(file: &Path, value: &T) -> Result<()> {
-    std::fs::write(file, serde_json::to_vec(value).map_err(unshared)?).map_err(unshared)
+    std::fs::write(file, serde_json::to_vec(value).map_err(handoff_failed)?).map_err(handoff_failed)
 }
 
 fn read<T: DeserializeOwned>(file: &Path) -> Result<T> {
-    serde_json::from_slice(&std::fs::read(file).map_err(unshared)?).map_err(unshared)
+    serde_json::from_slice(&std::fs::read(file).map_err(handoff_failed)?).map_err(handoff_failed)
 }
 
-fn unshared(error: impl Into<io::Error>) -> Problem {
+fn handoff_failed(error: impl Into<io::Error>) -> Problem {
     let message = format!("the landing's own process cannot be run: {}", error.into());
     Problem::of(Code::System, message, "check that the temporary folder (TMPDIR) is writable and has room")
 }

@@ -11,7 +11,7 @@ use crate::describe::{branches, some_of};
 use crate::{Client, Result, git_problem};
 
 impl Client {
-    /// Those of `paths` that only a scan can clear: all, if the branches have moved. Starts no process.
+    /// The `paths` that the cache cannot rule out, which is all of them if a branch has moved. Starts no process.
     pub fn possibly_on_branches(&self, mut paths: Vec<Target>) -> Vec<Target> {
         let remembered = || Additions::remembered(self.repo().ok()?, self.config().ok()?, &self.cache()?);
         if !paths.is_empty()

@@ -84,7 +84,7 @@ pub struct SeriesListed {
 }
 
 /// A series as git and the mesh have it together.
-struct Census {
+struct SeriesState {
     survey: Survey,
     mesh: NumberList,
     tally: Tally,
@@ -100,37 +100,39 @@ impl Taken {
 impl Client {
     /// Reserves numbers above every one that git or the mesh knows.
     pub fn next_number(&self, series: &str, options: &NextOptions) -> Result<Reserved> {
-        let census = self.census(series, SurveyOptions { fetch: options.fetch, ..SurveyOptions::default() }, true)?;
-        let ReserveReply { numbers, provisional, .. } = self.reserve(&census, None, options)?;
+        let series_state =
+            self.series_state(series, SurveyOptions { fetch: options.fetch, ..SurveyOptions::default() }, true)?;
+        let ReserveReply { numbers, provisional, .. } = self.reserve(&series_state, None, options)?;
         let (number, freshness) = (numbers.first().cloned().unwrap_or_default(), self.repo()?.freshness());
-        Ok(Reserved { number, numbers, provisional, surveyed: census.surveyed, freshness })
+        Ok(Reserved { number, numbers, provisional, surveyed: series_state.surveyed, freshness })
     }
 
     /// Reserves exactly `number`, unless something other than this checkout's own file has it.
     pub fn take_number(&self, series: &str, number: u64, options: &NextOptions) -> Result<Taken> {
-        let census = self.census(series, SurveyOptions { fetch: options.fetch, ..SurveyOptions::default() }, true)?;
-        let (lowest, highest) = census.tally.range;
+        let series_state =
+            self.series_state(series, SurveyOptions { fetch: options.fetch, ..SurveyOptions::default() }, true)?;
+        let (lowest, highest) = series_state.tally.range;
         if !(lowest..=highest).contains(&number) {
             let message = format!("{number} is outside the range of {series}, {lowest} to {highest}");
             return Err(Problem::of(Code::OutOfRange, message, "choose another, or widen `range` in .mesh.toml"));
         }
-        let reserved = reservations(&census.mesh).into_iter().filter(|held| held.number == number && !held.ours);
-        let mut holders = census.survey.users_of(number);
+        let reserved = reservations(&series_state.mesh).into_iter().filter(|held| held.number == number && !held.ours);
+        let mut holders = series_state.survey.users_of(number);
         holders.extend(reserved.map(|held| Holder::Reservation { session: held.session, node: held.node }));
         let mut reply = ReserveReply::default();
         if holders.is_empty() {
-            reply = self.reserve(&census, Some(number), options)?;
+            reply = self.reserve(&series_state, Some(number), options)?;
         }
         let is_ours = !reply.numbers.is_empty() || reply.holder.as_ref().is_some_and(|holder| holder.ours);
         let faster = reply.holder.filter(|holder| !holder.ours);
         holders.extend(faster.map(|Number { session, node, .. }| Holder::Reservation { session, node }));
         Ok(Taken {
             outcome: if is_ours { "reserved" } else { "refused" },
-            number: census.tally.spell(number),
+            number: series_state.tally.spell(number),
             provisional: reply.provisional,
             holders,
-            skipped: if is_ours { number.saturating_sub(census.tally.floor).saturating_sub(1) } else { 0 },
-            surveyed: census.surveyed,
+            skipped: if is_ours { number.saturating_sub(series_state.tally.floor).saturating_sub(1) } else { 0 },
+            surveyed: series_state.surveyed,
             freshness: self.repo()?.freshness(),
         })
     }
@@ -141,7 +143,7 @@ impl Client {
         let names: Vec<&str> = series.map_or_else(|| declared.collect(), |name| vec![name]);
         let listed = names.into_iter().enumerate().map(|(position, name)| {
             let options = SurveyOptions { fetch: options.fetch && position == 0, ..options.clone() };
-            self.census(name, options, self.node_is_up()).map(Census::into_listing)
+            self.series_state(name, options, self.node_is_up()).map(SeriesState::into_listing)
         });
         let series = listed.collect::<Result<Vec<_>>>()?;
         let complete = series.iter().all(|listed| listed.surveyed.gaps.is_empty());
@@ -150,12 +152,12 @@ impl Client {
 
     /// Whatever git or a footprint shows to use `member`'s number for another entry.
     pub(super) fn other_users(&self, series: &str, member: &Member) -> Result<Vec<Holder>> {
-        let mut survey = self.census(series, SurveyOptions::default(), true)?.survey;
+        let mut survey = self.series_state(series, SurveyOptions::default(), true)?.survey;
         survey.sightings.retain(|sighting| sighting.member.entry != member.entry);
         Ok(survey.users_of(member.number))
     }
 
-    fn census(&self, series: &str, options: SurveyOptions, asks_node: bool) -> Result<Census> {
+    fn series_state(&self, series: &str, options: SurveyOptions, asks_node: bool) -> Result<SeriesState> {
         let options = SurveyOptions { cache: self.cache(), progress: self.options.progress.clone(), ..options };
         let mut survey = survey(self.repo()?, series, &options).map_err(git_problem)?;
         let mut mesh = match asks_node {
@@ -163,8 +165,8 @@ impl Client {
             false => NumberList { gaps: vec![NO_NODE.to_owned()], ..NumberList::default() },
         };
         for footprint in &mesh.footprints {
-            let place = if footprint.checkout.is_empty() { &footprint.branch } else { &footprint.checkout };
-            let name = format!("{place} on {}", footprint.node);
+            let location = if footprint.checkout.is_empty() { &footprint.branch } else { &footprint.checkout };
+            let name = format!("{location} on {}", footprint.node);
             survey.add_footprint(&name, &footprint.paths);
             let hides_members =
                 |path: &String| (path == "." || path.ends_with('/')) && survey.series.pattern.member(path).is_none();
@@ -187,7 +189,7 @@ impl Client {
             sources: survey.sources(asks_node.then_some(&reserved)),
             gaps: unreadable.chain(mesh.gaps.iter().cloned()).chain(self.repo()?.freshness().gap()).collect(),
         };
-        Ok(Census { survey, mesh, tally, surveyed })
+        Ok(SeriesState { survey, mesh, tally, surveyed })
     }
 
     /// What the mesh holds of a series. It is told which reserved numbers have `landed`.
@@ -197,14 +199,14 @@ impl Client {
         self.ask(async |node| node.numbers(request).await)
     }
 
-    fn reserve(&self, census: &Census, exact: Option<u64>, options: &NextOptions) -> Result<ReserveReply> {
+    fn reserve(&self, series_state: &SeriesState, exact: Option<u64>, options: &NextOptions) -> Result<ReserveReply> {
         let request = ReserveRequest {
             caller: Some(self.caller()?),
-            series: census.surveyed.series.clone(),
-            from: exact.unwrap_or(census.tally.floor.saturating_add(1)),
-            to: Some(census.tally.range.1),
+            series: series_state.surveyed.series.clone(),
+            from: exact.unwrap_or(series_state.tally.floor.saturating_add(1)),
+            to: Some(series_state.tally.range.1),
             count: if exact.is_some() { 1 } else { options.count },
-            width: census.tally.width.try_into().unwrap_or(u32::MAX),
+            width: series_state.tally.width.try_into().unwrap_or(u32::MAX),
             why: options.why.clone(),
             exact: exact.is_some(),
             provisional: options.provisional,
@@ -213,7 +215,7 @@ impl Client {
     }
 }
 
-impl Census {
+impl SeriesState {
     fn into_listing(self) -> SeriesListed {
         let Self { survey, mesh, tally, surveyed } = self;
         let next = tally.floor.max(mesh.highest.unwrap_or(0)).checked_add(1).filter(|next| *next <= tally.range.1);
@@ -233,7 +235,7 @@ impl Census {
     }
 }
 
-/// Who has a right to each number. A provisional one gives none where the ledger has chosen someone else.
+/// The reservations that count. A provisional one does not if the ledger has given its number to someone else.
 pub(super) fn reservations(mesh: &NumberList) -> Vec<Reservation> {
     let is_confirmed = |held: &Number| matches!(held.state.as_str(), "reserved" | "landed");
     let is_unopposed =

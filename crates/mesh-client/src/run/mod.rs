@@ -25,7 +25,7 @@ use crate::client::{RUNS_VARIABLE, variable};
 use crate::connection;
 use crate::{ClaimOptions, Client, Result};
 
-const PASSED_ON: [Signal; 7] = [
+const FORWARDED_SIGNALS: [Signal; 7] = [
     Signal::SIGHUP,
     Signal::SIGINT,
     Signal::SIGQUIT,
@@ -74,26 +74,26 @@ impl Client {
         let ended = self.runtime.block_on(async {
             let ended = tokio::select! {
                 biased;
-                ended = oversee(&mut warden, command, &claim, ttl, leases) => ended,
-                never = self.follow(&claim.id, lease) => match never {},
+                ended = run_and_monitor(&mut warden, command, &claim, ttl, leases) => ended,
+                never = self.follow_lease(&claim.id, lease) => match never {},
             };
             warden.dismiss().await;
             ended
         });
         // If the node is away, it finds the warden gone when it is back, and releases the claim itself.
         // After a loss it may be frozen, and the exit code should not wait for it.
-        let patience = Duration::from_millis(if ended.is_ok() { 5_000 } else { 300 });
+        let release_timeout = Duration::from_millis(if ended.is_ok() { 5_000 } else { 300 });
         if self.node_is_up() {
             let request = ReleaseRequest { caller, ids: vec![claim.id], ..ReleaseRequest::default() };
-            if let Err(problem) = self.ask_within(patience, async |node| node.release(request).await) {
+            if let Err(problem) = self.ask_within(release_timeout, async |node| node.release(request).await) {
                 tracing::warn!(%problem, "the claim was not released; the node releases it once it sees that the command has ended");
             }
         }
         ended.map(Ran::Exited)
     }
 
-    /// Passes on the node's word about the lease, across restarts of the node.
-    async fn follow(&self, id: &str, lease: watch::Sender<Lease>) -> std::convert::Infallible {
+    /// Streams the state of the lease from the node into `lease`, and reconnects when the node restarts.
+    async fn follow_lease(&self, id: &str, lease: watch::Sender<Lease>) -> std::convert::Infallible {
         let mut has_crashed = true;
         loop {
             let following = async {
@@ -102,9 +102,9 @@ impl Client {
                     false => connection::dial(&self.home().ok()?).await.ok()??,
                 };
                 let streaming = async {
-                    let mut news =
+                    let mut updates =
                         node.follow(ClaimRef { id: id.to_owned(), ..ClaimRef::default() }).await?.into_inner();
-                    while let Some(latest) = news.message().await? {
+                    while let Some(latest) = updates.message().await? {
                         lease.send_replace(latest);
                     }
                     Ok(())
@@ -120,7 +120,7 @@ impl Client {
     }
 }
 
-async fn oversee(
+async fn run_and_monitor(
     warden: &mut Warden,
     mut command: Command,
     claim: &Claim,
@@ -135,7 +135,7 @@ async fn oversee(
     warden.arm(first).await.map_err(system)?;
 
     let listen = |kind: Signal| signal(SignalKind::from_raw(kind as i32)).map(|stream| (kind, stream));
-    let mut signals = PASSED_ON.into_iter().map(listen).collect::<io::Result<Vec<_>>>().map_err(system)?;
+    let mut signals = FORWARDED_SIGNALS.into_iter().map(listen).collect::<io::Result<Vec<_>>>().map_err(system)?;
     let mut children = signal(SignalKind::child()).map_err(system)?;
     let terminal = Terminal::lend_to(warden.group());
     let runs = variable(RUNS_VARIABLE).into_iter().chain([claim.id.clone()]).collect::<Vec<_>>().join(",");

@@ -18,7 +18,7 @@ use crate::client::{RUNS_VARIABLE, variable};
 /// The hidden command that calls [`serve`].
 pub const COMMAND: &str = "warden";
 
-/// Reads one deadline as [`Warden::order`] writes it. `None` once the input has ended.
+/// Reads one deadline as [`Warden::send_deadline`] writes it. `None` once the input has ended.
 fn read_deadline(input: &mut impl Read) -> Option<Deadline> {
     let mut moment = || {
         let mut bytes = [0; 8];
@@ -27,24 +27,25 @@ fn read_deadline(input: &mut impl Read) -> Option<Deadline> {
     Some(Deadline { stop_at: moment()?, kill_at: moment()? })
 }
 
-/// What a warden hears from its `run`.
-enum Order {
+/// What a warden reads from its `run`.
+enum Input {
     Until(Deadline),
     RunIsGone,
 }
 
 /// Reads deadlines from standard input until one passes or the input ends, then stops its own process group.
 pub fn serve() -> io::Result<()> {
-    // What is meant for the command reaches the whole group.
+    // Signals for the command go to the whole process group, so the warden must block them.
     SigSet::all().thread_block()?;
     io::stdout().write_all(b"\n")?;
     let Some(mut deadline) = read_deadline(&mut io::stdin()) else { return Ok(()) };
     let is_nested = variable(RUNS_VARIABLE).is_some();
 
-    // One sender stays here, so that waiting for an order still takes its time once the input has ended.
-    let (sender, orders) = mpsc::sync_channel(1);
+    // Keep one sender here. Otherwise `recv_timeout` would return at once after the input ends, and the loop would
+    // spin.
+    let (sender, inputs) = mpsc::sync_channel(1);
     let readers_sender = sender.clone();
-    std::thread::spawn(move || read_orders(&readers_sender));
+    std::thread::spawn(move || read_inputs(&readers_sender));
 
     let mut was_asked_to_stop = false;
     loop {
@@ -57,29 +58,29 @@ pub fn serve() -> io::Result<()> {
             return Ok(killpg(getpid(), Signal::SIGKILL)?);
         }
 
-        match orders.recv_timeout(CHECK_INTERVAL.min(deadline.kill_at.since(now))) {
-            Ok(Order::Until(next)) if !was_asked_to_stop => deadline = next,
+        match inputs.recv_timeout(CHECK_INTERVAL.min(deadline.kill_at.since(now))) {
+            Ok(Input::Until(next)) if !was_asked_to_stop => deadline = next,
             // An outer warden kills this `run` as its own claim runs out, which leaves no time for a grace.
-            Ok(Order::RunIsGone) if is_nested => deadline = Deadline { stop_at: now, kill_at: now },
-            Ok(Order::RunIsGone) => deadline = deadline.brought_forward(mesh_os::now()),
-            Ok(Order::Until(_)) | Err(_) => {}
+            Ok(Input::RunIsGone) if is_nested => deadline = Deadline { stop_at: now, kill_at: now },
+            Ok(Input::RunIsGone) => deadline = deadline.brought_forward(mesh_os::now()),
+            Ok(Input::Until(_)) | Err(_) => {}
         }
     }
 }
 
-fn read_orders(orders: &mpsc::SyncSender<Order>) -> Result<(), mpsc::SendError<Order>> {
+fn read_inputs(inputs: &mpsc::SyncSender<Input>) -> Result<(), mpsc::SendError<Input>> {
     while let Some(deadline) = read_deadline(&mut io::stdin()) {
-        orders.send(Order::Until(deadline))?;
+        inputs.send(Input::Until(deadline))?;
     }
-    orders.send(Order::RunIsGone)
+    inputs.send(Input::RunIsGone)
 }
 
 /// `run`'s handle on its warden.
 pub(super) struct Warden {
     process: Child,
     group: Pid,
-    orders: Option<ChildStdin>,
-    /// The latest one that the warden is sure to have had in time.
+    inputs: Option<ChildStdin>,
+    /// The latest deadline that reached the warden before the one before it had passed.
     deadline: Option<Deadline>,
 }
 
@@ -89,7 +90,7 @@ impl Warden {
         command.arg(COMMAND).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn()?;
         let group = Pid::from_raw(process.id().ok_or(io::ErrorKind::NotFound)?.cast_signed());
-        Ok(Self { orders: process.stdin.take(), process, group, deadline: None })
+        Ok(Self { inputs: process.stdin.take(), process, group, deadline: None })
     }
 
     pub fn id(&self) -> u32 {
@@ -103,19 +104,19 @@ impl Warden {
     /// Returns once the warden is ready and has its first deadline.
     pub async fn arm(&mut self, deadline: Deadline) -> io::Result<()> {
         self.process.stdout.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.read_u8().await?;
-        self.order(deadline).await
+        self.send_deadline(deadline).await
     }
 
     /// A deadline that has passed stays passed, since the command may already have been told to stop.
     pub async fn extend(&mut self, deadline: Deadline) {
-        if self.is_due() || self.order(deadline).await.is_err() {
+        if self.is_due() || self.send_deadline(deadline).await.is_err() {
             self.stop_now().await;
         }
     }
 
-    async fn order(&mut self, deadline: Deadline) -> io::Result<()> {
+    async fn send_deadline(&mut self, deadline: Deadline) -> io::Result<()> {
         let bytes = [deadline.stop_at.0.to_be_bytes(), deadline.kill_at.0.to_be_bytes()].concat();
-        self.orders.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&bytes).await?;
+        self.inputs.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&bytes).await?;
         // The warden may have read the clock just before this arrived.
         if !self.is_due() {
             self.deadline = Some(deadline);
@@ -127,16 +128,16 @@ impl Warden {
         self.deadline.is_some_and(|deadline| mesh_os::now() >= deadline.stop_at)
     }
 
-    /// Has the group stopped from now, with its usual grace.
+    /// Starts stopping the group now, with the usual grace between SIGTERM and SIGKILL.
     pub async fn stop_now(&mut self) {
         let Some(deadline) = self.deadline else { return };
-        if self.order(deadline.brought_forward(mesh_os::now())).await.is_err() {
+        if self.send_deadline(deadline.brought_forward(mesh_os::now())).await.is_err() {
             // The end of its input stops the group too.
-            self.orders = None;
+            self.inputs = None;
         }
     }
 
-    /// Leaves it unreaped, so that the group's id cannot go to a stranger.
+    /// Waits for the warden to exit without reaping it, so that the group's id cannot be reused by another process.
     pub async fn exited(&mut self) {
         if let Some(output) = &mut self.process.stdout {
             while output.read_u8().await.is_ok() {}

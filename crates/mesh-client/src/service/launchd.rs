@@ -20,14 +20,14 @@ impl Manager for Launchd {
     }
 
     fn definition(&self, launch: &Launch) -> String {
-        let mut environment = string(&launch.path) + &self.naming(&launch.home);
+        let mut environment = string(&launch.path) + &self.home_setting(&launch.home);
         if let Some(log) = &launch.log {
             environment += &variable_entry(LOG_VARIABLE, log);
         }
         TEMPLATE.replace(TEMPLATE_PROGRAM, &string(&launch.program)).replace(TEMPLATE_PATH, &environment)
     }
 
-    fn naming(&self, home: &str) -> String {
+    fn home_setting(&self, home: &str) -> String {
         variable_entry("MESH_HOME", home)
     }
 

@@ -21,7 +21,7 @@ pub trait Manager {
     fn file(&self, user_home: &Path) -> PathBuf;
     fn definition(&self, launch: &Launch) -> String;
     /// The part of a definition that names the node's folder.
-    fn naming(&self, home: &str) -> String;
+    fn home_setting(&self, home: &str) -> String;
     /// Has the written definition start from now on, without starting it yet.
     fn enable(&self) -> Result<()>;
     fn start(&self, file: &Path) -> Result<()>;

@@ -22,7 +22,7 @@ pub struct Service {
     pub file: PathBuf,
     pub definition: String,
     /// The part of `definition` that names the node's folder.
-    naming: String,
+    home_setting: String,
 }
 
 pub struct Installed {
@@ -36,7 +36,7 @@ impl Service {
     /// The definition that is installed, if one is. A user has one service, so that of another folder is an error.
     fn installed(&self) -> Result<Option<String>> {
         match fs::read_to_string(&self.file) {
-            Ok(found) if found.contains(&self.naming) || !found.contains("MESH_HOME") => Ok(Some(found)),
+            Ok(found) if found.contains(&self.home_setting) || !found.contains("MESH_HOME") => Ok(Some(found)),
             Ok(_) => {
                 let message = format!("{} runs the node of another folder", self.file.display());
                 let hint = "set MESH_HOME as that file does, and run `meshctl service remove`";
@@ -78,7 +78,7 @@ impl Client {
         Ok(Service {
             file: MANAGER.file(Path::new(&user_home)),
             definition: MANAGER.definition(&launch),
-            naming: MANAGER.naming(&launch.home),
+            home_setting: MANAGER.home_setting(&launch.home),
         })
     }
 
@@ -104,7 +104,7 @@ impl Client {
         MANAGER.start(&service.file)?;
         self.stub.replace(Some(self.runtime.block_on(connection::await_start(&home))?));
         let starts = MANAGER.reboot_risk().map_or(Ok(MANAGER.starts()), Err);
-        Ok(Installed { file: service.file, starts, status: self.bare_status()? })
+        Ok(Installed { file: service.file, starts, status: self.node_status()? })
     }
 
     /// Returns the file that it removed, if there was one. The node's folder stays.

@@ -20,13 +20,13 @@ impl Manager for Systemd {
     }
 
     fn definition(&self, launch: &Launch) -> String {
-        let home = self.naming(&launch.home);
+        let home = self.home_setting(&launch.home);
         let path = environment("PATH", &launch.path);
         let log = launch.log.as_ref().map(|log| environment(LOG_VARIABLE, log)).unwrap_or_default();
         TEMPLATE.replace(TEMPLATE_PROGRAM, &format!("{home}{path}{log}ExecStart={}", quoted(&launch.program)))
     }
 
-    fn naming(&self, home: &str) -> String {
+    fn home_setting(&self, home: &str) -> String {
         environment("MESH_HOME", home)
     }
 

@@ -4,6 +4,7 @@ use mesh_core::text::{clip, count, shell_word};
 use mesh_proto::{Task, TaskReply};
 
 use super::Verified;
+pub use crate::deprecated::describe_tasks::*;
 use crate::describe::{self, age, some_of};
 
 /// How many blocked tasks a refusal names.
@@ -13,15 +14,19 @@ pub fn holder(task: &Task) -> Option<String> {
     Some(format!("{}@{}", task.session.as_ref()?, task.node.as_ref()?))
 }
 
-/// Its place in brackets, unless that is the usual one.
-pub fn place(task: &Task) -> String {
-    task.place.as_ref().filter(|place| *place != "at").map(|place| format!(" ({place})")).unwrap_or_default()
+/// Its location in brackets, such as ` (lost)`. Empty in the usual case.
+pub fn location(task: &Task) -> String {
+    task.place
+        .as_ref()
+        .filter(|location| *location != "at")
+        .map(|location| format!(" ({location})"))
+        .unwrap_or_default()
 }
 
 /// Such as `task 12 (Parse dates) is taken by ada@studio, for 5 min`.
 pub fn headline(task: &Task) -> String {
     let state = match (holder(task), &task.place, &task.commit) {
-        (Some(holder), Some(_), _) => format!("taken by {holder}, for {}{}", age(task.age_seconds), place(task)),
+        (Some(holder), Some(_), _) => format!("taken by {holder}, for {}{}", age(task.age_seconds), location(task)),
         (_, _, Some(commit)) => format!("closed, done in {commit:.10}"),
         _ if task.state == "draft" => "a draft".to_owned(),
         _ => task.state.clone(),
@@ -81,8 +86,13 @@ pub fn reply(reply: &TaskReply, in_full: bool) -> Vec<String> {
 
 fn nothing_to_take(blocked: &[Task]) -> Vec<String> {
     let line = |task: &Task| {
-        let place = place(task);
-        format!("  task {} ({}) {}{place}", task.id, clip(&task.title, 60), task.blocked.as_deref().unwrap_or_default())
+        let location = location(task);
+        format!(
+            "  task {} ({}) {}{location}",
+            task.id,
+            clip(&task.title, 60),
+            task.blocked.as_deref().unwrap_or_default()
+        )
     };
     let more = (blocked.len() > NAMED).then(|| format!("  and {}", count(blocked.len() - NAMED, "more task")));
     let draft = blocked.iter().find(|task| task.state == "draft");

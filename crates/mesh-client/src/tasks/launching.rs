@@ -11,7 +11,8 @@ use mesh_core::problem::{Code, Problem};
 
 use crate::Result;
 
-/// Workers run in other folders, and a misspelt command must not use up every task's attempts.
+/// The absolute path of a program. Workers run in other folders, and a misspelt command must fail here, before it uses
+/// up every task's attempts.
 pub(crate) fn locate(program: &std::ffi::OsStr, dir: &Path) -> Result<PathBuf> {
     let folders = match program.as_encoded_bytes().contains(&b'/') {
         true => vec![dir.to_owned()],
@@ -48,14 +49,15 @@ pub(super) fn in_background(
 /// In the tmux session that the supervisor runs in, or else in one named `meshctl`.
 pub(super) fn in_window(name: &str, words: &[OsString]) -> io::Result<u32> {
     let tmux = || Command::new("tmux");
-    let place: &[&str] = match std::env::var_os("TMUX") {
+    let session_args: &[&str] = match std::env::var_os("TMUX") {
         Some(_) => &["new-window"],
         None if tmux().args(["has-session", "-t", "=meshctl"]).output()?.status.success() => {
             &["new-window", "-t", "=meshctl:"]
         }
         None => &["new-session", "-s", "meshctl"],
     };
-    let made = tmux().args(place).args(["-d", "-P", "-F", "#{pane_pid}", "-n", name, "--"]).args(words).output()?;
+    let made =
+        tmux().args(session_args).args(["-d", "-P", "-F", "#{pane_pid}", "-n", name, "--"]).args(words).output()?;
     let complaint = |_| io::Error::other(format!("tmux said: {}", String::from_utf8_lossy(&made.stderr).trim()));
     String::from_utf8_lossy(&made.stdout).trim().parse().map_err(complaint)
 }

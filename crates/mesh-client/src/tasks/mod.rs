@@ -1,4 +1,4 @@
-//! Writing tasks down, taking them, and ending them on git's word.
+//! Adding, taking and finishing tasks. A task is closed as done only when git shows its commit on the base.
 
 mod brief;
 pub mod describe;

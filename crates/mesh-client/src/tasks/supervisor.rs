@@ -151,7 +151,7 @@ impl Supervisor<'_> {
         for task in self.client.tasks(true)?.tasks {
             let has_worktree = task.worktree.as_ref().is_some_and(|folder| Path::new(folder).exists());
             if task.local && task.supervised && task.state == "closed" && has_worktree {
-                self.tidy(&task)?;
+                self.clean_up_worktree(&task)?;
             }
         }
         Ok(())
@@ -233,7 +233,7 @@ impl Supervisor<'_> {
             let why = task.notes.last().filter(|_| task.state != "closed").map(|note| format!("; {}", note.text));
             (self.tell)(task, describe::headline(task) + &why.unwrap_or_default());
         }
-        self.tidy(task)?;
+        self.clean_up_worktree(task)?;
 
         self.failures.record(task.state == "draft");
         if self.failures.is_too_long() {
@@ -252,9 +252,9 @@ impl Supervisor<'_> {
         Client::new(holder)?.change_task(id, TaskAction::Rest, &why).map(drop)
     }
 
-    fn tidy(&self, task: &Task) -> Result<()> {
+    fn clean_up_worktree(&self, task: &Task) -> Result<()> {
         if let Some(_lock) = worker::lock(&worker::folder_of(self.client, task.id)?)? {
-            let kept = self.client.tidy(task).unwrap_or_else(|problem| Some(problem.message));
+            let kept = self.client.clean_up_worktree(task).unwrap_or_else(|problem| Some(problem.message));
             kept.into_iter().for_each(|line| (self.tell)(task, line));
         }
         Ok(())

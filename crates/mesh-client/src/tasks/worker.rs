@@ -27,9 +27,9 @@ pub const WORKER_COMMAND: &str = "task-worker";
 const PAUSE: Duration = Duration::from_millis(500);
 const LANDED_WITH_LEFTOVERS: &str = "its commits have landed, but its worktree still has uncommitted changes";
 /// What belongs to the terminal in which a process runs.
-const OF_TERMINAL: [&str; 3] = ["TERM", "TMUX", "TMUX_PANE"];
+const TERMINAL_VARIABLES: [&str; 3] = ["TERM", "TMUX", "TMUX_PANE"];
 
-/// A supervisor's order. It travels by file, since tmux reads some arguments as its own.
+/// What a supervisor asks of this process. It is passed in a file, since tmux takes some arguments for its own.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
     pub task: u64,
@@ -48,7 +48,7 @@ pub(super) fn folder_of(client: &Client, id: u64) -> Result<PathBuf> {
     Ok(client.home()?.path().join("tasks").join(id.to_string()))
 }
 
-/// `None` while another process sees the task through.
+/// Locks `folder`. `None` if another process holds the lock.
 pub(super) fn lock(folder: &Path) -> Result<Option<File>> {
     let file =
         fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock"))).map_err(unwritable(folder))?;
@@ -63,7 +63,7 @@ pub fn work_on(file: &Path, say: &dyn Fn(String)) -> Result<()> {
     if let Some(environment) = job.environment.take() {
         let again = || {
             fs::write(file, codec::encode(&job))?;
-            let ours = std::env::vars_os().filter(|(name, _)| OF_TERMINAL.iter().any(|kept| name == kept));
+            let ours = std::env::vars_os().filter(|(name, _)| TERMINAL_VARIABLES.iter().any(|kept| name == kept));
             let mut command = Command::new(crate::program::path()?);
             Err(command.arg(WORKER_COMMAND).arg(file).env_clear().envs(environment).envs(ours).exec())
         };
@@ -104,7 +104,7 @@ impl Worker<'_> {
     /// Starts at most one worker, and returns whether there is more to do.
     fn step(&mut self) -> Result<bool> {
         let Some(task) = self.still_ours()? else { return Ok(false) };
-        let is_spent = self.is_new_attempt && task.attempts > self.job.retries;
+        let is_out_of_attempts = self.is_new_attempt && task.attempts > self.job.retries;
         if task.attempts == 0 {
             self.forget_landings()?;
         }
@@ -112,16 +112,16 @@ impl Worker<'_> {
         let dir = prepared.as_ref().map_or(&*self.job.checkout, Repo::root).to_owned();
         let inside = Client::new(Options { dir, ..self.client.options.clone() })?;
         let options = TakeOptions { id: Some(task.id), wait: true, ttl: self.job.ttl, pid: Some(std::process::id()) };
-        let Some(task) = inside.request_task(&options, true, self.is_new_attempt && !is_spent)?.task else {
+        let Some(task) = inside.request_task(&options, true, self.is_new_attempt && !is_out_of_attempts)?.task else {
             return Ok(true);
         };
         self.is_new_attempt = false;
         let work = match &prepared {
-            Ok(worktree) => self.judge(worktree, task.attempts > 1 || is_spent)?,
+            Ok(worktree) => self.work_state(worktree, task.attempts > 1 || is_out_of_attempts)?,
             Err(_) => Work::None,
         };
         if let (Ok(worktree), Work::None) = (&prepared, work)
-            && let Some(doubt) = self.doubt_about(worktree)?
+            && let Some(doubt) = self.unclear_landing(worktree)?
         {
             return self.leave(TaskAction::Rest, &doubt);
         }
@@ -131,10 +131,10 @@ impl Worker<'_> {
                 // Another worker might do the whole task again.
                 return self.leave(TaskAction::Rest, LANDED_WITH_LEFTOVERS);
             }
-            _ if is_spent => return self.give_up(&task, work),
+            _ if is_out_of_attempts => return self.give_up(&task, work),
             (Err(problem), _) => format!("{}; {}", problem.message, problem.hint),
             (Ok(worktree), _) => match self.attempt(&inside, &worktree, &task) {
-                Ok(Ran::Exited(0)) => return self.settle(worktree),
+                Ok(Ran::Exited(0)) => return self.handle_success(worktree),
                 Ok(Ran::Exited(code)) => format!("its worker exited with {code}"),
                 Ok(Ran::Refused(_)) => return Ok(true),
                 Err(problem) if problem.exit == Exit::Lost || problem.is_transient() => {
@@ -163,7 +163,7 @@ impl Worker<'_> {
         }
         (self.say)(super::describe::headline(&task));
         if !task.ours {
-            self.client.tidy(&task)?.into_iter().for_each(self.say);
+            self.client.clean_up_worktree(&task)?.into_iter().for_each(self.say);
         }
         Ok(None)
     }
@@ -223,7 +223,7 @@ impl Worker<'_> {
     }
 
     /// Why a person must decide, where closing the task and doing it again might both be wrong.
-    fn doubt_about(&self, worktree: &Repo) -> Result<Option<String>> {
+    fn unclear_landing(&self, worktree: &Repo) -> Result<Option<String>> {
         let commit = worktree.landed_commit_of_unknown_origin(&self.client.mainlines()?).map_err(git_problem)?;
         Ok(commit
             .map(|commit| format!("{} has landed, but git does not show whether its worker made it", commit.short())))
@@ -239,7 +239,7 @@ impl Worker<'_> {
     }
 
     /// With `may_have_pushed`, a push may have arrived that this clone never heard confirmed.
-    fn judge(&self, worktree: &Repo, may_have_pushed: bool) -> Result<Work> {
+    fn work_state(&self, worktree: &Repo, may_have_pushed: bool) -> Result<Work> {
         worktree.adopt_landings(&self.client.landings_file(self.job.task)?).map_err(git_problem)?;
         let mainlines = self.client.mainlines()?;
         match worktree.work(&mainlines).map_err(git_problem)? {
@@ -279,17 +279,17 @@ impl Worker<'_> {
     }
 
     /// After a worker that reported success.
-    fn settle(&self, worktree: Repo) -> Result<bool> {
+    fn handle_success(&self, worktree: Repo) -> Result<bool> {
         let Some(task) = self.still_ours()? else { return Ok(false) };
         // The worker may have moved or removed it.
         let worktree = if worktree.root().exists() { worktree } else { self.prepare(&task)? };
-        match self.judge(&worktree, true)? {
+        match self.work_state(&worktree, true)? {
             Work::Landed(commit) => self.close(&commit.to_string()),
             Work::Unmerged if self.has_landed_its_commits(&worktree)? => {
                 self.leave(TaskAction::Rest, LANDED_WITH_LEFTOVERS)
             }
             Work::Unmerged => self.leave(TaskAction::Rest, "its worker finished, and its work is not on the base"),
-            Work::None => match self.doubt_about(&worktree)? {
+            Work::None => match self.unclear_landing(&worktree)? {
                 Some(doubt) => self.leave(TaskAction::Rest, &doubt),
                 None => self.leave(TaskAction::Draft, "its worker finished without a commit, and did not close it"),
             },
@@ -300,7 +300,8 @@ impl Worker<'_> {
         self.client.finish_task(self.job.task, commit, "its supervisor found its work on the base").map(|_| true)
     }
 
-    /// Work is kept, with its paths. A task with none makes way for others.
+    /// After the last attempt: a task with unmerged work stays taken, so that its paths still block. One with none
+    /// becomes a draft.
     fn give_up(&self, task: &Task, work: Work) -> Result<bool> {
         let why = format!("it failed in {}; see {}", count(task.attempts as usize, "attempt"), self.folder.display());
         self.leave(if work == Work::Unmerged { TaskAction::Rest } else { TaskAction::Draft }, &why)
@@ -319,7 +320,7 @@ impl Client {
     }
 
     /// Removes the worktree of a task that has ended here, unless it holds something unique. Says so if it stays.
-    pub(super) fn tidy(&self, task: &Task) -> Result<Option<String>> {
+    pub(super) fn clean_up_worktree(&self, task: &Task) -> Result<Option<String>> {
         let repo = self.repo()?;
         let own = repo.worktree_on(&task.branch).map_err(git_problem)?;
         let is_ours = |own: &Repo| task.state != "taken" && own.root().ends_with(task::seat(task.id).as_str());

@@ -18,14 +18,14 @@ use crate::watchdog::timeline::Span;
 use crate::watchdog::{Duty, MissingHooks, Nudge};
 
 /// Records are filed by key first, so that each kind is one range.
-type Slot = (Arc<str>, NodeId);
+type RecordKey = (Arc<str>, NodeId);
 
 #[derive(Debug, Clone, Default)]
 pub struct Bulletin {
-    records: OrdMap<Slot, Arc<Record>>,
-    /// So that a node's rounds over its own records cost the same in a mesh of any size.
+    records: OrdMap<RecordKey, Arc<Record>>,
+    /// An index by owner, so that listing one node's records costs the same in a mesh of any size.
     by_owner: OrdMap<(NodeId, Arc<str>), Arc<Record>>,
-    by_target: ClaimIndex<Slot>,
+    by_target: ClaimIndex<RecordKey>,
     claims: usize,
     undecodable: OrdMap<NodeId, usize>,
 }

@@ -84,7 +84,7 @@ pub struct Receipt {
 /// An event that one node enters in the history of all.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
-    /// For the answer to a nudge, the id of that.
+    /// If this answers a nudge, the id of that nudge.
     pub id: u64,
     pub event: Event,
     /// Why that nudge was not typed.
@@ -121,7 +121,8 @@ impl Record {
         }
     }
 
-    /// A record that is no part of what this build shows, such as one of a later kind, leaves the board complete.
+    /// Decodes a record. One that fails to decode makes the board incomplete only if it is of a kind that this build
+    /// shows.
     pub fn decode(key: &str, bytes: &[u8]) -> Option<Self> {
         const SHOWN: [&str; 7] = ["claim", "session", "footprint", "provisional", "message", "duty", "hooks"];
         let is_shown = key.split_once('/').is_some_and(|(kind, _)| SHOWN.contains(&kind));

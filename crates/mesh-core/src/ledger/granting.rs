@@ -88,7 +88,7 @@ impl Ledger {
     fn lose(&mut self, loser: &Grant, to: String) -> Arc<Grant> {
         self.record(Event::about_claim(self.at, "claim_lost", &loser.claim, &format!("was lost to {to}")).told());
         self.note_unblocked(loser);
-        self.grants.restand(loser, GrantState::Lost { to })
+        self.grants.set_state(loser, GrantState::Lost { to })
     }
 
     /// Has the queue checked again at the end of the step, if the unlanded changes of `gone` may have blocked it.

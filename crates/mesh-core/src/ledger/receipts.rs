@@ -1,4 +1,4 @@
-//! Makes a retried request apply once, and a forsaken one not at all.
+//! Deduplicates requests: a retried one applies once, and one that its node has stopped waiting for not at all.
 
 use std::sync::Arc;
 

@@ -51,7 +51,7 @@ impl Ledger {
     /// Ends `grant` at once if it is not held, and otherwise once its holder has stopped.
     pub(super) fn revoke(&mut self, grant: &Grant, why: String) {
         if matches!(grant.standing, GrantState::Granted | GrantState::Revoking(_)) {
-            self.grants.restand(grant, GrantState::Revoking(Revocation::End { why }));
+            self.grants.set_state(grant, GrantState::Revoking(Revocation::End { why }));
         } else {
             self.end(grant, "claim_released", &format!("released: {why}"));
         }
@@ -84,7 +84,7 @@ impl Ledger {
             return Err(Denial::Entangled(other.id().clone()));
         }
         let then = Revocation::Transfer { to: Box::new(to.clone()), note: note.to_owned() };
-        self.grants.restand(&grant, GrantState::Revoking(then));
+        self.grants.set_state(&grant, GrantState::Revoking(then));
         Ok(Outcome::Done)
     }
 
@@ -122,7 +122,7 @@ impl Ledger {
                 GrantState::Waiting { .. } => self.end(grant, "wait_ended", "no longer awaited: its lease lapsed"),
                 _ => {
                     let paths = unlanded.iter().find(|(id, _)| id == grant.id()).map(|(_, paths)| paths.clone());
-                    self.grants.restand(grant, GrantState::Lapsed { unlanded: paths.unwrap_or_default() });
+                    self.grants.set_state(grant, GrantState::Lapsed { unlanded: paths.unwrap_or_default() });
                     self.record(Event::about_claim(self.at, "claim_lapsed", &grant.claim, "lapsed").told());
                 }
             }

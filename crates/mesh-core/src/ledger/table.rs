@@ -56,7 +56,7 @@ impl GrantTable {
         Some(grant)
     }
 
-    pub(super) fn restand(&mut self, grant: &Grant, standing: GrantState) -> Arc<Grant> {
+    pub(super) fn set_state(&mut self, grant: &Grant, standing: GrantState) -> Arc<Grant> {
         self.put(Grant { standing, ..grant.clone() })
     }
 

@@ -1,8 +1,8 @@
 //! Which other branches already carry a path.
 
-mod judge;
+mod facts;
 mod ours;
-mod question;
+mod query;
 
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -11,9 +11,9 @@ use mesh_core::target::Target;
 pub use mesh_core::verdict::Verdict;
 use serde::Serialize;
 
-use self::judge::{Carried, Judge};
+use self::facts::{FactGatherer, RivalChange};
 use self::ours::Side;
-use self::question::Question;
+use self::query::Query;
 use crate::diff::Diffs;
 use crate::history::{History, Scan};
 use crate::refs::Refs;
@@ -93,28 +93,30 @@ pub fn collisions(repo: &Repo, options: &CollisionOptions) -> Result<Collisions>
     let rivals = candidates.unmerged(&history, config.stale_after);
     let side = Side { head: head.commit.map(|id| history.node(id)).transpose()?, on_disk: options.head.is_none() };
 
-    let mut question = Question::new(scan, &history, side, options)?;
+    let mut query = Query::new(scan, &history, side, options)?;
     let (mut findings, mut merges_untried) = (Vec::new(), false);
-    if let Some(scope) = question.scope() {
+    if let Some(scope) = query.scope() {
         let mut diffs = Diffs::new(scan, scope.clone());
         let on_base = diffs.files(&history, Some(history.base))?;
-        question.compare_with_base(on_base.keys(), options.new);
-        let tips: Vec<_> = rivals.iter().map(|rival| rival.tip).filter(|_| !question.is_empty()).collect();
-        let changes = unlanded::changes(&mut diffs, &history, &tips, |path| question.covers(path))?;
-        let carried =
-            rivals.iter().zip(changes).flat_map(|(rival, all)| all.into_iter().map(move |c| Carried::new(rival, c)));
-        let mut judge = Judge { scan, history: &history, carried: carried.collect() };
-        merges_untried = !judge.gather_facts(&mut diffs, &scope, side, &question, options.strict)?;
+        query.compare_with_base(on_base.keys(), options.new);
+        let tips: Vec<_> = rivals.iter().map(|rival| rival.tip).filter(|_| !query.is_empty()).collect();
+        let changes = unlanded::changes(&mut diffs, &history, &tips, |path| query.covers(path))?;
+        let carried = rivals
+            .iter()
+            .zip(changes)
+            .flat_map(|(rival, all)| all.into_iter().map(move |c| RivalChange::new(rival, c)));
+        let mut judge = FactGatherer { scan, history: &history, carried: carried.collect() };
+        merges_untried = !judge.gather_facts(&mut diffs, &scope, side, &query, options.strict)?;
         findings = judge.carried.into_iter().map(|carried| finding(&history, carried)).collect();
         diffs.save();
     }
     findings.sort_by(|a, b| (a.verdict, &a.branch, &a.path).cmp(&(b.verdict, &b.branch, &b.path)));
     let refused = findings.iter().any(|finding| finding.verdict.refuses(options.strict));
-    let (asked, freshness) = (question.paths(), repo.freshness());
+    let (asked, freshness) = (query.paths(), repo.freshness());
     Ok(Collisions { findings, refused, base, asked, rivals: rivals.len(), merges_untried, freshness })
 }
 
-fn finding(history: &History, Carried { rival, change, facts }: Carried) -> Finding {
+fn finding(history: &History, RivalChange { rival, change, facts }: RivalChange) -> Finding {
     let tip = &history.graph[rival.tip];
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     Finding {

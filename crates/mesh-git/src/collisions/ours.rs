@@ -71,15 +71,15 @@ impl<'a> Ours<'a> {
             return Ok(HashMap::new());
         };
         let commit = self.staged.as_ref().map_or(Ok(head), |sandbox| sandbox.commit(head))?;
-        let slot = self.scan.slot("conflicts", commit);
-        let mut known: HashMap<Oid, BTreeSet<String>> = slot.load().unwrap_or_default();
+        let cache_file = self.scan.cache_file("conflicts", commit);
+        let mut known: HashMap<Oid, BTreeSet<String>> = cache_file.load().unwrap_or_default();
         let untried: Vec<Oid> = rivals.iter().copied().filter(|rival| !known.contains_key(rival)).collect();
         if !untried.is_empty() {
             self.scan.report("trying merges", 0, Some(untried.len()));
             let sandbox = self.staged.map_or_else(|| Sandbox::new(self.scan.repo), Ok)?;
             let merges = sandbox.merge(commit, &untried)?;
             known.extend(untried.into_iter().zip(merges.into_iter().map(|merged| merged.conflicts)));
-            slot.store(&known);
+            cache_file.store(&known);
         }
         Ok(known)
     }

@@ -16,14 +16,14 @@ pub(crate) fn paths(scan: Scan, history: &History, tips: &[Node]) -> Result<Vec<
     if tips.iter().any(|&tip| history.fork_point(tip).is_none()) {
         scan.repo.require_full_history()?;
     }
-    let slot = scan.slot("footprints", (history.graph[history.base].id, scan.repo.is_shallow()));
-    let mut known: HashMap<Oid, Paths> = slot.load().unwrap_or_default();
+    let cache_file = scan.cache_file("footprints", (history.graph[history.base].id, scan.repo.is_shallow()));
+    let mut known: HashMap<Oid, Paths> = cache_file.load().unwrap_or_default();
     let id = |tip: Node| history.graph[tip].id;
     let unknown: Vec<Node> =
         tips.iter().copied().filter(|&tip| !history.is_merged(tip) && !known.contains_key(&id(tip))).collect();
     if !unknown.is_empty() {
         known.extend(unknown.iter().map(|&tip| id(tip)).zip(find(scan, history, &unknown)?));
-        slot.store(&known);
+        cache_file.store(&known);
     }
     Ok(tips.iter().map(|&tip| known.get(&id(tip)).cloned().unwrap_or_default()).collect())
 }

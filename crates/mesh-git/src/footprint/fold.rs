@@ -10,7 +10,8 @@ pub const MOST_TARGETS: usize = 500;
 /// A folder, empty or ending in `/`, with the sorted files beneath it. Those with fewer files order first.
 type Folder<'a> = (usize, &'a str, &'a [&'a str]);
 
-/// Opens folders while there is room, the smallest first, so that a few edits stay exact beside a huge import.
+/// Lists `files` within the limit by naming folders in place of their files. The smallest folders are expanded first,
+/// so that a few edits stay exact beside a huge import.
 pub(super) fn fold<'a>(sorted_files: impl IntoIterator<Item = &'a String>) -> Vec<Target> {
     let files: Vec<&str> = sorted_files.into_iter().map(String::as_str).collect();
     let mut targets = Vec::new();

@@ -94,7 +94,7 @@ impl FootprintReader {
     }
 
     /// Whether the settings, the branch, its commit and the base are those of the last reading.
-    fn stands_where_it_did(&self, refs: &Refs) -> bool {
+    fn is_state_current(&self, refs: &Refs) -> bool {
         self.state.as_ref().is_some_and(|state| {
             let tip = state.branch.as_ref().and_then(|branch| refs.get(&format!("refs/heads/{branch}")));
             let base = refs.base(&self.repo, &state.config, None).ok().map(|base| base.commit);

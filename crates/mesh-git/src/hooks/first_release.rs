@@ -1,4 +1,5 @@
-//! The hooks as the first release wrote them, byte for byte. Only against these can a user's lines in one be told.
+//! The hooks as the first release wrote them, byte for byte. They are needed to tell which lines a user has added to
+//! such a hook.
 
 use super::script::MARK;
 

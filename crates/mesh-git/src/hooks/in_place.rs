@@ -85,7 +85,7 @@ fn removal_of(folder: &Path, hook: &str) -> Result<Vec<Step>> {
     steps.push(match (lines.is_empty(), must_run_saved) {
         (true, true) => Step::Move { from: saved, to: ours },
         (true, false) => Step::Delete { path: ours },
-        // Two scripts of the user's need the one name, so this one goes on calling the other.
+        // Both of the user's scripts would be saved under the same name, so this one stays and keeps calling the other.
         (false, true) => {
             Step::Write { path: ours, content: lines.around(&script::forwarding(hook, &find_previous(hook))) }
         }

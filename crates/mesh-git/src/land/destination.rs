@@ -83,7 +83,8 @@ impl Destination {
     }
 }
 
-/// The lease makes it exact: a remote that was rewound on purpose does not get its commits back either.
+/// Pushes with `--force-with-lease`, so that it fails unless the remote is exactly at `from`. A plain push would
+/// restore commits that were removed there on purpose.
 fn push(repo: &Repo, remote: &str, branch: &str, from: Oid, to: Oid) -> Result<bool> {
     let lease = format!("--force-with-lease={branch}:{from}");
     let git = repo.git_as_user("push").env("MESH_LANDING", "1").args(["--porcelain", "--no-follow-tags", &lease]);

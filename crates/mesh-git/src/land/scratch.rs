@@ -60,8 +60,8 @@ impl Scratch {
         Ok(Self { repo, commit, kept, _folder: handle })
     }
 
-    /// Its files and the repositories among them are the merge's or the check's, and the next landing makes them again.
-    /// What was added to this clone or to a submodule is not.
+    /// Looks for anything that removal would lose. Files and nested repositories do not count, since the merge or the
+    /// check made them and would again. Commits added to this clone or to a submodule do.
     fn find_unique(&self) -> Result<Option<Unique>> {
         let moved_head = unique::detached_head(&self.repo, self.repo.git_dir())?.filter(|head| *head != self.commit);
         if let Some(head) = moved_head

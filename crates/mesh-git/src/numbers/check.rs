@@ -7,7 +7,7 @@ use mesh_core::series::{Clash, Evidence, Member, Reservation, Series};
 use serde::Serialize;
 
 use super::disk;
-use super::record::Record;
+use super::record::SeriesHistory;
 use crate::git::fields;
 use crate::history::Scan;
 use crate::refs::Refs;
@@ -52,7 +52,7 @@ pub struct Check {
 }
 
 /// What our tree is compared with.
-struct Surroundings<'a> {
+struct OtherTrees<'a> {
     base: Base,
     /// Our commit, and those being merged into it.
     heads: Vec<Oid>,
@@ -70,13 +70,13 @@ pub fn check(repo: &Repo, options: &CheckOptions) -> Result<Check> {
             repo.fetch_all()?;
         }
         let refs = Refs::read(repo)?;
-        let surroundings = Surroundings::find(repo, &refs, &config, options)?;
+        let other_trees = OtherTrees::find(repo, &refs, &config, options)?;
         for series in &chosen {
             let ours = options.ours.members(repo, series)?;
             let reservations = options.reservations.get(&series.name).map_or(&[][..], Vec::as_slice);
             let evidence = Evidence { ours: ours.iter().collect(), reservations, ..Evidence::default() };
-            clashes.extend(match &surroundings {
-                Some(surroundings) => surroundings.clashes(scan, &config, series, evidence)?,
+            clashes.extend(match &other_trees {
+                Some(other_trees) => other_trees.clashes(scan, &config, series, evidence)?,
                 None => evidence.clashes(series),
             });
         }
@@ -108,7 +108,7 @@ impl Tree {
     }
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> OtherTrees<'a> {
     /// `None` before the first commit, when there is only our own tree to check.
     fn find(repo: &Repo, refs: &'a Refs, config: &Config, options: &CheckOptions) -> Result<Option<Self>> {
         let base = match refs.base(repo, config, options.base.as_deref()) {
@@ -126,7 +126,7 @@ impl<'a> Surroundings<'a> {
 
     fn clashes(&self, scan: Scan, config: &Config, series: &Series, ours: Evidence) -> Result<Vec<Clash>> {
         let record =
-            Record::read(scan, series, &self.base, self.candidates.tips().chain(self.heads.clone()).collect())?;
+            SeriesHistory::read(scan, series, &self.base, self.candidates.tips().chain(self.heads.clone()).collect())?;
         let history = &record.history;
         let heads = self.heads.iter().map(|&head| history.node(head)).collect::<Result<Vec<_>>>()?;
         let forks = heads.iter().filter_map(|&head| history.fork_point(head));

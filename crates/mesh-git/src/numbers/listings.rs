@@ -38,12 +38,12 @@ pub(super) struct Lister<'a> {
 }
 
 /// A tree and where it stands.
-type Placed = (Oid, String);
+type TreeAtPath = (Oid, String);
 
 #[derive(Default)]
 struct Contents {
     members: Vec<MemberIndex>,
-    folders: Vec<Placed>,
+    folders: Vec<TreeAtPath>,
 }
 
 impl Listings {
@@ -66,7 +66,7 @@ impl<'a> Lister<'a> {
         // Looking up `TREE:folder` cannot tell an absent folder from a tree that was never fetched.
         let start = if scan.repo.is_partial() || pattern.folder().contains('\n') { "" } else { pattern.folder() };
         let empty = || Listings { listings: vec![Vec::new()], ..Listings::default() };
-        let known = scan.slot("series", (pattern.as_str(), start)).load().unwrap_or_else(empty);
+        let known = scan.cache_file("series", (pattern.as_str(), start)).load().unwrap_or_else(empty);
         Self { scan, pattern, start, known, lookup: None, asked: Vec::new(), already_asked: HashSet::new() }
     }
 
@@ -95,7 +95,7 @@ impl<'a> Lister<'a> {
             .iter()
             .flatten()
             .filter(|&tree| !self.known.by_folder_tree.contains_key(tree) && seen.insert(tree));
-        let tops: Vec<Placed> = new.map(|&tree| (tree, self.start.to_owned())).collect();
+        let tops: Vec<TreeAtPath> = new.map(|&tree| (tree, self.start.to_owned())).collect();
         let contents = self.read_beneath(&tops)?;
         for top in &tops {
             self.known.by_folder_tree.insert(top.0, self.known.listings.len());
@@ -104,7 +104,7 @@ impl<'a> Lister<'a> {
         for (root, folder) in self.asked.iter().zip(folder_trees) {
             self.known.by_root_tree.insert(*root, folder.map_or(0, |tree| self.known.by_folder_tree[&tree]));
         }
-        self.scan.slot("series", (self.pattern.as_str(), self.start)).store(&self.known);
+        self.scan.cache_file("series", (self.pattern.as_str(), self.start)).store(&self.known);
         Ok(self.known)
     }
 
@@ -117,10 +117,10 @@ impl<'a> Lister<'a> {
     }
 
     /// Reads `tops` and the folders beneath them that could hold members, with one process for each level.
-    fn read_beneath(&mut self, tops: &[Placed]) -> Result<HashMap<Placed, Contents>> {
+    fn read_beneath(&mut self, tops: &[TreeAtPath]) -> Result<HashMap<TreeAtPath, Contents>> {
         let index = self.known.members.iter().zip(0..).map(|(member, at)| (member.path.clone(), at)).collect();
         let mut names = Names { pattern: self.pattern, members: &mut self.known.members, index, seen: HashMap::new() };
-        let mut contents: HashMap<Placed, Contents> = HashMap::new();
+        let mut contents: HashMap<TreeAtPath, Contents> = HashMap::new();
         let mut level = tops.to_vec();
         while !level.is_empty() {
             let mut next = Vec::new();
@@ -142,7 +142,7 @@ impl<'a> Lister<'a> {
     }
 }
 
-fn read_objects(scan: Scan, trees: &[Placed]) -> Result<Vec<u8>> {
+fn read_objects(scan: Scan, trees: &[TreeAtPath]) -> Result<Vec<u8>> {
     let mut batch = scan.repo.git("cat-file").args(["--buffer", "--batch"]).batch()?;
     for (done, (tree, _)) in trees.iter().enumerate() {
         scan.report("reading folders", done, Some(trees.len()));
@@ -162,7 +162,7 @@ fn next_tree<'a>(rest: &mut &'a [u8], id: Oid) -> Result<&'a [u8]> {
     Ok(if kind == "tree" { &body[..body.len() - 1] } else { &[] })
 }
 
-fn flatten(top: &Placed, contents: &HashMap<Placed, Contents>) -> Vec<MemberIndex> {
+fn flatten(top: &TreeAtPath, contents: &HashMap<TreeAtPath, Contents>) -> Vec<MemberIndex> {
     let mut members = Vec::new();
     let mut pending = vec![top];
     while let Some(placed) = pending.pop() {
@@ -191,7 +191,7 @@ struct Names<'a> {
 }
 
 impl Names<'_> {
-    fn classify(&mut self, (id, folder): &Placed, mut tree: &[u8]) -> Result<Contents> {
+    fn classify(&mut self, (id, folder): &TreeAtPath, mut tree: &[u8]) -> Result<Contents> {
         let garbled = || GitError::garbled("cat-file");
         let mut seen = self.seen.remove(folder).unwrap_or_default();
         let mut contents = Contents::default();

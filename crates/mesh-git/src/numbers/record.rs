@@ -10,14 +10,14 @@ use crate::history::{History, Scan};
 use crate::{Base, Oid, Result};
 
 /// What git records of one series.
-pub(super) struct Record {
+pub(super) struct SeriesHistory {
     pub history: History,
     listings: Listings,
     /// The commits beneath the tips; the graph may also remember deleted branches.
     pub commits: Vec<Node>,
 }
 
-impl Record {
+impl SeriesHistory {
     pub fn read(scan: Scan, series: &Series, base: &Base, tips: Vec<Oid>) -> Result<Self> {
         let mut lister = Lister::new(scan, &series.pattern);
         let history = History::load(scan, base, tips.clone(), &mut |tree| lister.ask(tree))?;

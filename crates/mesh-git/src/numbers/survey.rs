@@ -7,7 +7,7 @@ use mesh_core::series::{Holder, Member, NumberUse, Reservation, Series, Tally};
 use serde::Serialize;
 
 use super::disk;
-use super::record::Record;
+use super::record::SeriesHistory;
 use crate::history::Scan;
 use crate::refs::{Refs, short};
 use crate::rivals::{Candidates, Head};
@@ -29,8 +29,8 @@ pub struct Survey {
     pub series: Series,
     pub base: Base,
     pub sightings: Vec<NumberUse>,
-    places: Vec<Place>,
-    /// This checkout, as sightings name it.
+    by_source: Vec<SourceNumbers>,
+    /// The name of this checkout in the survey's results.
     here: String,
     /// The rivals that are not stale.
     live: BTreeSet<String>,
@@ -65,7 +65,7 @@ pub struct Source {
 }
 
 #[derive(Debug, Clone)]
-struct Place {
+struct SourceNumbers {
     kind: SourceKind,
     name: String,
     numbers: Result<BTreeSet<u64>, String>,
@@ -94,7 +94,11 @@ impl Survey {
             }
         }
         if !numbers.is_empty() {
-            self.places.push(Place { kind: SourceKind::Footprint, name: name.to_owned(), numbers: Ok(numbers) });
+            self.by_source.push(SourceNumbers {
+                kind: SourceKind::Footprint,
+                name: name.to_owned(),
+                numbers: Ok(numbers),
+            });
         }
     }
 
@@ -121,24 +125,27 @@ impl Survey {
         let tally = self.tally(reservations.unwrap_or_default());
         let reserved = reservations.map(|all| all.iter().map(|reservation| reservation.number).collect());
         let numbers = reserved.ok_or_else(|| "no node answered".to_owned());
-        let mesh = Place { kind: SourceKind::Mesh, name: "reservations".to_owned(), numbers };
-        let describe = |place: &Place| {
-            let numbers = || place.numbers.iter().flatten().copied();
+        let mesh = SourceNumbers { kind: SourceKind::Mesh, name: "reservations".to_owned(), numbers };
+        let describe = |source: &SourceNumbers| {
+            let numbers = || source.numbers.iter().flatten().copied();
             let highest = numbers().filter(|number| (tally.range.0..=tally.floor).contains(number)).max();
             Source {
-                kind: place.kind,
-                name: place.name.clone(),
+                kind: source.kind,
+                name: source.name.clone(),
                 numbers: numbers().count(),
                 highest: highest.map(|number| tally.spell(number)),
-                error: place.numbers.as_ref().err().cloned(),
+                error: source.numbers.as_ref().err().cloned(),
             }
         };
-        self.places.iter().chain([&mesh]).map(describe).collect()
+        self.by_source.iter().chain([&mesh]).map(describe).collect()
     }
 
     /// The worktrees that could not be read, each with the reason.
     pub fn unreadable(&self) -> Vec<(&str, &str)> {
-        self.places.iter().filter_map(|place| Some((&*place.name, place.numbers.as_ref().err()?.as_str()))).collect()
+        self.by_source
+            .iter()
+            .filter_map(|source| Some((&*source.name, source.numbers.as_ref().err()?.as_str())))
+            .collect()
     }
 }
 
@@ -165,12 +172,12 @@ pub fn survey(repo: &Repo, series_name: &str, options: &SurveyOptions) -> Result
     let ours = Head::find(repo, &refs, options.head.as_deref())?;
     let heads = checkouts.iter().filter_map(|(head, _)| *head).chain(ours.commit);
     let tips: Vec<Oid> = refs.all().map(|(_, id)| id).chain(heads).collect();
-    let record = Record::read(scan, series, &base, tips)?;
-    let mut census = Census::new(&record, &base, refs.all().filter(|(name, _)| *name != "HEAD").count());
-    census.add_branches(&refs);
+    let record = SeriesHistory::read(scan, series, &base, tips)?;
+    let mut builder = SurveyBuilder::new(&record, &base, refs.all().filter(|(name, _)| *name != "HEAD").count());
+    builder.add_branches(&refs);
     for (head, worktree) in &checkouts {
         let members = worktree.open(repo).and_then(|checkout| disk::members(&checkout, &series.pattern));
-        census.add_worktree(worktree, *head, members);
+        builder.add_worktree(worktree, *head, members);
     }
     let candidates = Candidates::new(&refs, &ours, &config.exclude)?;
     let rivals = candidates.unmerged(&record.history, config.stale_after);
@@ -179,30 +186,30 @@ pub fn survey(repo: &Repo, series_name: &str, options: &SurveyOptions) -> Result
         live: rivals.iter().filter(|rival| !rival.is_stale).map(|rival| rival.name.to_owned()).collect(),
         series: series.clone(),
         base,
-        sightings: census.sightings.into_values().collect(),
-        places: census.places,
+        sightings: builder.sightings.into_values().collect(),
+        by_source: builder.by_source,
     })
 }
 
 /// A survey while it is gathered.
-struct Census<'a> {
-    record: &'a Record,
+struct SurveyBuilder<'a> {
+    record: &'a SeriesHistory,
     sightings: BTreeMap<Member, NumberUse>,
-    places: Vec<Place>,
+    by_source: Vec<SourceNumbers>,
 }
 
-impl<'a> Census<'a> {
-    fn new(record: &'a Record, base: &Base, refs: usize) -> Self {
-        let mut census = Self { record, sightings: BTreeMap::new(), places: Vec::new() };
+impl<'a> SurveyBuilder<'a> {
+    fn new(record: &'a SeriesHistory, base: &Base, refs: usize) -> Self {
+        let mut builder = Self { record, sightings: BTreeMap::new(), by_source: Vec::new() };
         let on_base = record.members_at(record.history.base);
-        let landed = on_base.inspect(|member| census.sighting(member).on_base = true).map(|m| m.number).collect();
-        census.places.push(Place { kind: SourceKind::Base, name: base.name.clone(), numbers: Ok(landed) });
+        let landed = on_base.inspect(|member| builder.sighting(member).on_base = true).map(|m| m.number).collect();
+        builder.by_source.push(SourceNumbers { kind: SourceKind::Base, name: base.name.clone(), numbers: Ok(landed) });
         let ever =
-            record.members_in(record.commits.iter().copied()).map(|m| census.sighting(m).member.number).collect();
+            record.members_in(record.commits.iter().copied()).map(|m| builder.sighting(m).member.number).collect();
         let count = mesh_core::text::count;
         let name = format!("{} of {}", count(record.commits.len(), "commit"), count(refs, "ref"));
-        census.places.push(Place { kind: SourceKind::History, name, numbers: Ok(ever) });
-        census
+        builder.by_source.push(SourceNumbers { kind: SourceKind::History, name, numbers: Ok(ever) });
+        builder
     }
 
     fn add_branches(&mut self, refs: &Refs) {
@@ -220,7 +227,7 @@ impl<'a> Census<'a> {
             }
         }
         let name = mesh_core::text::count(unmerged.len(), "unmerged branch");
-        self.places.push(Place { kind: SourceKind::Branches, name, numbers: Ok(numbers) });
+        self.by_source.push(SourceNumbers { kind: SourceKind::Branches, name, numbers: Ok(numbers) });
     }
 
     fn add_worktree(&mut self, worktree: &Worktree, head: Option<Oid>, members: Result<BTreeSet<Member>>) {
@@ -235,7 +242,7 @@ impl<'a> Census<'a> {
             }
         }
         let numbers = members.map(|all| all.iter().map(|member| member.number).collect()).map_err(|e| e.to_string());
-        self.places.push(Place { kind: SourceKind::Worktree, name, numbers });
+        self.by_source.push(SourceNumbers { kind: SourceKind::Worktree, name, numbers });
     }
 
     fn sighting(&mut self, member: &Member) -> &mut NumberUse {

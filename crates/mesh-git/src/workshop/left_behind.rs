@@ -13,14 +13,15 @@ const MOST_LEFT_BEHIND: usize = 500;
 /// How far back in the base a rewritten commit is looked for.
 const RECENT_COMMITS: usize = 5_000;
 
-/// What a rewrite leaves of a commit. A rebase changes the parents, and an amend may change the subject.
-struct Marks {
+/// The parts of a commit by which a rewritten version is recognised. A rebase changes the parents, and an amend may
+/// change the subject.
+struct CommitIdentity {
     parents: String,
     author_and_time: String,
     subject: String,
 }
 
-/// One that would be lost with the worktree. Each is judged, since a rebase may drop one and keep the next.
+/// Finds a commit that would be lost with the worktree. Each is checked, since a rebase may drop one and keep the next.
 pub(super) fn find(worktree: &Repo, mainlines: &Mainlines<'_>) -> Result<Option<Oid>> {
     let logs = reflog::logs(worktree)?;
     if let Some(oldest_read) = logs.iter().find_map(|log| log.get(reflog::MOST_ENTRIES - 1)) {
@@ -36,7 +37,7 @@ pub(super) fn find(worktree: &Repo, mainlines: &Mainlines<'_>) -> Result<Option<
         return Ok(left.first().copied());
     }
 
-    let known = marks(worktree, "--no-walk", &[visited, left.clone()].concat())?;
+    let known = identities(worktree, "--no-walk", &[visited, left.clone()].concat())?;
     let mut replaced = rebased(worktree, &known)?;
     replaced.extend(logs.first().into_iter().flat_map(|of_head| amended(of_head, &known)));
     let mut doubtful: HashSet<Oid> = left.iter().copied().filter(|commit| !replaced.contains(commit)).collect();
@@ -57,16 +58,19 @@ pub(super) fn find(worktree: &Repo, mainlines: &Mainlines<'_>) -> Result<Option<
 }
 
 /// Those whose author, time and subject are found again beneath HEAD.
-fn rebased(worktree: &Repo, known: &HashMap<Oid, Marks>) -> Result<HashSet<Oid>> {
-    let landed = marks(worktree, &format!("--max-count={RECENT_COMMITS}"), &[worktree.head()?])?;
-    let landed: HashSet<_> = landed.values().map(|marks| (&marks.author_and_time, &marks.subject)).collect();
-    let found = known.iter().filter(|(_, marks)| landed.contains(&(&marks.author_and_time, &marks.subject)));
+fn rebased(worktree: &Repo, known: &HashMap<Oid, CommitIdentity>) -> Result<HashSet<Oid>> {
+    let landed = identities(worktree, &format!("--max-count={RECENT_COMMITS}"), &[worktree.head()?])?;
+    let landed: HashSet<_> =
+        landed.values().map(|identities| (&identities.author_and_time, &identities.subject)).collect();
+    let found =
+        known.iter().filter(|(_, identities)| landed.contains(&(&identities.author_and_time, &identities.subject)));
     Ok(found.map(|(commit, _)| *commit).collect())
 }
 
 /// Those from which HEAD went straight to a new commit with the same parents, author and time.
-fn amended(log: &[Entry], known: &HashMap<Oid, Marks>) -> Vec<Oid> {
-    let kept_by_amend = |entry: &Entry| known.get(&entry.commit).map(|marks| (&marks.parents, &marks.author_and_time));
+fn amended(log: &[Entry], known: &HashMap<Oid, CommitIdentity>) -> Vec<Oid> {
+    let kept_by_amend =
+        |entry: &Entry| known.get(&entry.commit).map(|identities| (&identities.parents, &identities.author_and_time));
     let mut seen = HashSet::new();
     let mut found = Vec::new();
     for step in log.windows(2).rev() {
@@ -82,7 +86,7 @@ fn amended(log: &[Entry], known: &HashMap<Oid, Marks>) -> Vec<Oid> {
 }
 
 /// `extent` is the flag that tells `git log` how far to go from `commits`.
-fn marks(worktree: &Repo, extent: &str, commits: &[Oid]) -> Result<HashMap<Oid, Marks>> {
+fn identities(worktree: &Repo, extent: &str, commits: &[Oid]) -> Result<HashMap<Oid, CommitIdentity>> {
     let input: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
     let flags = ["--no-show-signature", "-z", "--format=%H%n%P%n%ae %at%n%s", extent, "--stdin"];
     let listing = worktree.git("log").args(flags).output_for(input.as_bytes())?;
@@ -90,7 +94,10 @@ fn marks(worktree: &Repo, extent: &str, commits: &[Oid]) -> Result<HashMap<Oid, 
     let parse = |record: String| {
         let mut lines = record.splitn(4, '\n').map(str::to_owned);
         let commit = Oid::from_hex(lines.next()?)?;
-        Some((commit, Marks { parents: lines.next()?, author_and_time: lines.next()?, subject: lines.next()? }))
+        Some((
+            commit,
+            CommitIdentity { parents: lines.next()?, author_and_time: lines.next()?, subject: lines.next()? },
+        ))
     };
     fields(&listing).map(parse).collect::<Option<_>>().ok_or_else(|| GitError::garbled("log"))
 }

@@ -8,7 +8,7 @@ use crate::{GitError, Oid, Repo, Result, Worktree, worktrees};
 
 /// How many of the latest commits are judged.
 pub(super) const MOST_COMMITS: usize = 32;
-/// How many of the branches that hold a commit are asked since when.
+/// How many of the branches that contain a commit have their reflog read.
 const MOST_BRANCHES: usize = 200;
 
 /// Among how many commits the original of a copy is looked for.
@@ -97,7 +97,8 @@ impl Repo {
         Ok(entries)
     }
 
-    /// Within one second, another's commit can be made and followed. Then the message decides.
+    /// Whether the commit was made here and not just checked out. Reflog times are whole seconds, so within one second
+    /// the last commit message decides.
     fn was_first_at(&self, entry: &Entry) -> Result<bool> {
         if self.last_subject_written().as_ref() == Some(&entry.subject) {
             return Ok(true);
@@ -125,7 +126,7 @@ impl Repo {
         Ok(None)
     }
 
-    /// Whether a worktree that is not inside this one had `commit` in the second of its making.
+    /// Whether an unrelated worktree had `commit` checked out in the second when it was made.
     fn was_made_outside(&self, commit: Oid) -> Result<bool> {
         for other in worktrees(self)?.iter().filter(|other| !other.root.starts_with(self.root())) {
             if shows_making_of(commit, &reflog::log(self, &other.git_dir, "HEAD")?) {

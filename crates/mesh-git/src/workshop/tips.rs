@@ -1,4 +1,4 @@
-//! The commits of its own that a worktree was seen to hold while the base lacked them.
+//! Records the commits that a worktree made, while the base still lacks them.
 //!
 //! After a fast-forward, the graph no longer shows which branch a commit came from. These notes do.
 

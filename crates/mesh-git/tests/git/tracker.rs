@@ -6,7 +6,7 @@ use mesh_git::footprint::{Entry, Survey, Tracker};
 
 use crate::support::{Dir, formats, paths};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 struct Tracked {
     tracker: Tracker,
@@ -24,7 +24,7 @@ impl Tracked {
     /// Waits for a survey that reads as `expected`, and returns it along with how those before it read.
     #[track_caller]
     fn until(&self, expected: &str) -> (Survey, Vec<String>) {
-        let (deadline, mut seen) = (Instant::now() + PATIENCE, Vec::new());
+        let (deadline, mut seen) = (Instant::now() + TIMEOUT, Vec::new());
         loop {
             let Ok(survey) = self.surveys.recv_timeout(deadline.saturating_duration_since(Instant::now())) else {
                 panic!("no survey read {expected:?}; there came {seen:#?}");
@@ -176,5 +176,5 @@ fn a_path_in_no_checkout_gets_an_empty_survey_and_a_dropped_tracker_stops() {
     tracked.tracker.track(&work.beside("gone").path);
     assert_eq!(tracked.until("").0.clone, work.beside("gone").path);
     drop(tracked.tracker);
-    assert_eq!(tracked.surveys.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected));
+    assert_eq!(tracked.surveys.recv_timeout(TIMEOUT), Err(RecvTimeoutError::Disconnected));
 }

@@ -1,4 +1,4 @@
-//! Two copies of one task, which went separate ways in two epochs or on two sides of a fork.
+//! Merges two copies of one task that diverged in two epochs, or on two sides of a fork. No note is lost.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ impl Ledger {
             (Stage::Closed { .. }, _) => false,
             (_, Stage::Closed { .. }) => true,
             (Stage::Draft, Stage::Ready) | (Stage::Ready, Stage::Draft) => theirs.since > ours.since,
-            // A take that only the other side saw, or that a recovery took for lost. Its node judges it anew.
+            // The take is known only to the other side, or a recovery marked it lost. Its node will report on it again.
             (_, Stage::Taken) if ours.held_by().is_none() && self.rival_of(ours).is_none() => {
                 theirs.since > ours.since || (ours.is_lost() && theirs.held_by().is_some())
             }
@@ -54,7 +54,7 @@ impl Ledger {
         self.tasks.held().find(|other| overlaps(other)).map(|other| other.id)
     }
 
-    /// Names all that `tasks` hold and this ledger does not.
+    /// Describes everything in `tasks` that this ledger does not have.
     pub fn lacks(&self, tasks: &[Task]) -> Vec<String> {
         let by_key: BTreeMap<_, _> = self.tasks.iter().map(|task| (task.key, task)).collect();
         let mut lacking = Vec::new();

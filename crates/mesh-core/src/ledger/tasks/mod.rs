@@ -26,7 +26,7 @@ pub struct Tasks {
     last: TaskId,
     all: OrdMap<TaskId, Arc<Task>>,
     closed: Arc<VecDeque<TaskId>>,
-    /// For each task whose paths block, a stand-in for its claim that outlasts the real one.
+    /// For each task whose paths block, a placeholder claim. It keeps blocking when the real claim lapses or ends.
     holds: OrdMap<TaskId, Arc<Grant>>,
 }
 
@@ -55,7 +55,7 @@ impl Tasks {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum TaskChange {
-    /// Replaces what `former` said, unless that has changed meanwhile.
+    /// Replaces the task's fields, if they still equal `former`.
     Edit {
         former: Box<Spec>,
         spec: Box<Spec>,
@@ -81,7 +81,7 @@ pub enum TaskChange {
         sighting: Sighting,
         worktree: Option<Place>,
     },
-    /// Its supervisor starts no more workers for it. It stays taken.
+    /// Hands it to a person: its supervisor starts no more workers for it. It stays taken.
     Rest {
         why: String,
     },
@@ -196,7 +196,7 @@ impl Ledger {
         };
         let mut what = what;
         if !note.is_empty() {
-            // A reason never holds up the change that it explains.
+            // A full list of notes drops the reason rather than refuse the change.
             if task.notes.len() < limits::NOTES_PER_TASK * 2 {
                 task.notes.push(Note { by: self.address(by), at: self.at, text: note.to_owned() });
             }

@@ -23,14 +23,14 @@ pub(super) struct TrackedCheckout {
     folders: BTreeSet<PathBuf>,
     held: Held,
     changed: BTreeSet<PathBuf>,
-    doubt: Doubt,
+    staleness: Staleness,
     footprint: Footprint,
     failure: Option<String>,
 }
 
 /// How much must be read again, besides the files that changed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Doubt {
+pub(super) enum Staleness {
     Nothing,
     Files,
     FilesAndFolders,
@@ -45,18 +45,18 @@ impl TrackedCheckout {
             folders: BTreeSet::new(),
             held: Held::default(),
             changed: BTreeSet::new(),
-            doubt: Doubt::FilesAndFolders,
+            staleness: Staleness::FilesAndFolders,
             failure: None,
         }
     }
 
-    pub fn doubt(&mut self, doubt: Doubt) {
-        self.doubt = self.doubt.max(doubt);
+    pub fn invalidate(&mut self, staleness: Staleness) {
+        self.staleness = self.staleness.max(staleness);
     }
 
-    pub fn doubt_if_moved(&mut self, refs: Option<&Refs>) {
-        if !self.reader.as_ref().zip(refs).is_some_and(|(reader, refs)| reader.stands_where_it_did(refs)) {
-            self.doubt(Doubt::Files);
+    pub fn invalidate_if_moved(&mut self, refs: Option<&Refs>) {
+        if !self.reader.as_ref().zip(refs).is_some_and(|(reader, refs)| reader.is_state_current(refs)) {
+            self.invalidate(Staleness::Files);
         }
     }
 
@@ -64,7 +64,7 @@ impl TrackedCheckout {
     pub fn notice(&mut self, path: &Path) -> bool {
         let Some(folder) = path.parent().filter(|folder| self.folders.contains(*folder)) else {
             if path == self.worktree.root {
-                self.doubt(Doubt::FilesAndFolders);
+                self.invalidate(Staleness::FilesAndFolders);
             }
             return path == self.worktree.root;
         };
@@ -92,7 +92,7 @@ impl TrackedCheckout {
     }
 
     fn needs_reading(&self) -> bool {
-        self.doubt != Doubt::Nothing || !self.changed.is_empty()
+        self.staleness != Staleness::Nothing || !self.changed.is_empty()
     }
 
     /// Watches before it reads, so that no change falls between the two.
@@ -101,19 +101,20 @@ impl TrackedCheckout {
             return;
         }
         if self.has_failed() {
-            self.doubt(Doubt::FilesAndFolders);
+            self.invalidate(Staleness::FilesAndFolders);
         }
         let changed: Vec<PathBuf> = std::mem::take(&mut self.changed).into_iter().collect();
-        let doubt = std::mem::replace(&mut self.doubt, Doubt::Nothing);
-        let kept = self.reader.take().filter(|_| doubt != Doubt::FilesAndFolders);
+        let staleness = std::mem::replace(&mut self.staleness, Staleness::Nothing);
+        let kept = self.reader.take().filter(|_| staleness != Staleness::FilesAndFolders);
         let open = || self.worktree.open(anchor).map(|repo| FootprintReader::new(repo, Some(cache.to_owned())));
         let read = kept.map_or_else(open, Ok).and_then(|mut reader| {
-            let watched = self.watch(reader.repo(), &changed, doubt, watches);
+            let watched = self.watch(reader.repo(), &changed, staleness, watches);
             if matches!(watched, Err(GitError::TooManyWatches)) {
-                // Half a tree is of no use, and the user's editor needs watches too.
+                // Give the watches back: a partly watched tree would miss changes, and the user's editor needs watches
+                // too.
                 self.forget(watches);
             }
-            self.footprint = if doubt == Doubt::Nothing { reader.refresh(&changed) } else { reader.read() }?;
+            self.footprint = if staleness == Staleness::Nothing { reader.refresh(&changed) } else { reader.read() }?;
             self.reader = Some(reader);
             watched
         });
@@ -121,13 +122,13 @@ impl TrackedCheckout {
     }
 
     /// Watches only the top folder, where `.mesh.toml` lies.
-    pub fn rest(&mut self, watches: &mut Watches) {
-        if self.doubt == Doubt::FilesAndFolders {
+    pub fn watch_top_only(&mut self, watches: &mut Watches) {
+        if self.staleness == Staleness::FilesAndFolders {
             watches.release(&mut self.held, |folder| folder != self.worktree.root);
             self.folders = BTreeSet::from([self.worktree.root.clone()]);
             self.failure = watches.watch(&mut self.held, &self.worktree.root, false).err().map(|e| e.to_string());
         }
-        (self.reader, self.doubt, self.footprint) = (None, Doubt::Nothing, Footprint::default());
+        (self.reader, self.staleness, self.footprint) = (None, Staleness::Nothing, Footprint::default());
         self.changed.clear();
     }
 
@@ -141,12 +142,12 @@ impl TrackedCheckout {
         Entry { checkout: Some(self.worktree.root.clone()), branch, paths, unreadable: self.failure.clone() }
     }
 
-    fn watch(&mut self, repo: &Repo, changed: &[PathBuf], doubt: Doubt, watches: &mut Watches) -> Result<()> {
+    fn watch(&mut self, repo: &Repo, changed: &[PathBuf], staleness: Staleness, watches: &mut Watches) -> Result<()> {
         let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|file| file.is_dir());
         let mut tops: Vec<&Path> =
             changed.iter().map(PathBuf::as_path).filter(|p| self.folders.contains(*p) || is_folder(p)).collect();
         tops.dedup_by(|inner, outer| inner.starts_with(outer));
-        if tops.len() > MOST_WALKS || doubt == Doubt::FilesAndFolders {
+        if tops.len() > MOST_WALKS || staleness == Staleness::FilesAndFolders {
             tops = vec![repo.root()];
         }
         for top in tops {

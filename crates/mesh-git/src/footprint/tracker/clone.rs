@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::Entry;
-use super::checkout::{Doubt, TrackedCheckout};
+use super::checkout::{Staleness, TrackedCheckout};
 use super::watches::{Held, Watches};
 use crate::footprint::{Footprint, RECENT, Signal, git_watches, parked_branches, signal};
 use crate::refs::Refs;
@@ -70,9 +70,9 @@ impl TrackedClone {
         self.unread_since.get_or_insert(now);
     }
 
-    pub fn doubt_everything(&mut self, now: Instant) {
+    pub fn invalidate_all(&mut self, now: Instant) {
         self.layout_in_doubt = true;
-        self.checkouts.iter_mut().for_each(|checkout| checkout.doubt(Doubt::FilesAndFolders));
+        self.checkouts.iter_mut().for_each(|checkout| checkout.invalidate(Staleness::FilesAndFolders));
         self.unread_since.get_or_insert(now);
     }
 
@@ -82,13 +82,13 @@ impl TrackedClone {
         match signal {
             Some(Signal::Checkout(git_dir)) => {
                 match self.checkouts.iter_mut().find(|checkout| checkout.worktree.git_dir == git_dir) {
-                    Some(checkout) => checkout.doubt(Doubt::Files),
+                    Some(checkout) => checkout.invalidate(Staleness::Files),
                     None => self.layout_in_doubt = true,
                 }
             }
             Some(Signal::Refs) => self.refs_in_doubt = true,
             Some(Signal::Worktrees) => self.layout_in_doubt = true,
-            Some(Signal::Everything) => self.doubt_everything(now),
+            Some(Signal::Everything) => self.invalidate_all(now),
             None => {}
         }
         for checkout in &mut self.checkouts {
@@ -113,12 +113,12 @@ impl TrackedClone {
         self.checkouts.is_empty() && self.unread_since.is_none() && self.failure.is_none()
     }
 
-    /// Reads what is in doubt. Returns the repository's id and the entries, if they are news.
+    /// Reads whatever is stale. Returns the repository's id and the entries if they have changed.
     pub fn update(&mut self, watches: &mut Watches, now: Instant) -> Option<(String, Vec<Entry>)> {
         let retrying = self.retry.is_some_and(|(at, _)| at <= now);
         if retrying {
             self.layout_in_doubt = true;
-            self.checkouts.iter_mut().filter(|c| c.has_failed()).for_each(|c| c.doubt(Doubt::FilesAndFolders));
+            self.checkouts.iter_mut().filter(|c| c.has_failed()).for_each(|c| c.invalidate(Staleness::FilesAndFolders));
             self.unread_since.get_or_insert(now);
         }
         if now < self.unread_since? + LONGEST_WAIT_FOR_GIT && self.checkouts.iter().any(TrackedCheckout::is_busy) {
@@ -145,7 +145,7 @@ impl TrackedClone {
             self.refs_in_doubt = true;
         }
         if self.opted_out || self.checkouts.is_empty() {
-            self.checkouts.iter_mut().for_each(|checkout| checkout.rest(watches));
+            self.checkouts.iter_mut().for_each(|checkout| checkout.watch_top_only(watches));
             self.branches.clear();
             return laid_out;
         }
@@ -153,7 +153,7 @@ impl TrackedClone {
         let mut switched = false;
         for checkout in &mut self.checkouts {
             if let Some(refs) = &refs {
-                checkout.doubt_if_moved(refs.as_ref().ok());
+                checkout.invalidate_if_moved(refs.as_ref().ok());
             }
             let branch = checkout.branch().map(str::to_owned);
             checkout.update(&self.anchor, &self.cache, watches);
@@ -195,10 +195,11 @@ impl TrackedClone {
             watches.release(&mut self.held, |_| true);
             return Ok(());
         }
-        // One checkout decides for all, so that a branch from before the choice gives nothing away.
+        // One checkout's setting covers the whole clone. Otherwise a branch from before the opt-out would still publish
+        // its footprint.
         let opted_out = opened.iter().any(|repo| repo.config().map_or(self.opted_out, |config| !config.footprints));
         if std::mem::replace(&mut self.opted_out, opted_out) != opted_out {
-            self.checkouts.iter_mut().for_each(|checkout| checkout.doubt(Doubt::FilesAndFolders));
+            self.checkouts.iter_mut().for_each(|checkout| checkout.invalidate(Staleness::FilesAndFolders));
         }
         if opted_out {
             self.id = self.anchor.id(&self.cache)?;

@@ -12,12 +12,12 @@ const MOST_PATHS: usize = 50_000;
 
 #[derive(Default)]
 pub(super) struct Inbox {
-    mail: Mutex<Mail>,
+    pending: Mutex<Pending>,
     arrived: Condvar,
 }
 
 #[derive(Default)]
-pub(super) struct Mail {
+pub(super) struct Pending {
     pub changed: HashSet<PathBuf>,
     /// Events were lost, so anything may have changed.
     pub overflowed: bool,
@@ -28,47 +28,50 @@ pub(super) struct Mail {
 
 impl Inbox {
     pub fn event(&self, event: notify::Result<notify::Event>) {
-        self.post(|mail| match event {
-            Ok(event) if !event.need_rescan() && mail.changed.len() < MOST_PATHS => mail.changed.extend(event.paths),
-            _ => mail.overflowed = true,
+        self.post(|pending| match event {
+            Ok(event) if !event.need_rescan() && pending.changed.len() < MOST_PATHS => {
+                pending.changed.extend(event.paths)
+            }
+            _ => pending.overflowed = true,
         });
     }
 
     pub fn request(&self, checkout: PathBuf, repo: Option<Repo>) {
-        self.post(|mail| drop(mail.requests.insert(checkout, repo)));
+        self.post(|pending| drop(pending.requests.insert(checkout, repo)));
     }
 
     pub fn close(&self) {
-        self.post(|mail| mail.closed = true);
+        self.post(|pending| pending.closed = true);
     }
 
     pub fn is_closed(&self) -> bool {
         self.lock().closed
     }
 
-    /// Waits for mail or `deadline`. File events come in bursts, so more may gather for `pause`. `None` once closed.
-    pub fn collect(&self, deadline: Option<Instant>, pause: Duration) -> Option<Mail> {
-        let patience = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
-        let is_empty = |mail: &mut Mail| !mail.has_events() && mail.requests.is_empty() && !mail.closed;
-        let waited = self.arrived.wait_timeout_while(self.lock(), patience, is_empty);
+    /// Waits for something to do, or until `deadline`. File events come in bursts, so it gathers more for `pause`.
+    /// `None` once closed.
+    pub fn collect(&self, deadline: Option<Instant>, pause: Duration) -> Option<Pending> {
+        let timeout = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let is_empty = |pending: &mut Pending| !pending.has_events() && pending.requests.is_empty() && !pending.closed;
+        let waited = self.arrived.wait_timeout_while(self.lock(), timeout, is_empty);
         if waited.unwrap_or_else(PoisonError::into_inner).0.has_events() {
             std::thread::sleep(pause);
         }
-        let mut mail = self.lock();
-        (!mail.closed).then(|| std::mem::take(&mut *mail))
+        let mut pending = self.lock();
+        (!pending.closed).then(|| std::mem::take(&mut *pending))
     }
 
-    fn post(&self, write: impl FnOnce(&mut Mail)) {
+    fn post(&self, write: impl FnOnce(&mut Pending)) {
         write(&mut self.lock());
         self.arrived.notify_one();
     }
 
-    fn lock(&self) -> MutexGuard<'_, Mail> {
-        self.mail.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Mail {
+impl Pending {
     fn has_events(&self) -> bool {
         self.overflowed || !self.changed.is_empty()
     }
@@ -84,9 +87,9 @@ mod tests {
     fn overflows(events: impl IntoIterator<Item = notify::Result<Event>>) -> bool {
         let inbox = Inbox::default();
         events.into_iter().for_each(|event| inbox.event(event));
-        let mail = inbox.collect(None, Duration::ZERO).unwrap();
-        assert!(mail.changed.len() <= MOST_PATHS);
-        mail.overflowed
+        let pending = inbox.collect(None, Duration::ZERO).unwrap();
+        assert!(pending.changed.len() <= MOST_PATHS);
+        pending.overflowed
     }
 
     #[test]

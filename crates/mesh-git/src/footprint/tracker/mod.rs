@@ -14,7 +14,7 @@ use std::{io, thread};
 use mesh_core::target::Target;
 
 use self::clone::TrackedClone;
-use self::inbox::{Inbox, Mail};
+use self::inbox::{Inbox, Pending};
 use self::watches::Watches;
 use crate::Repo;
 
@@ -91,9 +91,9 @@ struct Worker {
 impl Worker {
     fn run(mut self) {
         let mut pause = SHORTEST_PAUSE;
-        while let Some(mail) = self.inbox.collect(self.clones.values().filter_map(TrackedClone::due).min(), pause) {
+        while let Some(pending) = self.inbox.collect(self.clones.values().filter_map(TrackedClone::due).min(), pause) {
             let began = Instant::now();
-            self.deliver(mail, began);
+            self.deliver(pending, began);
             for (folder, mut clone) in std::mem::take(&mut self.clones) {
                 if let Some((repo_id, entries)) = clone.update(&mut self.watches, began) {
                     self.report(Survey { clone: folder.clone(), repo_id, began, entries });
@@ -106,14 +106,18 @@ impl Worker {
         }
     }
 
-    fn deliver(&mut self, mail: Mail, now: Instant) {
+    fn deliver(&mut self, pending: Pending, now: Instant) {
         for clone in self.clones.values_mut() {
-            if mail.overflowed {
-                clone.doubt_everything(now);
+            if pending.overflowed {
+                clone.invalidate_all(now);
             }
-            mail.changed.iter().filter(|path| !path.starts_with(&self.cache)).for_each(|path| clone.notice(path, now));
+            pending
+                .changed
+                .iter()
+                .filter(|path| !path.starts_with(&self.cache))
+                .for_each(|path| clone.notice(path, now));
         }
-        for (path, repo) in mail.requests {
+        for (path, repo) in pending.requests {
             if self.clones.values().any(|clone| clone.was_asked_for(&path)) {
                 continue;
             }

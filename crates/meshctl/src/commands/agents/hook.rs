@@ -50,7 +50,7 @@ pub fn intercept(words: &[OsString]) -> Option<ExitCode> {
         Ok(Line { global, args }) => Some(args.run(global.options())),
         Err(error) => {
             let client = words.iter().find_map(|word| AgentClient::named(word.to_str()?));
-            hook::excuse(client, &event(), &usage_problem(&error).message);
+            hook::fail_open(client, &event(), &usage_problem(&error).message);
             Some(ExitCode::SUCCESS)
         }
     }

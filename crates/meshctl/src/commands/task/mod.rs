@@ -203,7 +203,7 @@ fn list(cx: &Context, all: bool) -> Result<ExitCode> {
 
 pub(super) fn row(task: &Task) -> Vec<String> {
     let state = match (&task.place, task.priority.as_str()) {
-        (Some(_), _) => format!("taken, {}{}", age(task.age_seconds), mesh_client::tasks::describe::place(task)),
+        (Some(_), _) => format!("taken, {}{}", age(task.age_seconds), mesh_client::tasks::describe::location(task)),
         (None, priority) if priority == "medium" || task.state == "closed" => task.state.clone(),
         (None, priority) => format!("{}, {priority}", task.state),
     };

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use mesh_core::verdict::{Facts, Verdict};
 
 use super::ours::{Ours, Side};
-use super::question::Question;
+use super::query::Query;
 use crate::diff::{Change, Diffs};
 use crate::graph::Node;
 use crate::history::{History, Scan};
@@ -14,32 +14,32 @@ use crate::scope::Scope;
 use crate::{GitError, Oid, Result};
 
 /// One unlanded change of one rival.
-pub(super) struct Carried<'a> {
+pub(super) struct RivalChange<'a> {
     pub rival: &'a Rival<'a>,
     pub change: Change,
     pub facts: Facts,
 }
 
-pub(super) struct Judge<'a> {
+pub(super) struct FactGatherer<'a> {
     pub scan: Scan<'a>,
     pub history: &'a History,
-    pub carried: Vec<Carried<'a>>,
+    pub carried: Vec<RivalChange<'a>>,
 }
 
-impl<'a> Carried<'a> {
+impl<'a> RivalChange<'a> {
     pub fn new(rival: &'a Rival<'a>, change: Change) -> Self {
         Self { rival, change, facts: Facts { stale: rival.is_stale, ..Facts::default() } }
     }
 }
 
-impl Judge<'_> {
+impl FactGatherer<'_> {
     /// Returns whether every trial merge could be made. With `strict`, one that could not is an error.
     pub fn gather_facts(
         &mut self,
         diffs: &mut Diffs,
         scope: &Scope,
         side: Side,
-        question: &Question,
+        query: &Query,
         strict: bool,
     ) -> Result<bool> {
         if self.carried.is_empty() {
@@ -47,9 +47,9 @@ impl Judge<'_> {
         }
         let paths = self.carried.iter().map(|carried| &*carried.change.path).collect();
         let ours = Ours::read(self.scan, diffs, self.history, scope, side, &paths)?;
-        for Carried { change, facts, .. } in &mut self.carried {
+        for RivalChange { change, facts, .. } in &mut self.carried {
             facts.same_bytes = ours.agrees(&change.path, change.after);
-            facts.added_where_base_lacks = change.is_added && question.base_lacks(&change.path);
+            facts.added_where_base_lacks = change.is_added && query.base_lacks(&change.path);
         }
         if let Some(head) = side.head {
             self.find_shared_versions(diffs, head)?;
@@ -77,7 +77,7 @@ impl Judge<'_> {
                 versions(diffs, history, commits).filter(|&(path, blob)| ours.contains(&(path.to_owned(), blob)));
             shared.insert(*tip, in_both.map(|(path, _)| path).collect());
         }
-        for Carried { rival, change, facts } in &mut self.carried {
+        for RivalChange { rival, change, facts } in &mut self.carried {
             facts.shared_version = shared.get(&rival.tip).is_some_and(|paths| paths.contains(&*change.path));
         }
         Ok(())
@@ -87,8 +87,8 @@ impl Judge<'_> {
         let on_base = diffs.files(self.history, Some(self.history.base))?;
         let both_changed = |path: &str| on_base.contains_key(path) && ours.changed(path);
         let undecided = self.carried.iter_mut().filter(|carried| Verdict::of(carried.facts) == Verdict::Overlap);
-        let in_doubt: Vec<&mut Carried> = undecided.filter(|carried| both_changed(&carried.change.path)).collect();
-        let tip = |carried: &Carried| self.history.graph[carried.rival.tip].id;
+        let in_doubt: Vec<&mut RivalChange> = undecided.filter(|carried| both_changed(&carried.change.path)).collect();
+        let tip = |carried: &RivalChange| self.history.graph[carried.rival.tip].id;
         let conflicts = ours.conflicts(&in_doubt.iter().map(|carried| tip(carried)).collect())?;
         for carried in in_doubt {
             carried.facts.merge_fails =

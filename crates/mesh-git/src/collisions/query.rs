@@ -14,7 +14,7 @@ use crate::scope::Scope;
 use crate::status::Status;
 
 #[derive(Default)]
-pub(super) struct Question {
+pub(super) struct Query {
     /// By folded path, so that thousands of added files cost a look-up each.
     plain: BTreeMap<String, Asked>,
     globs: Vec<Asked>,
@@ -28,14 +28,14 @@ struct Asked {
     base_has: bool,
 }
 
-impl Question {
+impl Query {
     pub fn new(scan: Scan, history: &History, side: Side, options: &CollisionOptions) -> Result<Self> {
-        let mut question = Self::default();
-        options.paths.iter().for_each(|target| question.ask(target.clone()));
+        let mut query = Self::default();
+        options.paths.iter().for_each(|target| query.ask(target.clone()));
         if options.added {
-            question.ask_about_additions(scan, history, side)?;
+            query.ask_about_additions(scan, history, side)?;
         }
-        Ok(question)
+        Ok(query)
     }
 
     fn ask(&mut self, target: Target) {

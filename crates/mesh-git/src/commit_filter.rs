@@ -14,7 +14,7 @@ use crate::{GitError, Oid, Result};
 const MOST_FILES: usize = 2;
 const FEWEST_COMMITS: usize = 32;
 
-/// Those of `commits` that may have made one of `changes`. It may keep more, never fewer.
+/// Those of `commits` that may have made one of `changes`. The result may include others, but misses none.
 pub(crate) fn possible_makers<'a>(
     scan: Scan,
     history: &History,
@@ -47,8 +47,8 @@ pub(crate) fn possible_makers<'a>(
 
 /// What stands at `path` in each of `trees`, and in those that were asked about before.
 fn look_up(scan: Scan, path: &str, trees: &[Oid]) -> Result<HashMap<Oid, Option<Oid>>> {
-    let slot = scan.slot("file", path);
-    let mut known: HashMap<Oid, Option<Oid>> = slot.load().unwrap_or_default();
+    let cache_file = scan.cache_file("file", path);
+    let mut known: HashMap<Oid, Option<Oid>> = cache_file.load().unwrap_or_default();
     let mut seen = HashSet::new();
     let asked: Vec<Oid> =
         trees.iter().copied().filter(|tree| !known.contains_key(tree) && seen.insert(*tree)).collect();
@@ -65,6 +65,6 @@ fn look_up(scan: Scan, path: &str, trees: &[Oid]) -> Result<HashMap<Oid, Option<
         return Err(GitError::garbled("cat-file"));
     }
     known.extend(asked.into_iter().zip(answers));
-    slot.store(&known);
+    cache_file.store(&known);
     Ok(known)
 }
