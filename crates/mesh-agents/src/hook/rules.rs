@@ -55,10 +55,9 @@ pub fn apply(event: &Event, options: Options, deadline: Instant, respond: impl F
         return Ok(());
     };
     let messages = std::mem::take(&mut replies.messages);
-    if respond(&hook.answer(replies, &messages)) {
-        if let Err(problem) = hook.client().mark_read(&messages) {
-            tracing::warn!(%problem, "the messages were not marked as read, and will be shown again");
-        }
+    let is_delivered = respond(&hook.answer(replies, &messages));
+    if is_delivered && let Err(problem) = hook.client().mark_read(&messages) {
+        tracing::warn!(%problem, "the messages were not marked as read, and will be shown again");
     }
     Ok(())
 }
