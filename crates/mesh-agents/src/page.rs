@@ -38,7 +38,8 @@ impl Page {
 
     /// Adds as many of `lines` as fit in `share` bytes, and then says how many more there are and where to look.
     pub fn list(&mut self, lines: impl ExactSizeIterator<Item = String>, share: usize, look_in: &str) {
-        let (all, limit) = (lines.len(), self.room.min(self.text.len().saturating_add(share)));
+        let all = lines.len();
+        let limit = self.room.min(self.text.len().saturating_add(share));
         let shown = lines.take_while(|line| self.add(line, limit.saturating_sub(OMISSION_NOTE_BYTES))).count();
         if shown < all {
             self.line(format!("and {} more; see `meshctl {look_in}`", all - shown));

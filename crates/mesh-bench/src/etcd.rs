@@ -72,7 +72,8 @@ impl Client {
         request: impl Message + 'static,
     ) -> Result<T> {
         self.grpc.ready().await?;
-        let (request, codec) = (tonic::Request::new(request), tonic_prost::ProstCodec::default());
+        let request = tonic::Request::new(request);
+        let codec = tonic_prost::ProstCodec::default();
         Ok(self.grpc.unary(request, PathAndQuery::from_static(path), codec).await?.into_inner())
     }
 }

@@ -43,7 +43,9 @@ pub fn row(measure: &str, unit: &str, rounds: &[(f64, f64)], target: Target) {
         Target::AtMost(limit) => (format!("at most {limit}"), ratio <= limit),
         Target::AtLeast(limit) => (format!("at least {limit}"), ratio >= limit),
     };
-    let (ours, theirs, verdict) = (median(&ours), median(&theirs), if is_met { "met" } else { "MISSED" });
+    let ours = median(&ours);
+    let theirs = median(&theirs);
+    let verdict = if is_met { "met" } else { "MISSED" };
     println!(
         "| {measure} | {ours:.2} {unit} | {theirs:.2} {unit} | {ratio:.3} ({least:.3} to {most:.3}) | {wanted}: {verdict} |"
     );

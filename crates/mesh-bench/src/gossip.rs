@@ -22,7 +22,8 @@ pub async fn claims_spread(mesh: &Mesh<'_>, sender: usize, label: &str, count: u
         let request = EventsRequest { since_ms: Some(0), follow: true, ..EventsRequest::default() };
         Result::Ok(mesh.session(node, "").await?.node.events(request).await?.into_inner())
     };
-    let (mut streams, mut times) = (try_join_all((0..mesh.homes.len()).map(follow)).await?, Vec::new());
+    let mut streams = try_join_all((0..mesh.homes.len()).map(follow)).await?;
+    let mut times = Vec::new();
     let mut session = mesh.session(sender, "sender").await?;
     for n in 0..count {
         sleep(PAUSE).await;
@@ -41,7 +42,8 @@ pub async fn claims_spread(mesh: &Mesh<'_>, sender: usize, label: &str, count: u
 }
 
 pub async fn spread(sandbox: &Sandbox, rounds: usize) -> Result {
-    let (ours, mut theirs) = (Mesh::on_loopback(sandbox, "mesh", NODES).await?, Serf::start(sandbox, NODES).await?);
+    let ours = Mesh::on_loopback(sandbox, "mesh", NODES).await?;
+    let mut theirs = Serf::start(sandbox, NODES).await?;
     // Serf's news of the joins would compete with the first events.
     sleep(Duration::from_secs(5)).await;
     let mut all = Vec::new();

@@ -47,13 +47,16 @@ async fn grants(mesh: &Mesh<'_>) -> Result<Vec<f64>> {
 }
 
 pub async fn many_claims(sandbox: &Sandbox, rounds: usize) -> Result {
-    let (many, few) = (Mesh::on_loopback(sandbox, "many", 3).await?, Mesh::on_loopback(sandbox, "few", 3).await?);
+    let many = Mesh::on_loopback(sandbox, "many", 3).await?;
+    let few = Mesh::on_loopback(sandbox, "few", 3).await?;
     // One short of the limit, which leaves room for the measured claim.
     let filled = timed(fill(&many, 99_999)).await?;
     fill(&few, 100).await?;
-    let (mut medians, mut tails) = (Vec::new(), Vec::new());
+    let mut medians = Vec::new();
+    let mut tails = Vec::new();
     for _ in 0..rounds {
-        let (many, few) = (grants(&many).await?, grants(&few).await?);
+        let many = grants(&many).await?;
+        let few = grants(&few).await?;
         medians.push((median(&many), median(&few)));
         tails.push(quantile(&many, 0.99));
     }
@@ -101,9 +104,11 @@ pub async fn worktrees(sandbox: &Sandbox, repository: &Path, rounds: usize) -> R
     let board = || output(&mut mesh.command(0, "-C ../clone board --complete --json"));
     eventually(async || board()).await?;
     sleep(Duration::from_secs(5)).await;
-    let (mut all, mut edited) = (Vec::new(), "");
+    let mut all = Vec::new();
+    let mut edited = "";
     for round in 0..rounds {
-        let (before, began) = (mesh.servers[0].cpu_seconds()?, Instant::now());
+        let before = mesh.servers[0].cpu_seconds()?;
+        let began = Instant::now();
         samples(12, async |n| {
             edited = files[(round * 12 + n) * 37 % files.len()];
             std::fs::write(sandbox.path(&format!("clone-{n}/{edited}")), format!("edit {round}"))?;
@@ -122,7 +127,8 @@ pub async fn worktrees(sandbox: &Sandbox, repository: &Path, rounds: usize) -> R
 pub async fn million(sandbox: &Sandbox) -> Result {
     const SPAN: Duration = Duration::from_secs(10);
     let mesh = Mesh::on_loopback(sandbox, "mesh", 3).await?;
-    let (mut done, mut next_report) = (0.0, 0.0);
+    let mut done = 0.0;
+    let mut next_report = 0.0;
     while done < 1e6 {
         done += rate(&mesh, SPAN).await? * SPAN.as_secs_f64();
         if done >= next_report || done >= 1e6 {

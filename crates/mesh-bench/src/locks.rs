@@ -57,7 +57,8 @@ pub async fn floor(sandbox: &Sandbox) -> Result {
 
 pub async fn idle(sandbox: &Sandbox, rounds: usize) -> Result {
     const SPAN: Duration = Duration::from_secs(4);
-    let (mut ours, mut theirs) = (Mesh::on_loopback(sandbox, "mesh", 3).await?, Etcd::start(sandbox).await?);
+    let mut ours = Mesh::on_loopback(sandbox, "mesh", 3).await?;
+    let mut theirs = Etcd::start(sandbox).await?;
     ours.whole_command(0).and_then(|()| theirs.whole_command(0))?;
     // Long enough for the threads that start-up needed to have gone.
     sleep(Duration::from_secs(12)).await;
@@ -65,12 +66,14 @@ pub async fn idle(sandbox: &Sandbox, rounds: usize) -> Result {
         let sum = |servers: &[Server]| servers.iter().map(cost).sum::<Result<f64>>();
         Result::Ok((sum(ours.servers())?, sum(theirs.servers())?))
     };
-    let (mut memory, mut cpu) = (Vec::new(), Vec::new());
+    let mut memory = Vec::new();
+    let mut cpu = Vec::new();
     for _ in 0..rounds {
         let before = both(Server::running_seconds)?;
         sleep(SPAN).await;
-        let (after, resident, percent) =
-            (both(Server::running_seconds)?, both(Server::resident_mb)?, 100.0 / SPAN.as_secs_f64());
+        let after = both(Server::running_seconds)?;
+        let resident = both(Server::resident_mb)?;
+        let percent = 100.0 / SPAN.as_secs_f64();
         cpu.push(((after.0 - before.0) * percent, (after.1 - before.1) * percent));
         memory.push((resident.0 / 3.0, resident.1 / 3.0));
     }
@@ -80,7 +83,8 @@ pub async fn idle(sandbox: &Sandbox, rounds: usize) -> Result {
 }
 
 pub async fn speed(sandbox: &Sandbox, rounds: usize) -> Result {
-    let (ours, theirs) = (Mesh::on_loopback(sandbox, "mesh", 3).await?, Etcd::start(sandbox).await?);
+    let ours = Mesh::on_loopback(sandbox, "mesh", 3).await?;
+    let theirs = Etcd::start(sandbox).await?;
     let mut all = Vec::new();
     for round in 0..rounds {
         all.push((one_round(&ours, round).await?, one_round(&theirs, round).await?));
@@ -101,8 +105,8 @@ pub async fn speed(sandbox: &Sandbox, rounds: usize) -> Result {
 async fn one_round(cluster: &impl Cluster, round: usize) -> Result<[f64; 5]> {
     let member = (cluster.leader().await? + round) % 3;
     let commands = samples(40, async |_| cluster.whole_command(member)).await?;
-    let (mut first, mut second) =
-        (cluster.locker(member, "first").await?, cluster.locker((member + 1) % 3, "second").await?);
+    let mut first = cluster.locker(member, "first").await?;
+    let mut second = cluster.locker((member + 1) % 3, "second").await?;
     let pairs = samples(500, async |_| first.lock_and_unlock("one").await).await?;
     let mut handovers = Vec::new();
     for _ in 0..30 {
@@ -139,8 +143,10 @@ pub async fn rate(cluster: &impl Cluster, span: Duration) -> Result<f64> {
 }
 
 pub async fn failover(sandbox: &Sandbox, rounds: usize) -> Result {
-    let (mut ours, mut theirs) = (Mesh::on_loopback(sandbox, "mesh", 3).await?, Etcd::start(sandbox).await?);
-    let (mut killed, mut stopped) = (Vec::new(), Vec::new());
+    let mut ours = Mesh::on_loopback(sandbox, "mesh", 3).await?;
+    let mut theirs = Etcd::start(sandbox).await?;
+    let mut killed = Vec::new();
+    let mut stopped = Vec::new();
     fn kill(cluster: &mut impl Cluster, leader: usize) -> Result {
         cluster.servers()[leader].kill();
         Ok(())

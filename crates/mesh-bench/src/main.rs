@@ -57,7 +57,8 @@ async fn main() -> Result {
         options.meshctl.map_or_else(|| Ok(std::env::current_exe()?.with_file_name("meshctl")), std::path::absolute)?;
     let usual = vec![Floor, Idle, Locks, Failover, Gossip, Claims, Watcher, Worktrees];
     for part in if options.parts.is_empty() { usual } else { options.parts } {
-        let (sandbox, rounds) = (&server::Sandbox::new(&program)?, options.rounds);
+        let sandbox = &server::Sandbox::new(&program)?;
+        let rounds = options.rounds;
         match part {
             Floor => locks::floor(sandbox).await?,
             Idle => locks::idle(sandbox, rounds).await?,

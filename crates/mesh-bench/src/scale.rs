@@ -64,7 +64,8 @@ async fn idle_costs(mesh: &Mesh<'_>) -> Result<String> {
         median(&after.iter().zip(before).map(|(after, before)| after - before).collect::<Vec<_>>())
             / IDLE_FOR.as_secs_f64()
     };
-    let (sent, cpu) = (per_second(each(bytes_sent)?, before.0), per_second(each(Server::cpu_seconds)?, before.1));
+    let sent = per_second(each(bytes_sent)?, before.0);
+    let cpu = per_second(each(Server::cpu_seconds)?, before.1);
     Ok(format!(
         "sends {sent:.0} B/s, uses {:.2}% of a core and {:.0} MB",
         cpu * 100.0,
@@ -86,7 +87,8 @@ async fn check_converged(mesh: &Mesh<'_>, node: usize, claims: usize) -> Result 
 }
 
 pub async fn measure(sandbox: &Sandbox, nodes: usize) -> Result {
-    let (star, began) = (StarNetwork::new(sandbox, nodes)?, Instant::now());
+    let star = StarNetwork::new(sandbox, nodes)?;
+    let began = Instant::now();
     let host = |n| {
         let mut command = sandbox.command("ip");
         command.args(["netns", "exec", &format!("{}-{n}", star.prefix)]).arg(&sandbox.meshctl);

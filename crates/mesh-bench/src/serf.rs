@@ -22,7 +22,8 @@ fn ask(stream: &mut TcpStream, command: &str, body: serde_json::Value) -> Result
 }
 
 fn read_until(stream: &mut TcpStream, words: &str) -> Result {
-    let (mut seen, mut chunk) = (Vec::new(), [0; 4_096]);
+    let mut seen = Vec::new();
+    let mut chunk = [0; 4_096];
     while !String::from_utf8_lossy(&seen).contains(words) {
         let length = Some(stream.read(&mut chunk)?).filter(|length| *length > 0).ok_or("serf hung up")?;
         seen.extend(&chunk[..length]);
@@ -39,7 +40,10 @@ fn connect(address: &str) -> Result<TcpStream> {
 impl Serf {
     pub async fn start(sandbox: &Sandbox, size: usize) -> Result<Self> {
         let addresses = || (0..size).map(|_| Ok(format!("127.0.0.1:{}", free_port()?))).collect::<Result<Vec<_>>>();
-        let (binds, rpcs, mut servers, mut listeners) = (addresses()?, addresses()?, Vec::new(), Vec::new());
+        let binds = addresses()?;
+        let rpcs = addresses()?;
+        let mut servers = Vec::new();
+        let mut listeners = Vec::new();
         for (n, (bind, rpc)) in binds.iter().zip(&rpcs).enumerate() {
             let mut command = sandbox.command("serf");
             command.args(["agent", "-node", &format!("s{n}"), "-bind", bind, "-rpc-addr", rpc]);

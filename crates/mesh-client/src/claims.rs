@@ -111,7 +111,8 @@ impl Client {
         if !request.wait {
             return self.ask(async |node| node.claim(request).await);
         }
-        let (began, longest) = (Instant::now(), self.options.timeout);
+        let began = Instant::now();
+        let longest = self.options.timeout;
         let mut wait = |request: ClaimRequest| {
             let mut replies = self.ask(async |node| node.queue(request).await)?;
             let silence = longest.map_or(Duration::MAX, |longest| longest + Duration::from_secs(10));
@@ -145,7 +146,8 @@ impl Client {
     /// The branches that already carry `paths`. A scan that fails or misses branches adds to `gaps`.
     pub(crate) fn branches_carrying(&self, paths: Vec<Target>, only_new: bool, gaps: &mut Vec<String>) -> Vec<Finding> {
         let (Ok(repo), false) = (self.repo(), paths.is_empty()) else { return Vec::new() };
-        let (cache, progress) = (self.cache(), self.options.progress.clone());
+        let cache = self.cache();
+        let progress = self.options.progress.clone();
         let options = CollisionOptions { paths, new: only_new, cache, progress, ..CollisionOptions::default() };
         gaps.extend(repo.freshness().gap());
         let found =

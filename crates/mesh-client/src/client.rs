@@ -119,7 +119,8 @@ impl Client {
 
     /// The caller, who must be in a repository.
     pub fn caller(&self) -> Result<Caller> {
-        let (repo, home) = (self.repo()?, self.home()?);
+        let repo = self.repo()?;
+        let home = self.home()?;
         home.create()?;
         Ok(Caller {
             repo: repo.id(&home.cache()).map_err(git_problem)?,

@@ -166,7 +166,8 @@ pub(crate) fn is_running(home: &Home) -> bool {
 pub(crate) async fn start(home: &Home, settings: &Settings) -> Result<Stub> {
     home.create()?;
     let unusable = |error: io::Error| home.unusable(&error);
-    let (lock, report) = (home.start_lock().map_err(unusable)?, home.start_log());
+    let lock = home.start_lock().map_err(unusable)?;
+    let report = home.start_log();
     let mut child: Option<Child> = None;
     let starting = async {
         loop {

@@ -46,7 +46,10 @@ pub fn claim(claim: &Claim) -> String {
         (_, state) => ("is held by", format!(", {state}")),
     };
     let note = if claim.note.is_empty() { String::new() } else { format!("; {}", clip(&claim.note, 200)) };
-    let (session, node, id, age) = (&claim.session, &claim.node, &claim.id, age(claim.age_seconds));
+    let session = &claim.session;
+    let node = &claim.node;
+    let id = &claim.id;
+    let age = age(claim.age_seconds);
     format!("{} {verb} {session} on {node} (claim {id}{state}, for {age}{note})", targets(claim))
 }
 
@@ -61,7 +64,8 @@ pub fn footprint(footprint: &Footprint) -> String {
         if footprint.branch.is_empty() { "a detached HEAD".to_owned() } else { format!("branch {}", footprint.branch) };
     let by =
         if footprint.sessions.is_empty() { String::new() } else { format!(" by {}", some_of(&footprint.sessions, 3)) };
-    let (node, age) = (&footprint.node, age(footprint.age_seconds));
+    let node = &footprint.node;
+    let age = age(footprint.age_seconds);
     format!("{} changed{by} on {node}, {branch}, and not landed ({age} ago)", some_of(&footprint.paths, 3))
 }
 

@@ -47,8 +47,8 @@ impl Client {
     fn check_folder(&self) -> Result<Vec<Check>> {
         let home = self.home()?;
         home.create()?;
-        let (found, path) =
-            (home.path().metadata().map_err(|error| home.unusable(&error))?, home.path().to_string_lossy());
+        let found = home.path().metadata().map_err(|error| home.unusable(&error))?;
+        let path = home.path().to_string_lossy();
         Ok(vec![match (found.uid() == mesh_os::user_id(), found.mode() & 0o077) {
             (false, _) => Check::failed(
                 "folder",
@@ -65,10 +65,8 @@ impl Client {
     }
 
     fn check_node(&self, status: &StatusReply) -> Result<Vec<Check>> {
-        let (ours, detail) = (
-            env!("CARGO_PKG_VERSION"),
-            format!("{} runs meshctl {} as process {}", status.node, status.version, status.pid),
-        );
+        let ours = env!("CARGO_PKG_VERSION");
+        let detail = format!("{} runs meshctl {} as process {}", status.node, status.version, status.pid);
         let mut checks = vec![match status.version == ours && status.node_level == level::HIGHEST {
             true => Check::ok("node", detail),
             false => Check::warning(
@@ -88,14 +86,17 @@ impl Client {
         let lowest = status.nodes.iter().map(|node| node.level).min().filter(|lowest| *lowest < level::HIGHEST)?;
         let keys = self.repo().ok()?.config_keys_above(lowest).ok().filter(|keys| !keys.is_empty())?;
         let old: Vec<_> = status.nodes.iter().filter(|node| node.level == lowest).map(|node| &*node.name).collect();
-        let (keys, old) = (keys.join(", "), old.join(", "));
+        let keys = keys.join(", ");
+        let old = old.join(", ");
         let detail = format!("the meshctl on {old} stops at {keys} in .mesh.toml, and its hooks then check nothing");
         Some(Check::warning("config", detail, format!("upgrade {old}, or take those keys out until then")))
     }
 
     fn check_repository(&self) -> Result<Vec<Check>> {
-        let (repo, id) = (self.repo()?, self.caller()?.repo);
-        let (base, fetched) = (repo.base(None).map_err(git_problem)?.name, repo.freshness());
+        let repo = self.repo()?;
+        let id = self.caller()?.repo;
+        let base = repo.base(None).map_err(git_problem)?.name;
+        let fetched = repo.freshness();
         let detail = format!("{id:.10}, with the base {base}");
         let mut checks = vec![match fetched.last_fetch_seconds {
             _ if repo.is_shallow() => Check::failed(

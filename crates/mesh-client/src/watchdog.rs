@@ -34,10 +34,12 @@ impl Client {
 
     /// The session once it is in one of `states` or dead, or else as it is when the time is up.
     pub fn await_session(&self, session: &str, states: &[String]) -> Result<Session> {
-        let (began, longest) = (std::time::Instant::now(), self.options.timeout);
+        let began = std::time::Instant::now();
+        let longest = self.options.timeout;
         loop {
             let left = longest.map(|longest| longest.saturating_sub(began.elapsed()));
-            let (caller, wait_ms) = (Some(self.caller_anywhere()?), left.map_or(0, nonzero_millis));
+            let caller = Some(self.caller_anywhere()?);
+            let wait_ms = left.map_or(0, nonzero_millis);
             let request = AwaitRequest { caller, session: session.into(), states: states.into(), wait_ms };
             let timeout = left.unwrap_or(Duration::MAX).saturating_add(Duration::from_secs(10));
             match self.ask_within(timeout, async |node| node.await_session(request).await) {

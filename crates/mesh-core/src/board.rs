@@ -243,7 +243,8 @@ impl<'a> Board<'a> {
     /// The sessions that `NAME` or `NAME@NODE` could mean.
     pub fn sessions_called(&self, address: &str) -> Vec<(SessionId, &'a Session)> {
         let (name, node) = address.split_once('@').map_or((address, None), |(name, node)| (name, Some(node)));
-        let (name, node) = (Name::from(name), node.map(|node| self.ledger.node_named(&node.into())));
+        let name = Name::from(name);
+        let node = node.map(|node| self.ledger.node_named(&node.into()));
         let meant = self
             .bulletin
             .sessions()

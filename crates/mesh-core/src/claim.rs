@@ -134,7 +134,8 @@ pub struct Claim {
 impl Claim {
     /// A claim with no intent and no end of its own.
     pub fn new(id: ClaimId, owner: Owner, targets: Targets, since: WallTime) -> Self {
-        let (intent, inside) = (String::new(), Vec::new());
+        let intent = String::new();
+        let inside = Vec::new();
         Self { id, owner, targets, intent, since, scope: false, process: None, ends_at: None, run: None, inside }
     }
 

@@ -25,7 +25,8 @@ pub struct Event {
 
 impl Event {
     pub fn new(at: WallTime, kind: &str, text: String) -> Self {
-        let (repo, subject) = (RepoId::default(), String::new());
+        let repo = RepoId::default();
+        let subject = String::new();
         Self { at, kind: kind.to_owned(), repo, session: None, subject, text, tell: false }
     }
 

@@ -69,7 +69,8 @@ pub struct LeaseTimers(BTreeMap<NodeId, (u64, Moment)>);
 impl LeaseTimers {
     /// The overdue leases, and when the next one falls due.
     pub fn review(&mut self, ledger: &Ledger, now: Moment) -> (Vec<Overdue>, Option<Moment>) {
-        let (mut overdue, mut next) = (Vec::new(), None::<Moment>);
+        let mut overdue = Vec::new();
+        let mut next = None::<Moment>;
         let earlier = std::mem::take(&mut self.0);
         for (node, renewal, ttl) in ledger.leases() {
             let seen = earlier.get(&node).filter(|(timed, _)| *timed == renewal).map_or(now, |(_, seen)| *seen);

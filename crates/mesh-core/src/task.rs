@@ -185,7 +185,9 @@ fn targets(repo: &RepoId, id: TaskId, paths: &[Target]) -> Targets {
 
 impl Task {
     pub fn new(key: u64, repo: RepoId, spec: Spec, stage: Stage) -> Self {
-        let (notes, declined, since) = (Vec::new(), Vec::new(), WallTime::default());
+        let notes = Vec::new();
+        let declined = Vec::new();
+        let since = WallTime::default();
         Self { id: 0, key, repo, spec, stage, since, notes, declined, offered: None, holder: None }
     }
 

@@ -47,7 +47,8 @@ impl Additions {
         repo.require_full_history()?;
         let stamp = RefsStamp::of(repo);
         std::thread::sleep(TICK.saturating_sub(stamp.age()));
-        let (scan, refs) = (Scan { repo, cache: Some(cache), progress: None }, Refs::read(repo)?);
+        let scan = Scan { repo, cache: Some(cache), progress: None };
+        let refs = Refs::read(repo)?;
         let candidates = Candidates::new(&refs, &Head::default(), &config.exclude)?;
         let history = History::load(scan, &refs.base(repo, config, None)?, candidates.tips().collect(), &mut |_| {})?;
         let live = candidates.unmerged(&history, config.stale_after).into_iter().filter(|rival| !rival.is_stale);

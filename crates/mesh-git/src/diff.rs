@@ -146,7 +146,10 @@ fn parse(mut output: &[u8]) -> Option<Vec<Vec<Change>>> {
             continue;
         }
         let mut words = str::from_utf8(take_until(&mut output, 0)?).ok()?.split(' ');
-        let (old_mode, mode, blob, status) = (words.next()?, words.next()?, words.nth(1)?, words.next()?);
+        let old_mode = words.next()?;
+        let mode = words.next()?;
+        let blob = words.nth(1)?;
+        let status = words.next()?;
         let is_submodule = old_mode == ":160000" || mode == "160000";
         let after = Some(Version::parse(mode, blob)?).filter(|_| status != "D");
         all.last_mut()?.push(Change {

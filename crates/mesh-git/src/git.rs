@@ -240,7 +240,8 @@ pub(crate) fn ask_all<R: std::fmt::Display>(
     // Each gets a run of neighbours, whose trees git stores as differences from one another.
     let share = count.div_ceil(processes);
     for turn in 0..share * processes {
-        let (process, position) = (turn % processes, turn / processes);
+        let process = turn % processes;
+        let position = turn / processes;
         report(turn.min(count));
         if process * share + position < count {
             batches[process].ask(format_args!("{}", request(process * share + position)));

@@ -166,7 +166,8 @@ impl Index<Node> for Graph {
 
 fn parse_commit(line: &[u8]) -> Option<(Oid, Listed)> {
     let mut words = line.split(|&byte| byte == b' ');
-    let (id, tree) = (Oid::from_hex(words.next()?)?, Oid::from_hex(words.next()?)?);
+    let id = Oid::from_hex(words.next()?)?;
+    let tree = Oid::from_hex(words.next()?)?;
     // Git prints nothing for a malformed date, and sorts such a commit as the oldest.
     let time = str::from_utf8(words.next()?).ok()?.parse().unwrap_or(0);
     let parents = words.filter(|word| !word.is_empty()).map(Oid::from_hex).collect::<Option<_>>()?;

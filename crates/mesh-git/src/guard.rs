@@ -61,7 +61,8 @@ pub fn range_paths(repo: &Repo, range: &str) -> Result<Vec<Target>> {
         repo.resolve(if end.is_empty() { "HEAD" } else { end })?
             .ok_or_else(|| GitError::UnknownRevision(end.to_owned()))
     };
-    let (from, to) = (resolve(from)?, resolve(to)?);
+    let from = resolve(from)?;
+    let to = resolve(to)?;
     let mut revisions = format!("{to}\n^{from}\n");
     if let Some(base) = known_base(repo)?
         && !repo.is_ancestor(to, base.commit)?
@@ -109,7 +110,8 @@ impl<'a> Update<'a> {
         // From the right, since the first field is as the user typed it and may hold spaces.
         let mut words = line.trim_end().rsplitn(4, ' ');
         let mut read = || {
-            let (old, remote_ref) = (Oid::from_hex(words.next()?)?, words.next()?);
+            let old = Oid::from_hex(words.next()?)?;
+            let remote_ref = words.next()?;
             Some(Self { old, remote_ref, new: Oid::from_hex(words.next()?)?, local_ref: words.next()? })
         };
         read().ok_or_else(|| GitError::BadPushLine(printable(&clip(line, 120)).into_owned()))

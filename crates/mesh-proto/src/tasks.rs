@@ -17,7 +17,9 @@ impl Viewer<'_> {
 
     /// Without its body and notes.
     pub fn task(&self, task: &task::Task) -> Task {
-        let (ledger, spec, last) = (self.board.ledger, &task.spec, task.holder.as_ref());
+        let ledger = self.board.ledger;
+        let spec = &task.spec;
+        let last = task.holder.as_ref();
         let holder = last.filter(|_| task.stage == Stage::Taken || task.is_closed());
         let is_reachable = holder.is_some_and(|holder| self.board.is_reachable(&holder.owner.session.node));
         let sighting = task.held_by().map(|holder| &holder.sighting);
@@ -84,7 +86,8 @@ impl Viewer<'_> {
             Obstacle::After(earlier) => format!("waits for task {earlier}"),
             Obstacle::Task(other) => format!("overlaps task {other}, which is taken"),
             Obstacle::Claim(grant) => {
-                let (claim, verb) = (&grant.claim, if grant.ticket().is_some() { "awaited" } else { "held" });
+                let claim = &grant.claim;
+                let verb = if grant.ticket().is_some() { "awaited" } else { "held" };
                 let holder = ledger.address(&claim.owner.session);
                 format!("overlaps {}, {verb} by {holder} (claim {})", claim.targets.summary(), claim.id)
             }

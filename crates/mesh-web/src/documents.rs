@@ -26,7 +26,8 @@ pub fn read(client: &Client, name: &str) -> Result<Option<Value>> {
 
 /// Every repository that the mesh knows, beginning with the one that the server stands in.
 fn repos(client: &Client) -> Result<Value> {
-    let (here, board) = (client.caller_anywhere()?, client.board(true)?);
+    let here = client.caller_anywhere()?;
+    let board = client.board(true)?;
     // Claims, tasks and numbers outlive the sessions that knew their repository's name.
     let ids = board.claims.iter().map(|claim| &claim.repo);
     let ids =

@@ -121,7 +121,8 @@ mod tests {
 
     fn claim(session: &str, path: &str, beneath: bool) -> Claim {
         let targets = vec![Path { path: path.into(), beneath, literal: false }];
-        let (node, branch) = ("n".into(), session.into());
+        let node = "n".into();
+        let branch = session.into();
         Claim { session: session.into(), node, branch, state: "held".into(), targets, ..Claim::default() }
     }
 

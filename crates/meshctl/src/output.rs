@@ -100,7 +100,8 @@ impl Output {
 
     /// Shows how far a long scan has come, if someone is watching.
     pub fn progress(&self) -> Option<ProgressFn> {
-        let (began, is_shown) = (Instant::now(), self.shows_progress.clone());
+        let began = Instant::now();
+        let is_shown = self.shows_progress.clone();
         let show = move |Progress { step, done, total }| {
             if began.elapsed() >= NOTICEABLE {
                 let of = total.map(|total| format!(" of {total}")).unwrap_or_default();

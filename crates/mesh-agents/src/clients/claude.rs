@@ -24,7 +24,8 @@ const EVENTS: [&str; 9] = [
 
 impl Adapter for Claude {
     fn kind(&self, name: &str, input: &Value) -> Result<Kind, String> {
-        let (tool, notice) = (text(input, "tool_name"), text(input, "notification_type"));
+        let tool = text(input, "tool_name");
+        let notice = text(input, "notification_type");
         let editors = ["Edit", "Write", "MultiEdit", "NotebookEdit"];
         let edits = || edited_file(input, &editors, &["file_path", "notebook_path"]);
         Ok(match name {

@@ -70,7 +70,8 @@ impl AgentClient {
     }
 
     pub(crate) fn read(self, input: &Value) -> Result<Event, String> {
-        let (adapter, name) = (self.adapter(), event_name(input));
+        let adapter = self.adapter();
+        let name = event_name(input);
         if name.is_empty() {
             return Err("the event has no hook_event_name".into());
         }

@@ -133,7 +133,8 @@ impl Hook<'_> {
 
     /// What the scan finds in time. The rest is kept for a later event.
     fn scan(&mut self, paths_to_scan: &ScanPaths, session: &str) -> Vec<String> {
-        let (event, subagent) = (self.event, &self.event.agent.subagent);
+        let event = self.event;
+        let subagent = &self.event.agent.subagent;
         let running = match scan::start(&self.client, paths_to_scan, session) {
             Ok(running) => running,
             Err(error) => return vec![format!("the branches were not read: {error}")],

@@ -15,7 +15,8 @@ pub fn objections(objections: &[Objection]) -> Vec<String> {
 }
 
 fn line(group: &[&Objection]) -> String {
-    let (first, paths) = (group[0], some_of(group.iter().map(|objection| &objection.path), 3));
+    let first = group[0];
+    let paths = some_of(group.iter().map(|objection| &objection.path), 3);
     let theirs = match &first.claim {
         Some(claim) => format!("{}{}", describe::claim(claim), intent(claim)),
         None => {

@@ -30,7 +30,8 @@ fn command_for(client: AgentClient) -> String {
 }
 
 pub fn with_hooks(text: &str, hooks: &Hooks, client: AgentClient, remove: bool) -> Outcome<String> {
-    let (command, bare) = (command_for(client), format!("meshctl hook {}", client.name()));
+    let command = command_for(client);
+    let bare = format!("meshctl hook {}", client.name());
     edit(text, |top| {
         // A bare command, as a person would have written it, may cover only some tools and is not safe to commit.
         let had_ours = remove_handlers(top, hooks, &|found| found == bare || (remove && found == command))?;

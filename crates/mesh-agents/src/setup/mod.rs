@@ -115,7 +115,8 @@ pub fn setup(client: &Client, agent: AgentClient, options: SetupOptions) -> Resu
         let ours = fresh.into_iter().collect::<Result<String, _>>().map_err(|cause| unusable(&root, &cause))?;
         for draft in drafts.iter().filter(|draft| losses::drops_other_words(&draft.before, &draft.after, &ours)) {
             let copy = client.keep_copy(&draft.path, &format!("{}{}", draft.bom, draft.before))?;
-            let (file, copy) = (draft.path.display(), copy.display());
+            let file = draft.path.display();
+            let copy = copy.display();
             copies.push(format!("meshctl's entries in {file} had been edited; the file as it was is kept in {copy}"));
         }
         drafts.iter().try_for_each(|draft| draft.write(&root, if options.user { 0o600 } else { 0o644 }))?;

@@ -10,7 +10,9 @@ use crate::{Client, Result, git_problem};
 impl Client {
     /// Which other branches carry `paths`, as they were typed. Needs no node.
     pub fn collisions(&self, paths: &[String], options: CollisionOptions) -> Result<Collisions> {
-        let (paths, cache, progress) = (self.targets(paths)?, self.cache(), self.options.progress.clone());
+        let paths = self.targets(paths)?;
+        let cache = self.cache();
+        let progress = self.options.progress.clone();
         collisions(self.repo()?, &CollisionOptions { paths, cache, progress, ..options }).map_err(git_problem)
     }
 

@@ -123,7 +123,8 @@ impl Client {
     }
 
     fn ask_guard(&self, paths: &[Target]) -> Result<GuardReply> {
-        let (paths, shared) = (Path::all(paths), Path::all(&self.config()?.shared));
+        let paths = Path::all(paths);
+        let shared = Path::all(&self.config()?.shared);
         let request = GuardRequest { caller: Some(self.caller()?), paths, shared };
         self.ask(async |node| node.guard(request).await)
     }

@@ -90,7 +90,8 @@ impl Client {
         let Plan { branch, base, .. } = self.plan(&request)?;
         let check = request.check.or(self.config()?.check.clone());
         let exchange = tempfile::tempdir().map_err(handoff_failed)?;
-        let (question, answer) = (exchange.path().join("request"), exchange.path().join("answer"));
+        let question = exchange.path().join("request");
+        let answer = exchange.path().join("answer");
         write(&question, &LandRequest { branch: Some(branch.clone()), check, base: request.base })?;
         let seated = || {
             let mut command = Command::new(crate::program::path().map_err(handoff_failed)?);
@@ -151,7 +152,8 @@ impl Client {
         mut on_step: impl FnMut(String),
     ) -> Result<LandOutcome> {
         let mut interruptions = self.catch_interruptions()?;
-        let (claim, fence) = (variable("MESH_CLAIM").unwrap_or_default(), variable("MESH_FENCE"));
+        let claim = variable("MESH_CLAIM").unwrap_or_default();
+        let fence = variable("MESH_FENCE");
         for _ in 0..ATTEMPTS {
             plan.fetch().map_err(git_problem)?;
             let landing = match plan.merge().map_err(git_problem)? {
@@ -196,7 +198,8 @@ impl Client {
 
     /// The duplicates that the base would gain. A rival that has the number too loses it by landing second.
     fn duplicates_from(&self, landing: &Landing<'_>) -> Result<Vec<Clash>> {
-        let (ours, base) = (Tree::Revision(landing.commit.to_string()), Some(landing.onto.to_string()));
+        let ours = Tree::Revision(landing.commit.to_string());
+        let base = Some(landing.onto.to_string());
         let options = CheckOptions { ours, base, cache: self.cache(), ..CheckOptions::default() };
         let mut clashes = check(self.repo()?, &options).map_err(git_problem)?.clashes;
         clashes.retain(|clash| clash.added && matches!(clash.with, Holder::Tree { .. }));

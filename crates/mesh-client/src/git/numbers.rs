@@ -103,7 +103,8 @@ impl Client {
         let series_state =
             self.series_state(series, SurveyOptions { fetch: options.fetch, ..SurveyOptions::default() }, true)?;
         let ReserveReply { numbers, provisional, .. } = self.reserve(&series_state, None, options)?;
-        let (number, freshness) = (numbers.first().cloned().unwrap_or_default(), self.repo()?.freshness());
+        let number = numbers.first().cloned().unwrap_or_default();
+        let freshness = self.repo()?.freshness();
         Ok(Reserved { number, numbers, provisional, surveyed: series_state.surveyed, freshness })
     }
 

@@ -145,7 +145,8 @@ async fn run_and_monitor(
         command.process_group(warden.group().as_raw()).spawn().map_err(|error| unstartable(&command, &error))?;
     let child = Pid::from_raw(child.id().cast_signed());
 
-    let (mut ending, mut has_fired) = (None, false);
+    let mut ending = None;
+    let mut has_fired = false;
     loop {
         let code = match waitpid(child, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED)).map_err(system)? {
             WaitStatus::Exited(_, code) => Some(code as u8),

@@ -44,7 +44,8 @@ impl Client {
     }
 
     pub fn brief(&self, task: &Task) -> Result<String> {
-        let (template, base) = (self.template(&task.role)?, self.repo()?.base(None).map_err(git_problem)?.name);
+        let template = self.template(&task.role)?;
+        let base = self.repo()?.base(None).map_err(git_problem)?.name;
         let earlier = |id: &u64| match self.task(*id).map(|reply| reply.task.unwrap_or_default()) {
             Ok(Task { title, commit: Some(commit), .. }) => format!("task {id} ({title}), done in {commit}"),
             Ok(Task { title, state, .. }) => format!("task {id} ({title}), {state}"),
@@ -81,7 +82,8 @@ impl Client {
 
 /// Replaces each `{{field}}` in one pass, so that a value is never read as a template. An error holds a line and a field.
 fn fill(template: &str, value: impl Fn(&str) -> Option<String>) -> Result<String, (usize, String)> {
-    let (mut filled, mut rest) = (String::new(), template);
+    let mut filled = String::new();
+    let mut rest = template;
     while let Some((before, after)) = rest.split_once("{{") {
         filled += before;
         let is_field = |(field, _): &(&str, &str)| field.trim().chars().all(|c| c.is_alphabetic() || c == '_');

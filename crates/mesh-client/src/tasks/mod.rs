@@ -131,7 +131,8 @@ impl Client {
     fn request_task(&self, options: &TakeOptions, supervised: bool, is_attempt: bool) -> Result<TaskReply> {
         let (mut caller, &TakeOptions { id, wait, ttl, pid }) = (self.caller()?, options);
         let wait_ms = if wait { std::mem::take(&mut caller.patience_ms) } else { 0 };
-        let (ttl_ms, pid) = (ttl.map_or(0, nonzero_millis), pid.unwrap_or(0));
+        let ttl_ms = ttl.map_or(0, nonzero_millis);
+        let pid = pid.unwrap_or(0);
         let request = TakeRequest { caller: Some(caller), id, wait, wait_ms, ttl_ms, pid, supervised, is_attempt };
         let longest =
             if wait { self.options.timeout.unwrap_or(Duration::MAX) } else { self.options.timeout.unwrap_or_default() };
@@ -160,11 +161,13 @@ impl Client {
 
     /// Closes the task if `commit` is on the base, which is fetched if need be. Otherwise the outcome is a refusal.
     pub fn finish_task(&self, id: u64, commit: &str, note: &str) -> Result<Verified> {
-        let (shown, mainlines) = (self.task(id)?, self.mainlines()?);
+        let shown = self.task(id)?;
+        let mainlines = self.mainlines()?;
         let find = || mainlines.containing(&[commit]);
         let found =
             find().and_then(|found| if found.is_some() { Ok(found) } else { mainlines.fetch().and_then(|()| find()) });
-        let (found, base) = (found.map_err(git_problem)?, mainlines.base.name.clone());
+        let found = found.map_err(git_problem)?;
+        let base = mainlines.base.name.clone();
         let Some((full, (base, _))) = self.repo()?.resolve(commit).map_err(git_problem)?.zip(found) else {
             let reasons = vec![format!("{} is not on {base}, so task {id} stays open", shell_word(commit))];
             let reply = TaskReply { outcome: "refused".into(), reasons, ..shown };

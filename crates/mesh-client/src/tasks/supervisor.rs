@@ -274,7 +274,8 @@ impl Supervisor<'_> {
     }
 
     fn launch(&mut self, task: &Task) -> Result<()> {
-        let (repo, folder) = (self.client.repo()?, worker::folder_of(self.client, task.id)?);
+        let repo = self.client.repo()?;
+        let folder = worker::folder_of(self.client, task.id)?;
         let beside = repo
             .root()
             .with_file_name(format!("{}.tasks", repo.root().file_name().unwrap_or_default().to_string_lossy()));
@@ -289,7 +290,9 @@ impl Supervisor<'_> {
         let environment: Vec<_> = environment.chain([home]).collect();
         let SuperviseOptions { command, retries, ttl, tmux, .. } = self.options.clone();
         let start = || {
-            let (checkout, worktrees, file) = (repo.root().to_owned(), worktrees?, folder.join("job"));
+            let checkout = repo.root().to_owned();
+            let worktrees = worktrees?;
+            let file = folder.join("job");
             let carried = tmux.then(|| environment.clone());
             let job = Job {
                 task: task.id,

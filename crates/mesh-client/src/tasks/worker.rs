@@ -202,7 +202,8 @@ impl Worker<'_> {
             reply => reply.map(|reply| reply.task.unwrap_or_default().commit).transpose(),
         };
         let needed = task.after.iter().filter_map(commit_of).collect::<Result<Vec<_>>>()?;
-        let (mainlines, needed) = (self.client.mainlines()?, needed.iter().map(String::as_str).collect::<Vec<_>>());
+        let mainlines = self.client.mainlines()?;
+        let needed = needed.iter().map(String::as_str).collect::<Vec<_>>();
         let start = mainlines.fetch().and_then(|()| mainlines.containing(&needed)).map_err(git_problem)?;
         let (_, start) = start.ok_or_else(|| {
             let message =

@@ -120,7 +120,8 @@ impl Ledger {
 
     /// Safe to repeat: what is already here is left alone.
     pub(super) fn import(&mut self, node: NodeId, import: &Import, asked: RequestId, rules: Level) -> Outcome {
-        let (mut lost, of_tasks) = (Vec::new(), self.import_tasks(node, &import.tasks, rules));
+        let mut lost = Vec::new();
+        let of_tasks = self.import_tasks(node, &import.tasks, rules);
         for ask in &import.claims {
             let targets = of_tasks.get(&ask.claim.id).unwrap_or(&ask.claim.targets).clone();
             let ask = &GrantRequest { claim: Claim { targets, ..ask.claim.clone() }, ..ask.clone() };

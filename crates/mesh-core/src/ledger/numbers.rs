@@ -163,7 +163,8 @@ impl Ledger {
         };
         let more = if wanted.exact { 0 } else { wanted.count.saturating_sub(1) };
         let last = first.checked_add(more.into()).filter(|last| *last <= wanted.to).ok_or(Denial::RangeExhausted)?;
-        let (owner, why) = (wanted.owner.clone(), wanted.why.clone());
+        let owner = wanted.owner.clone();
+        let why = wanted.why.clone();
         let model = Reservation { number: first, width: wanted.width, owner, why, at: self.at, landed: false, task };
         (first..=last).for_each(|number| counter.keep(Reservation { number, ..model.clone() }));
         let more = if more == 0 { String::new() } else { format!(" and the next {more}") };
@@ -202,7 +203,8 @@ impl Ledger {
                     }
                 };
                 let rival = rival.map_or_else(|| "another session".into(), |session| self.address(&session));
-                let (number, session) = (reservation.padded(), &reservation.owner.session);
+                let number = reservation.padded();
+                let session = &reservation.owner.session;
                 let text = format!("{series} {number} of {} was also given to {rival}", self.address(session));
                 self.record(Event::new(self.at, "number_clash", text.clone()).of(session, repo, &number).told());
                 repeated.push(text);

@@ -35,7 +35,8 @@ impl Ledger {
 
     /// The claims that exclude `waiter`, and the earlier waiters whose targets overlap its own.
     fn blockers_of(&self, waiter: &Grant) -> (Vec<&Arc<Grant>>, Vec<&Arc<Grant>>) {
-        let (mut holders, mut ahead) = (Vec::new(), Vec::new());
+        let mut holders = Vec::new();
+        let mut ahead = Vec::new();
         for other in self.grants.overlapping(&waiter.claim.targets).filter(|other| other.id() != waiter.id()) {
             if other.excludes(waiter) {
                 holders.push(other);

@@ -28,7 +28,8 @@ struct NodeGrants {
 impl GrantTable {
     pub(super) fn put(&mut self, grant: Grant) -> Arc<Grant> {
         self.take(grant.id());
-        let (id, grant) = (grant.id().clone(), Arc::new(grant));
+        let id = grant.id().clone();
+        let grant = Arc::new(grant);
         self.by_target.insert(&id, &grant.claim.targets);
         let node = self.by_node.entry(grant.node()).or_default();
         node.all.insert(id.clone());

@@ -60,7 +60,9 @@ pub enum Holder {
 impl Evidence<'_> {
     /// Every clash, by number.
     pub fn clashes(&self, series: &Series) -> Vec<Clash> {
-        let (ours, inherited, base) = (entries(&self.ours), entries(&self.inherited), entries(&self.base));
+        let ours = entries(&self.ours);
+        let inherited = entries(&self.inherited);
+        let base = entries(&self.base);
         let is_added = |member: &Member| !inherited.contains(&*member.entry) && !base.contains(&*member.entry);
         let baselined = self.ours.iter().filter(|member| series.baseline.contains(&member.path));
         let baselined: BTreeSet<&str> = baselined.map(|member| &*member.entry).collect();

@@ -150,7 +150,8 @@ fn unlanded(held: &[&NumberUse], reserved: &BTreeMap<u64, &Reservation>, width: 
         });
     let used: BTreeSet<u64> = held.iter().map(|sighting| sighting.member.number).collect();
     let unused = reserved.keys().filter(|number| !used.contains(number)).map(|&number| {
-        let (branches, worktrees) = (Vec::new(), Vec::new());
+        let branches = Vec::new();
+        let worktrees = Vec::new();
         (
             number,
             Holding { number: pad(number, width), path: None, branches, worktrees, reservation: reservation(number) },

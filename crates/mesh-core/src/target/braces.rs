@@ -18,7 +18,8 @@ pub(super) fn expand(text: &str) -> Result<Vec<String>, TargetError> {
         if done.len() + pending.len() + cuts.len() - 1 > limits::TARGETS_PER_CLAIM {
             return Err(TargetError::TooMany);
         }
-        let (before, after) = (&next[..cuts[0]], &next[cuts[cuts.len() - 1] + 1..]);
+        let before = &next[..cuts[0]];
+        let after = &next[cuts[cuts.len() - 1] + 1..];
         pending.extend(cuts.windows(2).rev().map(|cut| format!("{before}{}{after}", &next[cut[0] + 1..cut[1]])));
     }
     Ok(done)

@@ -32,7 +32,10 @@ pub fn is_empty(screen: &str, cursor: Option<(usize, usize)>) -> bool {
 
 /// Each line without its escapes, and without dim text, which is how clients show a hint in an empty prompt.
 fn solid_lines(screen: &str) -> Vec<String> {
-    let (mut solid, mut is_dim, mut is_inverse, mut drawn_cursor) = (String::new(), false, false, None);
+    let mut solid = String::new();
+    let mut is_dim = false;
+    let mut is_inverse = false;
+    let mut drawn_cursor = None;
     let mut pieces = screen.split('\x1b');
     solid += pieces.next().unwrap_or_default();
     for piece in pieces {

@@ -116,7 +116,8 @@ impl StallTracker {
     }
 
     fn update(&mut self, duty: &Duty, board: &Board<'_>, now: Moment, wall_time: WallTime, unseen_for: Duration) {
-        let (found, mut earlier) = (self.current_stalls(duty, board), std::mem::take(&mut self.stalls));
+        let found = self.current_stalls(duty, board);
+        let mut earlier = std::mem::take(&mut self.stalls);
         for (id, (stall, marker)) in found {
             let began = now - marker.map_or(Duration::ZERO, |since| wall_time.since(since).min(unseen_for));
             let marker = marker.unwrap_or_default();

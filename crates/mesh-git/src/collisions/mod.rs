@@ -94,7 +94,8 @@ pub fn collisions(repo: &Repo, options: &CollisionOptions) -> Result<Collisions>
     let side = Side { head: head.commit.map(|id| history.node(id)).transpose()?, on_disk: options.head.is_none() };
 
     let mut query = Query::new(scan, &history, side, options)?;
-    let (mut findings, mut merges_untried) = (Vec::new(), false);
+    let mut findings = Vec::new();
+    let mut merges_untried = false;
     if let Some(scope) = query.scope() {
         let mut diffs = Diffs::new(scan, scope.clone());
         let on_base = diffs.files(&history, Some(history.base))?;
@@ -112,7 +113,8 @@ pub fn collisions(repo: &Repo, options: &CollisionOptions) -> Result<Collisions>
     }
     findings.sort_by(|a, b| (a.verdict, &a.branch, &a.path).cmp(&(b.verdict, &b.branch, &b.path)));
     let refused = findings.iter().any(|finding| finding.verdict.refuses(options.strict));
-    let (asked, freshness) = (query.paths(), repo.freshness());
+    let asked = query.paths();
+    let freshness = repo.freshness();
     Ok(Collisions { findings, refused, base, asked, rivals: rivals.len(), merges_untried, freshness })
 }
 

@@ -38,7 +38,8 @@ impl<'a> Ours<'a> {
         let fork = side.head.and_then(|head| history.fork_point(head));
         diffs.compare([whole(history, side.head), whole(history, fork)])?;
         let head = side.head.map(|head| history.graph[head].id);
-        let (files, inherited) = (diffs.files(history, side.head)?, diffs.files(history, fork)?);
+        let files = diffs.files(history, side.head)?;
+        let inherited = diffs.files(history, fork)?;
         let mut ours = Self { scan, head, files, inherited, staged: None };
         if side.on_disk {
             let status = Status::read(scan.repo, ["--".to_owned()].into_iter().chain(scope.pathspecs()))?;

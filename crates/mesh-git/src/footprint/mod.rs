@@ -89,7 +89,8 @@ impl FootprintReader {
             _ => BTreeSet::new(),
         };
         let uncommitted = self.uncommitted(Status::read(&self.repo, [])?)?;
-        let (branch, ignored) = (self.repo.branch(), BTreeSet::new());
+        let branch = self.repo.branch();
+        let ignored = BTreeSet::new();
         Ok(self.keep(State { branch, head, base: base_commit, committed, uncommitted, ignored, config }))
     }
 

@@ -19,7 +19,8 @@ pub(super) fn folder(repo: &Repo) -> PathBuf {
 pub(super) fn is_possible(repo: &Repo) -> bool {
     let folder = folder(repo);
     let can_stand_in = |hook: &str| {
-        let (path, saved) = (folder.join(hook), saved(&folder, hook));
+        let path = folder.join(hook);
+        let saved = saved(&folder, hook);
         let overwrites_nothing = !exists(&saved) || have_same_content(&saved, &path);
         !exists(&path) || our_script(&folder, hook).is_some() || (overwrites_nothing && survives_moving(&path))
     };
@@ -67,7 +68,8 @@ pub(super) fn removal(repo: &Repo) -> Result<Vec<Step>> {
 }
 
 fn removal_of(folder: &Path, hook: &str) -> Result<Vec<Step>> {
-    let (path, saved) = (folder.join(hook), saved(folder, hook));
+    let path = folder.join(hook);
+    let saved = saved(folder, hook);
     let Some(ours) = our_script(folder, hook) else {
         let is_orphaned = exists(&saved) && !exists(&path);
         return Ok(Vec::from_iter(is_orphaned.then_some(Step::Move { from: saved, to: path })));

@@ -12,7 +12,8 @@ impl Repo {
 
     /// Removes `worktree` and its branch, or returns what keeps them.
     pub fn remove_unless_unique(&self, worktree: &Self, mainlines: &Mainlines<'_>) -> Result<Option<Unique>> {
-        let (branch, head) = (worktree.branch(), worktree.head()?);
+        let branch = worktree.branch();
+        let head = worktree.head()?;
         if let Some(unique) = find_unique(worktree, head, mainlines)? {
             return Ok(Some(unique));
         }

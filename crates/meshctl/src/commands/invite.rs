@@ -25,7 +25,8 @@ impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let invite = cx.client.invite(self.uses, self.valid)?;
         if !cx.out.json {
-            let (machines, valid) = (count(invite.uses as usize, "machine"), age(invite.valid_seconds));
+            let machines = count(invite.uses as usize, "machine");
+            let valid = age(invite.valid_seconds);
             cx.out.note(|text| {
                 text.line(format!(
                     "Run this on the other machine. It admits {machines} within {valid}; keep it secret."

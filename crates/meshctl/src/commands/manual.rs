@@ -58,7 +58,8 @@ fn write_pages(commands: clap::Command, folder: &Path) -> std::io::Result<()> {
     while let Some(mut command) = unwritten.pop() {
         unwritten.extend(command.get_subcommands().filter(|below| !below.is_hide_set()).cloned());
         let usage = command.render_usage().to_string().replace("Usage: ", "").replace('-', "\\-");
-        let (manual, mut page) = (clap_mangen::Man::new(command), Vec::new());
+        let manual = clap_mangen::Man::new(command);
+        let mut page = Vec::new();
         manual.render(&mut page)?;
         let mut page = String::from_utf8_lossy(&page).replace(".SH EXTRA", ".SH EXAMPLES");
         // clap_mangen's own synopsis lacks the names of values, and `--`.

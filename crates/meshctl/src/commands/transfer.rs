@@ -25,7 +25,8 @@ impl Args {
         cx.out.show(&json!({ "claim": claim }), |text| match &claim {
             Some(claim) if claim.state == "revoking" => text.line(format!("pending: {}", describe::claim(claim))),
             Some(claim) => {
-                let (targets, holder) = (describe::targets(claim), describe::address(claim));
+                let targets = describe::targets(claim);
+                let holder = describe::address(claim);
                 text.line(format!("transferred: {targets} to {holder} (claim {}, fence {})", claim.id, claim.fence));
             }
             None => text.line("transferred; the claim has since ended"),

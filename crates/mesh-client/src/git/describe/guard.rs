@@ -25,7 +25,8 @@ pub fn objections(found: &Guarded) -> Vec<String> {
 
 fn group_lines(group: &[&Objection]) -> Vec<String> {
     let all = || group.iter().map(|objection| objection.path.clone());
-    let (paths, label) = (some_of(all(), PATHS), if group[0].refuses { "refused" } else { "warning" });
+    let paths = some_of(all(), PATHS);
+    let label = if group[0].refuses { "refused" } else { "warning" };
     let Some(claim) = &group[0].claim else {
         let theirs = Footprint { paths: all().collect(), ..group[0].footprint.clone().unwrap_or_default() };
         return vec![format!("{label}: {}", describe::footprint(&theirs))];

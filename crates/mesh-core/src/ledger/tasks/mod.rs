@@ -45,7 +45,8 @@ impl Tasks {
     }
 
     fn depends_on(&self, after: &[TaskId], target: TaskId) -> bool {
-        let (mut pending, mut seen) = (after.to_vec(), BTreeSet::new());
+        let mut pending = after.to_vec();
+        let mut seen = BTreeSet::new();
         while let Some(id) = pending.pop().filter(|_| !seen.contains(&target)) {
             pending.extend(self.get(id).filter(|_| seen.insert(id)).into_iter().flat_map(|task| &task.spec.after));
         }
@@ -214,7 +215,8 @@ impl Ledger {
     }
 
     fn put_task(&mut self, task: Task) -> Arc<Task> {
-        let (tasks, task) = (&mut self.tasks, Arc::new(task));
+        let tasks = &mut self.tasks;
+        let task = Arc::new(task);
         let before = tasks.all.insert(task.id, task.clone());
         if task.is_closed() && before.is_none_or(|before| !before.is_closed()) {
             let closed = Arc::make_mut(&mut tasks.closed);

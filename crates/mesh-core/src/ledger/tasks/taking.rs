@@ -125,7 +125,8 @@ impl Ledger {
             return Err(Denial::IdInUse);
         }
         let Some(before) = self.best_task(take).cloned() else { return Ok(Outcome::NoTask) };
-        let (ask, earlier) = (take.ask_for(&before), before.held_by());
+        let ask = take.ask_for(&before);
+        let earlier = before.held_by();
         let grant = match earlier {
             Some(earlier) => self.claim_again(&ask, asked, earlier),
             None => match self.claim(&ask, asked)? {

@@ -54,7 +54,8 @@ impl Fields {
             text.map(|text| mesh_core::text::plain(&text)).map_err(unreadable)
         };
         let body = body.or(body_file.map(read).transpose()?);
-        let (paths, after) = (Some(paths).filter(|all| !all.is_empty()), Some(after).filter(|all| !all.is_empty()));
+        let paths = Some(paths).filter(|all| !all.is_empty());
+        let after = Some(after).filter(|all| !all.is_empty());
         Ok(TaskFields { title, body, priority, paths, after, difficulty, model, role })
     }
 }

@@ -39,7 +39,8 @@ impl Args {
         let ours = head.map_or(Tree::Working, Tree::Revision);
         let checked =
             cx.client.check_numbers(CheckOptions { series, ours, base, exclude, fetch, ..Default::default() })?;
-        let (clashes, series) = (&checked.check.clashes, &checked.check.series);
+        let clashes = &checked.check.clashes;
+        let series = &checked.check.series;
         let annotations = clashes.iter().map(|clash| Annotation {
             rule: "duplicate number",
             path: &clash.path,
