@@ -1,12 +1,16 @@
 //! The rules of meshctl. Nothing here does I/O, reads a clock or awaits: time is an argument.
 
+pub mod activity;
+pub mod address;
 pub mod board;
 pub mod bulletin;
+pub mod carryover;
 pub mod claim;
 pub mod codec;
 pub mod deadline;
 mod deprecated;
 pub mod event;
+pub mod footprint;
 pub mod fork;
 pub mod gossip;
 pub mod guard;
@@ -16,13 +20,19 @@ pub mod ledger;
 pub mod level;
 pub mod lifetime;
 pub mod limits;
+pub mod local_session;
+pub mod mail;
 pub mod overlap;
 pub mod problem;
+pub mod provisional;
+pub mod release;
 pub mod series;
 pub mod session;
 pub mod supervisor;
+pub mod sweep;
 pub mod target;
 pub mod task;
+pub mod task_holders;
 pub mod text;
 pub mod time;
 pub mod verdict;

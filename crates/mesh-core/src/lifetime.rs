@@ -144,8 +144,13 @@ impl SessionEnd {
 
 /// Whether a session at work has sent nothing for longer than thinking, or a tool, can explain.
 pub fn is_silent(session: &Session, now: Moment) -> bool {
+    silent_from(session).is_some_and(|from| now >= from)
+}
+
+/// When a session at work becomes silent if it sends nothing more.
+pub fn silent_from(session: &Session) -> Option<Moment> {
     let longest = Duration::from_mins(if session.state == SessionState::InTool { 60 } else { 15 });
-    session.state.is_busy() && WallTime(now.0).since(session.last_active) >= longest + ACTIVITY_RESOLUTION
+    session.state.is_busy().then(|| Moment(session.last_active.0) + longest + ACTIVITY_RESOLUTION)
 }
 
 /// Decides whether a node's own sessions and claims have ended, given the time and a probe for processes.

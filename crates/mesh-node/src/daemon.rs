@@ -1,11 +1,13 @@
 //! The node's process: one to a folder, serving its user until told to stop.
 
 use std::fs::{self, Permissions, TryLockError};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::problem::Problem;
+use mesh_core::level;
+use mesh_core::problem::{Code, Problem};
 use mesh_os::descriptors::{self, Budget};
 use mesh_os::{Home, relocation};
 use mesh_proto::node_server::NodeServer;
@@ -14,9 +16,13 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::service::Routes;
 
+use crate::edges::{Edges, Folder, GitCheckouts, Machine, SystemClock, SystemNetwork, SystemProcesses};
 use crate::node::Node;
-use crate::service::Service;
-use crate::{Result, local_socket, logs};
+use crate::service::{Service, socket};
+use crate::{Result, logs, membership};
+
+/// How long the calls in progress get to send their last answer once the node has stopped.
+const LAST_ANSWERS_WITHIN: Duration = Duration::from_millis(200);
 
 /// Runs the node of `home` in this process, with `changes` to its settings, until `down` or a signal.
 pub fn run(home: &Home, changes: &mesh_proto::Settings) -> Result<()> {
@@ -28,10 +34,10 @@ pub fn run(home: &Home, changes: &mesh_proto::Settings) -> Result<()> {
     logs::start(home);
 
     if let Err(error) = descriptors::raise_limit() {
-        tracing::warn!("the limit on open files was not raised: {error}");
+        tracing::warn!(%error, "the limit on open files was not raised");
     }
     if let Err(error) = relocation::detect(home) {
-        tracing::warn!("this node's PID namespace was not recorded: {error}");
+        tracing::warn!(%error, "this node's PID namespace was not recorded");
     }
 
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
@@ -51,34 +57,58 @@ fn lock_soon(home: &Home, lock: &fs::File) -> Result<()> {
         }
     }
     let message = format!("a node already runs in {}", home.path().display());
-    Err(Problem::new("already_running", message, "stop it first with `meshctl down`"))
+    Err(Problem::of(Code::AlreadyRunning, message, "stop it first with `meshctl down`"))
 }
 
 async fn serve(home: &Home, changes: &mesh_proto::Settings) -> Result<()> {
     let unusable = |error| home.unusable(&error);
     let mut terminated = signal(SignalKind::terminate()).map_err(unusable)?;
     let mut interrupted = signal(SignalKind::interrupt()).map_err(unusable)?;
-    let node = Node::start(home, changes).await?;
-    node.release_claims_left_in_flight().await?;
+    let node = Node::start(real_edges(home)?, changes).await?;
 
-    drop(fs::remove_file(home.socket()));
+    remove_socket(home);
     let listener = UnixListener::bind(&home.short_socket().map_err(unusable)?.path).map_err(unusable)?;
     fs::set_permissions(home.socket(), Permissions::from_mode(0o600)).map_err(unusable)?;
     tracing::info!("meshctl {} runs as process {}", env!("CARGO_PKG_VERSION"), std::process::id());
 
-    let routes = routes(Service(node.clone())).await;
-    let server = tokio::spawn(local_socket::serve(listener, routes, Budget::current().local, node.stopping.clone()));
+    let routes = routes(Service::new(node.clone())).await;
+    let server = tokio::spawn(socket::serve(listener, routes, Budget::current().local, node.stopping.clone()));
     tokio::select! {
         () = node.stopping.cancelled() => {}
         _ = terminated.recv() => {}
         _ = interrupted.recv() => {}
     }
     node.stopping.cancel();
-    drop(fs::remove_file(home.socket()));
+    remove_socket(home);
     node.stop().await;
-    drop(tokio::time::timeout(Duration::from_millis(200), server).await);
+    if tokio::time::timeout(LAST_ANSWERS_WITHIN, server).await.is_err() {
+        tracing::debug!("some clients were still connected");
+    }
     tracing::info!("stopped");
     Ok(())
+}
+
+fn real_edges(home: &Home) -> Result<Edges> {
+    let machine = Machine { has_battery: mesh_os::has_battery(), highest_level: level::HIGHEST };
+    let network = Arc::new(SystemNetwork);
+    let folder = Folder::open(home, || membership::first_contents(&mesh_os::host_name(), machine, &*network))?;
+    let checkouts = GitCheckouts::start(home).map_err(|error| home.unusable(&error))?;
+    Ok(Edges {
+        clock: Arc::new(SystemClock::start()),
+        processes: Arc::new(SystemProcesses),
+        storage: Arc::new(folder),
+        network,
+        checkouts: Arc::new(checkouts),
+        machine,
+    })
+}
+
+fn remove_socket(home: &Home) {
+    if let Err(error) = fs::remove_file(home.socket())
+        && error.kind() != ErrorKind::NotFound
+    {
+        tracing::warn!(%error, "the old socket was not removed");
+    }
 }
 
 /// The node's own service, with health and reflection.
@@ -98,7 +128,7 @@ async fn routes(service: Service) -> Routes {
         (Ok(current), Ok(older)) => {
             routes.add_service(current).add_service(older);
         }
-        (Err(error), _) | (_, Err(error)) => tracing::warn!("gRPC reflection is off: {error}"),
+        (Err(error), _) | (_, Err(error)) => tracing::warn!(%error, "gRPC reflection is off"),
     }
     routes.routes().prepare()
 }

@@ -1,4 +1,7 @@
 //! This node's history: the ledger's events and its own, in the order in which it learnt of them.
+//!
+//! Each of the ledger's events is copied once, and a gap is itself recorded. An event that a local session must be told
+//! goes to its inbox in the same step.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,17 +15,21 @@ use mesh_core::time::WallTime;
 use mesh_ledger::{Table, Write};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
 
 use crate::Result;
+use crate::changes::{Changes, Topic};
+use crate::edges::Clock;
+use crate::inbox::Inbox;
+use crate::records::Records;
 use crate::store::Store;
 
 const KEPT_ON_DISK: u64 = 20_000;
 const KEPT_IN_MEMORY: usize = 2_048;
 const CURSOR: &str = "journal_cursor";
+const EVENTS_MISSED: &str = "events_missed";
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Line {
+pub(crate) struct Line {
     pub event: Arc<Event>,
     /// The name that its session's node had.
     pub node: Option<String>,
@@ -30,36 +37,66 @@ pub struct Line {
     pub noted: WallTime,
 }
 
+/// Some lines, and the number of the line after them.
+pub(crate) struct Excerpt {
+    pub lines: Vec<Line>,
+    pub next: u64,
+}
+
+pub(crate) struct Journal {
+    state: Mutex<State>,
+    store: Arc<Store>,
+    clock: Arc<dyn Clock>,
+    changes: Arc<Changes>,
+    records: Arc<Records>,
+    inbox: Arc<Inbox>,
+}
+
 struct State {
     next: u64,
     recent: VecDeque<Line>,
-    /// How many of which ledger's events have been copied.
+    /// Which ledger is being copied, and how many of its events have been.
     cursor: Option<(MeshId, u64)>,
 }
 
-pub struct Journal {
-    state: Mutex<State>,
-    store: Arc<Store>,
-    /// Wakes whoever waits for anything on this node to change.
-    pub changed: watch::Sender<()>,
-}
-
 impl Journal {
-    pub fn load(store: Arc<Store>) -> Result<Self> {
-        let mut first = true;
-        let last = store.disk.numbered::<Line>(Table::Events, |_, _| std::mem::take(&mut first));
-        let next = last.map_err(|error| store.unreadable(error))?.last().map_or(0, |(number, _)| number + 1);
-        let state = State { next, recent: VecDeque::new(), cursor: store.meta(CURSOR)? };
-        Ok(Self { state: state.into(), store, changed: watch::Sender::new(()) })
+    pub fn load(
+        store: &Arc<Store>,
+        clock: &Arc<dyn Clock>,
+        changes: &Arc<Changes>,
+        records: &Arc<Records>,
+        inbox: &Arc<Inbox>,
+    ) -> Result<Self> {
+        let mut is_last = true;
+        let last = store.numbered::<Line>(Table::Events, |_, _| std::mem::take(&mut is_last))?;
+        let next = last.last().map_or(0, |(number, _)| number + 1);
+        Ok(Self {
+            state: Mutex::new(State { next, recent: VecDeque::new(), cursor: store.meta(CURSOR)? }),
+            store: store.clone(),
+            clock: clock.clone(),
+            changes: changes.clone(),
+            records: records.clone(),
+            inbox: inbox.clone(),
+        })
     }
 
-    pub fn record(&self, event: Event, node: Option<String>) {
-        if event.repo.is_empty() {
+    /// Records an event of this node's own. `ledger` gives the name of its session's node.
+    pub fn record(&self, event: Event, ledger: &Ledger) {
+        // What concerns a session may quote its user, and the log goes into bug reports.
+        if event.repo.is_empty() && event.session.is_none() {
             tracing::info!("{}", printable(&event.text));
         }
-        let writes = self.state.lock().append(Arc::new(event), node);
+        let line = self.line_in(ledger, Arc::new(event));
+        self.tell(&line.event);
+        let writes = self.state.lock().append(line);
         self.store.stage(writes);
-        self.changed.send_replace(());
+        self.changes.publish(Topic::Journal);
+    }
+
+    /// The event that stands for `missed` others.
+    pub fn gap(&self, missed: u64) -> Event {
+        let text = format!("{} passed unseen", count(missed as usize, "event"));
+        Event::new(self.clock.wall_time(), EVENTS_MISSED, text)
     }
 
     /// The write that goes with a new ledger, whose events are counted anew even if its mesh has the same name.
@@ -67,6 +104,7 @@ impl Journal {
         Write::Delete(Table::Meta, CURSOR.into())
     }
 
+    /// To be called once [`Self::erase_cursor`] is stored.
     pub fn forget_cursor(&self) {
         self.state.lock().cursor = None;
     }
@@ -75,60 +113,89 @@ impl Journal {
     pub fn begin_with(&self, ledger: &Ledger) {
         let mut state = self.state.lock();
         if state.cursor.is_none_or(|(mesh, _)| mesh != ledger.mesh()) {
-            state.cursor = Some((ledger.mesh(), if ledger.applied() == 0 { 0 } else { ledger.event_count() }));
-            self.store.stage(state.cursor.iter().map(|cursor| Write::meta(CURSOR, cursor)));
+            let cursor = (ledger.mesh(), if ledger.applied() == 0 { 0 } else { ledger.event_count() });
+            state.cursor = Some(cursor);
+            self.store.stage([Write::meta(CURSOR, &cursor)]);
         }
     }
 
-    /// Copies the ledger's new events, and returns those that a session must be told.
-    pub fn copy_from(&self, ledger: &Ledger) -> Vec<Arc<Event>> {
+    /// Copies the ledger's new events.
+    pub fn copy_from(&self, ledger: &Ledger) {
         let mut state = self.state.lock();
-        let is_behind = |(mesh, known): &(MeshId, u64)| *mesh == ledger.mesh() && *known < ledger.event_count();
-        let Some((mesh, known)) = state.cursor.filter(is_behind) else { return Vec::new() };
-        let (missed, events) = ledger.events_after(known);
-        let (mut writes, mut told) = (Vec::new(), Vec::new());
+        let is_behind = |(mesh, copied): &(MeshId, u64)| *mesh == ledger.mesh() && *copied < ledger.event_count();
+        let Some((mesh, copied)) = state.cursor.filter(is_behind) else { return };
+
+        let (missed, events) = ledger.events_after(copied);
+        let mut writes = Vec::new();
         if missed > 0 {
-            writes.extend(state.append(gap(missed), None));
+            writes.extend(state.append(self.line(self.gap(missed))));
         }
         for event in events {
-            writes.extend(
-                state.append(event.clone(), event.session.as_ref().map(|session| ledger.node_name(&session.node))),
-            );
-            told.extend(event.tell.then(|| event.clone()));
+            self.tell(event);
+            writes.extend(state.append(self.line_in(ledger, event.clone())));
         }
-        state.cursor = Some((mesh, ledger.event_count()));
-        writes.push(Write::meta(CURSOR, &(mesh, ledger.event_count())));
+
+        let cursor = (mesh, ledger.event_count());
+        state.cursor = Some(cursor);
+        writes.push(Write::meta(CURSOR, &cursor));
         self.store.stage(writes);
-        told
+        self.changes.publish(Topic::Journal);
     }
 
-    /// The lines noted within `span`, and the number of the line after them.
-    pub async fn history(&self, span: Duration) -> Result<(Vec<Line>, u64)> {
+    /// The lines that were noted within `span`.
+    pub async fn history(&self, span: Duration) -> Result<Excerpt> {
         let next = self.state.lock().next;
-        self.store.commit(Vec::new()).await?;
-        let now = mesh_os::wall_time();
-        let lines = self.store.disk.numbered::<Line>(Table::Events, |_, line| now.since(line.noted) < span);
-        let lines = lines.map_err(|error| self.store.unreadable(error))?;
-        let was_cut = lines.first().is_some_and(|(first, _)| *first > 0 && first + KEPT_ON_DISK <= next);
-        let cut =
-            was_cut.then(|| Event::new(lines[0].1.noted, "events_missed", "earlier events are no longer kept".into()));
-        let kept = lines.into_iter().filter(|(number, _)| *number < next).map(|(_, line)| line);
-        Ok((cut.map(|event| line(Arc::new(event), None)).into_iter().chain(kept).collect(), next))
+        self.store.flush().await?;
+        let now = self.clock.wall_time();
+        let stored = self.store.numbered::<Line>(Table::Events, |_, line| now.since(line.noted) < span)?;
+
+        let mut lines = Vec::new();
+        if let Some((number, first)) = stored.first()
+            && *number > 0
+            && number + KEPT_ON_DISK <= next
+        {
+            lines.push(self.line(Event::new(first.noted, EVENTS_MISSED, "earlier events are no longer kept".into())));
+        }
+        lines.extend(stored.into_iter().filter(|(number, _)| *number < next).map(|(_, line)| line));
+        Ok(Excerpt { lines, next })
     }
 
-    /// The lines from number `from` on, which it moves past them. A reader that fell behind is told so.
-    pub fn follow(&self, from: &mut u64) -> Vec<Line> {
+    /// The lines from number `from` on, if there are any. A reader that fell behind is told so.
+    pub fn since(&self, from: u64) -> Option<Excerpt> {
         let state = self.state.lock();
-        let wanted = state.next - std::mem::replace(from, state.next);
+        let wanted = state.next.checked_sub(from).filter(|wanted| *wanted > 0)?;
         let kept = wanted.min(state.recent.len() as u64);
-        let missed = (wanted > kept).then(|| line(gap(wanted - kept), None));
-        missed.into_iter().chain(state.recent.range(state.recent.len() - kept as usize..).cloned()).collect()
+
+        let mut lines = Vec::new();
+        if wanted > kept {
+            lines.push(self.line(self.gap(wanted - kept)));
+        }
+        lines.extend(state.recent.range(state.recent.len() - kept as usize..).cloned());
+        Some(Excerpt { lines, next: state.next })
+    }
+
+    fn tell(&self, event: &Event) {
+        if let Some(session) = &event.session
+            && event.tell
+            && session.node == self.records.me()
+        {
+            self.inbox.notify(session, &event.text);
+        }
+    }
+
+    fn line(&self, event: Event) -> Line {
+        Line { event: Arc::new(event), node: None, noted: self.clock.wall_time() }
+    }
+
+    fn line_in(&self, ledger: &Ledger, event: Arc<Event>) -> Line {
+        let node = event.session.as_ref().map(|session| ledger.node_name(&session.node));
+        Line { event, node, noted: self.clock.wall_time() }
     }
 }
 
 impl State {
-    fn append(&mut self, event: Arc<Event>, node: Option<String>) -> Vec<Write> {
-        let line = line(event, node);
+    /// Returns the writes that store it.
+    fn append(&mut self, line: Line) -> Vec<Write> {
         let mut writes = vec![Write::numbered(Table::Events, self.next, &line)];
         writes.extend(self.next.checked_sub(KEPT_ON_DISK).map(|last| Write::DeleteRange(Table::Events, 0, last)));
         if self.recent.len() == KEPT_IN_MEMORY {
@@ -138,13 +205,4 @@ impl State {
         self.next += 1;
         writes
     }
-}
-
-fn line(event: Arc<Event>, node: Option<String>) -> Line {
-    Line { event, node, noted: mesh_os::wall_time() }
-}
-
-fn gap(missed: u64) -> Arc<Event> {
-    let text = format!("{} passed unseen", count(missed as usize, "event"));
-    Arc::new(Event::new(mesh_os::wall_time(), "events_missed", text))
 }

@@ -1,33 +1,69 @@
 //! The running node: its store, its part in a mesh, and the services that it offers its user.
+//!
+//! Each part owns its state. A module imports only from the groups listed above its own, and `tests/layers.rs` holds it
+//! to that. What a lower part has to tell a higher one goes through [`changes`].
 
-mod caller_ids;
-mod claims;
-mod clock;
-mod daemon;
-mod diagnosis;
-mod footprints;
-mod journal;
-mod life;
-mod local_socket;
+// Plumbing
+mod keyed_lock;
 mod logs;
-mod mail;
-mod membership;
-mod metrics;
-mod node;
-mod numbers;
-mod observer;
-mod proposing;
-mod queries;
-mod records;
+mod random;
 mod refusals;
+mod reply_stream;
+
+// What is outside the node
+mod edges;
+
+// Wake-ups, the disk, and the commands of runs
+mod changes;
 mod runs;
-mod service;
-mod sessions;
 mod store;
-mod sweep;
+
+// Gossip, and unread messages
+mod inbox;
+mod records;
+
+// History
+mod journal;
+
+// The ledger and the links, and through them the board
+mod membership;
+
+// What needs nothing but the mesh
+mod footprints;
+mod local_claims;
+mod metrics;
+mod recorder;
+
+// Who asks
+mod sessions;
+
+// What sessions ask for
+mod claims;
+mod mail;
+mod numbers;
+mod queries;
+mod reaper;
+
+// What reaches into a session
+mod hooks;
+mod nudges;
+
+// What works unattended
 mod tasks;
 mod watchdog;
-mod wire;
+
+// What concerns the node as a whole
+mod admin;
+mod diagnosis;
+
+// The wiring
+mod node;
+
+// The gRPC API
+mod service;
+
+// The process
+mod daemon;
 
 pub use self::daemon::run;
 

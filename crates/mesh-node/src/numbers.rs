@@ -1,4 +1,7 @@
 //! Reserving numbers, and settling those that were given out with no leader.
+//!
+//! A provisional number is synced before it is told, and stays listed until the ledger has confirmed it or its holder has
+//! been told of the clash.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,179 +10,207 @@ use mesh_core::board::HeldNumber;
 use mesh_core::bulletin::{Provisional, Record};
 use mesh_core::claim::Targets;
 use mesh_core::event::Event;
-use mesh_core::ledger::{Command, Counter, Denial, NumberRequest, Outcome, Reservation};
-use mesh_core::limits;
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::ids::RepoId;
+use mesh_core::ledger::{Command, Counter, Denial, NumberRequest, Outcome};
+use mesh_core::problem::{Code, Exit, Problem};
 use mesh_core::series::pad;
 use mesh_core::session::Name;
 use mesh_core::target::Target;
+use mesh_core::{limits, provisional};
 use mesh_proto::{Caller, NumberList, NumbersRequest, Path, ReserveReply, ReserveRequest};
+use tracing::debug;
 
-use crate::node::Node;
-use crate::{Result, clock, refusals};
+use crate::changes::{Topic, next_round_if};
+use crate::edges::Clock;
+use crate::footprints::Footprints;
+use crate::keyed_lock::KeyedLock;
+use crate::membership::Mesh;
+use crate::records::{Batch, Records};
+use crate::sessions::Sessions;
+use crate::store::Store;
+use crate::{Result, refusals};
 
-const CLASH_LISTED_FOR: Duration = Duration::from_secs(7 * 86_400);
+const ROUND: Duration = Duration::from_secs(1);
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(3);
+/// Only tidiness depends on marking numbers as landed, so a listing waits little for it.
+const LANDED_TIMEOUT: Duration = Duration::from_millis(500);
 
-impl Node {
-    pub async fn numbers(&self, request: NumbersRequest) -> Result<NumberList> {
-        let (caller, series) = (request.caller.unwrap_or_default(), Name::from(request.series));
-        let owner = self.recognise(&caller).await?;
-        self.settle().await;
-        if !request.landed.is_empty() && self.life().ledger.is_current() {
-            let landed =
-                Command::Landed { repo: owner.place.repo.clone(), series: series.clone(), numbers: request.landed };
-            // Only tidiness depends on it, and the next survey finds the same.
-            drop(self.propose(landed, Duration::from_millis(500)).await);
+pub(crate) struct Numbers {
+    /// Held from choosing provisional numbers of a series until they are synced.
+    series: KeyedLock<(RepoId, Name)>,
+    mesh: Arc<Mesh>,
+    records: Arc<Records>,
+    store: Arc<Store>,
+    sessions: Arc<Sessions>,
+    footprints: Arc<Footprints>,
+    clock: Arc<dyn Clock>,
+}
+
+impl Numbers {
+    pub fn new(
+        mesh: &Arc<Mesh>,
+        records: &Arc<Records>,
+        store: &Arc<Store>,
+        sessions: &Arc<Sessions>,
+        footprints: &Arc<Footprints>,
+        clock: &Arc<dyn Clock>,
+    ) -> Self {
+        Self {
+            series: KeyedLock::new(),
+            mesh: mesh.clone(),
+            records: records.clone(),
+            store: store.clone(),
+            sessions: sessions.clone(),
+            footprints: footprints.clone(),
+            clock: clock.clone(),
         }
-        let gaps = self.gaps(&caller, false);
-        let folder = Targets::of_paths(owner.place.repo.clone(), Path::read_all(request.folder.into_iter().collect()));
+    }
+
+    pub async fn list(&self, request: NumbersRequest) -> Result<NumberList> {
+        let caller = request.caller.unwrap_or_default();
+        let series = Name::from(request.series);
+        let owner = self.sessions.recognise(&caller).await?;
+        let repo = owner.place.repo.clone();
+        self.mesh.settle().await;
+
+        if !request.landed.is_empty() && self.mesh.is_current() {
+            let landed = Command::Landed { repo: repo.clone(), series: series.clone(), numbers: request.landed };
+            if let Err(problem) = self.mesh.propose(landed, LANDED_TIMEOUT).await {
+                debug!(%problem, "numbers were not marked as landed; the next survey finds the same");
+            }
+        }
+
+        let folder = Targets::of_paths(repo, Path::read_all(request.folder.into_iter().collect()));
+        let in_folder = |path: &Target| folder.paths.iter().any(|folder| folder.overlaps(path));
         // The caller has just read its own clone, whose footprints may be a moment behind.
-        let surveyed = self.footprints.keys_in_clone_of(&caller.checkout);
-        Ok(self.view(Some(&owner), |view| {
-            let elsewhere = view.board.bulletin.footprints_over(&folder).filter(|(node, footprint)| {
-                *node != view.board.me || !surveyed.contains(&Record::footprint_key(&footprint.place))
+        let in_own_clone = self.footprints.keys_in_clone_of(&caller.checkout);
+        let snapshot = self.mesh.snapshot();
+        let gaps = self.mesh.gaps_in(&snapshot, &caller, false);
+        Ok(snapshot.view(Some(&owner), |view| {
+            let board = &view.board;
+            let elsewhere = board.bulletin.footprints_over(&folder).filter(|(node, footprint)| {
+                *node != board.me || !in_own_clone.contains(&Record::footprint_key(&footprint.place))
             });
-            let within = |path: &Target| folder.paths.iter().any(|folder| folder.overlaps(path));
-            let footprints = elsewhere.map(|(node, footprint)| view.footprint(&node, footprint, within)).collect();
-            let all = view.board.numbers(Some(&caller.repo)).into_iter();
-            let wanted = all.filter(|held| series.as_str().is_empty() || *held.series == series);
-            let highest = view.board.ledger.numbers().counter(&caller.repo, &series).and_then(Counter::highest);
-            NumberList { numbers: wanted.map(|held| view.number(held)).collect(), highest, gaps, footprints }
+            let held = board.numbers(Some(&caller.repo)).into_iter();
+            let wanted = held.filter(|held| series.as_str().is_empty() || *held.series == series);
+            NumberList {
+                numbers: wanted.map(|held| view.number(held)).collect(),
+                highest: board.ledger.numbers().counter(&caller.repo, &series).and_then(Counter::highest),
+                footprints: elsewhere.map(|(node, footprint)| view.footprint(&node, footprint, in_folder)).collect(),
+                gaps,
+            }
         }))
     }
 
-    pub async fn reserve(self: Arc<Self>, request: ReserveRequest) -> Result<ReserveReply> {
+    pub async fn reserve(&self, request: ReserveRequest) -> Result<ReserveReply> {
         let caller = request.caller.unwrap_or_default();
         Problem::check_name("the series", &request.series)?;
         Problem::check_length("the reason", &request.why, limits::INTENT_BYTES)?;
         if request.count > limits::NUMBERS_AT_ONCE {
             let message = format!("that is past the limit of {} numbers at once", limits::NUMBERS_AT_ONCE);
-            return Err(Problem::new("limit", message, "ask for fewer"));
+            return Err(Problem::of(Code::Limit, message, "ask for fewer"));
         }
         if caller.repo.is_empty() {
-            return Err(Problem::new("no_repository", "a series needs a repository", "run this inside one"));
+            return Err(Problem::of(Code::NoRepository, "a series needs a repository", "run this inside one"));
         }
+
         let mut wanted = NumberRequest {
             series: request.series.into(),
-            owner: self.enter(&caller).await?,
+            owner: self.sessions.enter(&caller).await?,
             why: request.why,
-            width: request.width.min(u8::MAX.into()) as u8,
+            width: u8::try_from(request.width).unwrap_or(u8::MAX),
             from: request.from,
             to: request.to.unwrap_or(u64::MAX),
             count: request.count.max(1),
             exact: request.exact,
         };
-        wanted.from = self.past_provisionals(&wanted);
-        match self.ask_ledger(&caller, &wanted).await {
+        wanted.from = provisional::first_past(&self.records.bulletin(), &wanted);
+
+        match self.reserve_in_ledger(&caller, &wanted).await {
             Err(problem) if request.provisional && problem.exit == Exit::NoLeader => {
-                self.improvise(wanted, &caller.pinned_mesh).await
+                self.reserve_provisionally(&wanted, &caller.pinned_mesh).await
             }
             answer => answer,
         }
     }
 
-    async fn ask_ledger(&self, caller: &Caller, wanted: &NumberRequest) -> Result<ReserveReply> {
-        self.check_may_grant(caller).await?;
-        match self.propose(Command::Reserve(Box::new(wanted.clone())), caller.patience()).await? {
-            Outcome::Reserved(numbers) => {
-                let numbers = numbers.into_iter().map(|number| pad(number, wanted.width.into())).collect();
-                Ok(ReserveReply { numbers, ..ReserveReply::default() })
+    /// Has the ledger confirm this node's provisional numbers, as soon as there is a leader.
+    pub async fn run(self: Arc<Self>) {
+        let mut changes = self.mesh.subscribe(&[Topic::Numbers, Topic::Ledger]);
+        let mut should_retry = true;
+        loop {
+            changes.next_round(next_round_if(should_retry), ROUND).await;
+            should_retry = false;
+            for held in self.own_provisionals() {
+                if held.is_stale(self.clock.wall_time()) {
+                    self.records.delete(&Record::Provisional(held).key());
+                } else if !held.clashed
+                    && self.mesh.is_current()
+                    && self.mesh.is_named(&held.mesh)
+                    && let Err(problem) = self.confirm(held).await
+                {
+                    debug!(%problem, "a provisional number is not yet settled; the next round repeats it");
+                    should_retry = true;
+                }
             }
-            Outcome::NumberTaken(held) => Ok(self.view(Some(&wanted.owner), |view| {
-                let shown =
-                    |reservation| view.number(HeldNumber { series: &wanted.series, reservation, state: "reserved" });
-                ReserveReply { holder: held.as_ref().map(shown), ..ReserveReply::default() }
-            })),
+        }
+    }
+
+    async fn reserve_in_ledger(&self, caller: &Caller, wanted: &NumberRequest) -> Result<ReserveReply> {
+        self.mesh.check_may_grant(caller).await?;
+        match self.mesh.propose(Command::Reserve(Box::new(wanted.clone())), caller.timeout()).await? {
+            Outcome::Reserved(numbers) => {
+                Ok(ReserveReply { numbers: padded(numbers, wanted), ..ReserveReply::default() })
+            }
+            Outcome::NumberTaken(reservation) => {
+                let holder = reservation.map(|reservation| {
+                    let held = HeldNumber { series: &wanted.series, reservation: &reservation, state: "reserved" };
+                    self.mesh.view(Some(&wanted.owner), |view| view.number(held))
+                });
+                Ok(ReserveReply { holder, ..ReserveReply::default() })
+            }
             other => Err(refusals::unexpected(&other)),
         }
     }
 
-    fn past_provisionals(&self, wanted: &NumberRequest) -> u64 {
+    async fn reserve_provisionally(&self, wanted: &NumberRequest, pinned_mesh: &str) -> Result<ReserveReply> {
+        let _series = self.series.lock((wanted.owner.place.repo.clone(), wanted.series.clone())).await;
+        let numbers = self.mesh.board(|board| provisional::choose(board, wanted));
+        let numbers = numbers.ok_or_else(|| refusals::denied(Denial::RangeExhausted))?;
+
+        let at = self.clock.wall_time();
+        let put = numbers.clone().map(|number| Record::Provisional(Provisional::new(wanted, number, pinned_mesh, at)));
+        self.records.commit(Batch { put: put.collect(), ..Batch::default() }).await?;
+        Ok(ReserveReply { numbers: padded(numbers, wanted), provisional: true, holder: None })
+    }
+
+    fn own_provisionals(&self) -> Vec<Provisional> {
         let bulletin = self.records.bulletin();
-        let rivals = bulletin.provisionals().filter(|(_, held)| {
-            !wanted.exact
-                && held.series == wanted.series
-                && held.reservation.owner.place.repo == wanted.owner.place.repo
-        });
-        rivals.map(|(_, held)| held.reservation.number.saturating_add(1)).fold(wanted.from, u64::max)
+        let own = bulletin.provisionals().filter(|(node, _)| *node == self.records.me());
+        own.map(|(_, held)| held.clone()).collect()
     }
 
-    async fn improvise(&self, wanted: NumberRequest, pinned_mesh: &str) -> Result<ReserveReply> {
-        let _alone = self.amending.lock().await;
-        let life = self.life();
-        let given =
-            life.ledger.ledger().numbers().counter(&wanted.owner.place.repo, &wanted.series).and_then(Counter::highest);
-        let after_given = given.filter(|_| !wanted.exact).map_or(0, |highest| highest.saturating_add(1));
-        let first = self.past_provisionals(&wanted).max(after_given);
-        let last = first.checked_add(u64::from(wanted.count) - 1).filter(|last| *last <= wanted.to);
-        let range = first..=last.ok_or_else(|| refusals::denied(Denial::RangeExhausted))?;
-        let NumberRequest { series, owner, why, width, .. } = wanted;
-        let model =
-            Reservation { number: first, width, owner, why, at: mesh_os::wall_time(), landed: false, task: None };
-        let record = |number| {
-            let reservation = Reservation { number, ..model.clone() };
-            Record::Provisional(Provisional {
-                series: series.clone(),
-                reservation,
-                clashed: false,
-                mesh: pinned_mesh.into(),
-            })
-        };
-        self.records.commit(range.clone().map(record).collect(), Vec::new(), Vec::new()).await?;
-        Ok(ReserveReply {
-            numbers: range.map(|number| pad(number, width.into())).collect(),
-            provisional: true,
-            holder: None,
-        })
-    }
-
-    async fn settle_provisional(&self, held: Provisional) -> Result<()> {
-        let Reservation { number, width, owner, why, .. } = held.reservation.clone();
-        let (series, padded) = (held.series.clone(), held.reservation.padded());
-        let event = |kind, what: &str| {
-            let event = Event::new(mesh_os::wall_time(), kind, format!("provisional {series} {padded} {what}"));
-            event.of(&owner.session, &owner.place.repo, &padded).told()
-        };
-        let wanted = NumberRequest {
-            series: series.clone(),
-            owner: owner.clone(),
-            why,
-            width,
-            from: number,
-            to: number,
-            count: 1,
-            exact: true,
-        };
-        match self.propose(Command::Reserve(Box::new(wanted)), Duration::from_secs(3)).await? {
-            Outcome::NumberTaken(_) => {
-                self.record(event(
-                    "number_clash",
-                    "was also given to another session; take a new number and rename its file",
-                ));
-                self.records.put(Record::Provisional(Provisional { clashed: true, ..held }));
-            }
-            _ => {
-                self.record(event("number_confirmed", "is confirmed"));
-                self.records.set(&Record::Provisional(held).key(), None);
-            }
+    async fn confirm(&self, held: Provisional) -> Result<()> {
+        let outcome = self.mesh.propose(Command::Reserve(Box::new(held.confirmation())), CONFIRM_TIMEOUT).await?;
+        if matches!(outcome, Outcome::NumberTaken(_)) {
+            let what = "was also given to another session; take a new number and rename its file";
+            self.tell_holder(&held, "number_clash", what);
+            self.records.put(Record::Provisional(Provisional { clashed: true, ..held }));
+        } else {
+            self.tell_holder(&held, "number_confirmed", "is confirmed");
+            self.records.delete(&Record::Provisional(held).key());
         }
-        self.store.commit(Vec::new()).await
+        self.store.flush().await
+    }
+
+    fn tell_holder(&self, held: &Provisional, kind: &str, what: &str) {
+        let number = held.reservation.padded();
+        let owner = &held.reservation.owner;
+        let event = Event::new(self.clock.wall_time(), kind, format!("provisional {} {number} {what}", held.series));
+        self.mesh.record(event.of(&owner.session, &owner.place.repo, &number).told());
     }
 }
 
-pub async fn keep_confirming(node: Arc<Node>) {
-    loop {
-        clock::next_round(Duration::from_secs(1)).await;
-        let own: Vec<_> = {
-            let (bulletin, me) = (node.records.bulletin(), node.records.me());
-            bulletin.provisionals().filter(|(owner, _)| *owner == me).map(|(_, held)| held.clone()).collect()
-        };
-        for held in own {
-            if !held.clashed && node.life().ledger.is_current() && node.is_in(&held.mesh) {
-                drop(node.settle_provisional(held).await);
-            } else if held.clashed && mesh_os::wall_time().since(held.reservation.at) > CLASH_LISTED_FOR {
-                node.records.set(&Record::Provisional(held).key(), None);
-            }
-        }
-    }
+fn padded(numbers: impl IntoIterator<Item = u64>, wanted: &NumberRequest) -> Vec<String> {
+    numbers.into_iter().map(|number| pad(number, wanted.width.into())).collect()
 }

@@ -1,112 +1,101 @@
-//! Questions that the node answers from what it already knows.
+//! Questions that the node answers from what it already knows. Each answer and its gaps come from one snapshot.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::board::Contact;
 use mesh_core::claim::Owner;
 use mesh_core::guard::{Guard, Objection};
+use mesh_core::ledger::{Obstacle, TakeRequest};
 use mesh_core::target::Target;
+use mesh_core::task::Stage;
 use mesh_proto::views::Viewer;
 use mesh_proto::{
     BoardReply, BoardRequest, Caller, Event, EventsRequest, GuardReply, GuardRequest, Path, WhoReply, WhoRequest,
 };
 
-use crate::node::{Lens, Node};
-use crate::service::Outlet;
-use crate::{Result, tasks};
+use crate::Result;
+use crate::changes::Topic;
+use crate::footprints::Footprints;
+use crate::journal::{Excerpt, Journal};
+use crate::local_claims::new_claim_id;
+use crate::membership::{Mesh, Snapshot};
+use crate::reply_stream::ReplyStream;
+use crate::sessions::Sessions;
 
-/// A node that has just started waits this long to hear from the others before it answers without them.
-const SETTLING: Duration = Duration::from_millis(1_500);
-const FIRST_SURVEY: Duration = Duration::from_secs(2);
+const FIRST_SURVEY_WITHIN: Duration = Duration::from_secs(2);
 /// A watched board is sent at most this often.
 const FRAME: Duration = Duration::from_millis(100);
+/// A board shows ages and what has run out, so time alone changes it.
+const REFRESH: Duration = Duration::from_secs(1);
 
-impl Node {
-    pub async fn settle(&self) {
-        let life = self.life();
-        let left = SETTLING.saturating_sub(mesh_os::now().since(life.wire.began));
-        let has_heard_all = |view: &Viewer<'_>| {
-            let board = &view.board;
-            board.ledger_is_current
-                && board.ledger.members().keys().all(|member| board.contact(member) == Contact::Current)
-        };
-        if !left.is_zero() && life.shutout().is_none() {
-            self.within(left, || self.view(None, has_heard_all)).await;
+pub(crate) struct Queries {
+    mesh: Arc<Mesh>,
+    journal: Arc<Journal>,
+    sessions: Arc<Sessions>,
+    footprints: Arc<Footprints>,
+}
+
+impl Queries {
+    pub fn new(
+        mesh: &Arc<Mesh>,
+        journal: &Arc<Journal>,
+        sessions: &Arc<Sessions>,
+        footprints: &Arc<Footprints>,
+    ) -> Self {
+        Self {
+            mesh: mesh.clone(),
+            journal: journal.clone(),
+            sessions: sessions.clone(),
+            footprints: footprints.clone(),
         }
-    }
-
-    /// Who asks, once there is something to tell them.
-    async fn reader(&self, caller: &Caller) -> Result<Owner> {
-        let owner = self.recognise(caller).await?;
-        self.settle().await;
-        self.within(FIRST_SURVEY, || !self.footprints.is_unread(&caller.checkout)).await;
-        Ok(owner)
-    }
-
-    /// Every reason why what `caller` is shown may lack something.
-    pub fn gaps(&self, caller: &Caller, all_repos: bool) -> Vec<String> {
-        self.gaps_through(|contact| contact, caller, all_repos)
-    }
-
-    fn gaps_through(&self, lens: Lens, caller: &Caller, all_repos: bool) -> Vec<String> {
-        let mut gaps: Vec<_> = self.estrangement(caller).map(|problem| problem.message).into_iter().collect();
-        gaps.extend(self.view_through(lens, None, |view| view.board.gaps((!all_repos).then_some(&caller.repo))));
-        gaps.extend(self.fork_warnings());
-        if self.life().carry.lock().is_some() {
-            gaps.push("what this node held before it joined has yet to be entered".into());
-        }
-        gaps
-    }
-
-    /// The same for an answer that lists footprints, which a checkout lacks until it has been read once.
-    fn gaps_of_reader(&self, lens: Lens, caller: &Caller, all_repos: bool) -> Vec<String> {
-        let unread = self.footprints.is_unread(&caller.checkout);
-        let unread = unread.then(|| format!("{} is still being read", caller.checkout));
-        self.gaps_through(lens, caller, all_repos).into_iter().chain(unread).collect()
-    }
-
-    fn board_for(&self, lens: Lens, caller: &Caller, owner: &Owner, all_repos: bool) -> BoardReply {
-        let gaps = self.gaps_of_reader(lens, caller, all_repos);
-        self.view_through(lens, Some(owner), |view| {
-            let (board, probe) = (view.whole((!all_repos).then_some(&caller.repo), gaps), tasks::probe(owner, false));
-            BoardReply {
-                tasks: board.tasks.into_iter().map(|task| tasks::judged(view, &probe, task)).collect(),
-                ..board
-            }
-        })
     }
 
     pub async fn board(&self, request: BoardRequest) -> Result<BoardReply> {
         let caller = request.caller.unwrap_or_default();
-        Ok(self.board_for(|contact| contact, &caller, &self.reader(&caller).await?, request.all_repos))
+        let owner = self.reader(&caller).await?;
+        let is_unread = self.footprints.is_unread(&caller.checkout);
+        Ok(self.board_in(&self.mesh.snapshot(), is_unread, &caller, &owner, request.all_repos))
     }
 
-    pub async fn watch_board(self: Arc<Self>, request: BoardRequest, outlet: Outlet<BoardReply>) -> Result<()> {
+    /// Sends the board whenever more than its ages has changed, or with `ticks` whenever anything has.
+    pub async fn watch_board(&self, request: BoardRequest, replies: ReplyStream<BoardReply>) -> Result<()> {
         let caller = request.caller.unwrap_or_default();
-        let (owner, mut shown) = (self.reader(&caller).await?, None);
-        let mut changed = self.journal.changed.subscribe();
+        let owner = self.reader(&caller).await?;
+        let mut changes = self.mesh.subscribe(Topic::BOARD);
+        let mut last_sent = None;
         loop {
-            let board = |lens| self.board_for(lens, &caller, &owner, request.all_repos);
-            let ageless = (!request.ticks).then(|| board(Contact::ageless).ageless());
-            if request.ticks || ageless != shown {
-                shown = ageless;
-                outlet.send(board(|contact| contact)).await;
+            let is_unread = self.footprints.is_unread(&caller.checkout);
+            let build = |snapshot: &Snapshot| self.board_in(snapshot, is_unread, &caller, &owner, request.all_repos);
+            let snapshot = self.mesh.snapshot();
+            let board = build(&snapshot);
+            // Notes and gaps say how long a member has been silent, and only then does comparing take a second board.
+            let ageless = (!request.ticks)
+                .then(|| snapshot.without_silences().map_or_else(|| board.clone(), |other| build(&other)).ageless());
+            drop(snapshot);
+
+            if request.ticks || ageless != last_sent {
+                last_sent = ageless;
+                replies.send(board).await;
             }
             tokio::time::sleep(FRAME).await;
-            drop(tokio::time::timeout(Duration::from_secs(1), changed.changed()).await);
+            changes.changed_or_due(Some(REFRESH)).await;
         }
     }
 
     pub async fn who(&self, request: WhoRequest) -> Result<WhoReply> {
         let caller = request.caller.unwrap_or_default();
         let targets = request.targets.unwrap_or_default().read(&caller.repo)?;
-        let (owner, gaps) = (self.reader(&caller).await?, self.gaps_of_reader(|contact| contact, &caller, false));
-        Ok(self.view(Some(&owner), |view| {
-            let mut claims = view.board.stand_ins(&targets, None);
-            claims.retain(|stand_in| view.board.claim(&stand_in.claim.id).is_none());
-            claims.extend(view.board.claims_over(&targets));
-            let claims = claims.into_iter().map(|listed| view.claim(listed)).collect();
+        let owner = self.reader(&caller).await?;
+
+        let is_unread = self.footprints.is_unread(&caller.checkout);
+        let snapshot = self.mesh.snapshot();
+        let gaps = self.gaps_in(&snapshot, is_unread, &caller, false);
+        Ok(snapshot.view(Some(&owner), |view| {
+            let board = &view.board;
+            // A task whose own claim is listed, in whatever state, is not named twice.
+            let tasks = board.ledger.task_holds(&targets, None).into_iter();
+            let unlisted = tasks.filter(|task| board.claim(task.id()).is_none()).map(|task| board.exclusive(task));
+            let claims = unlisted.chain(board.claims_over(&targets)).map(|listed| view.claim(listed)).collect();
             WhoReply { claims, footprints: view.footprints_over(&targets), gaps }
         }))
     }
@@ -114,63 +103,120 @@ impl Node {
     pub async fn guard(&self, request: GuardRequest) -> Result<GuardReply> {
         let caller = request.caller.unwrap_or_default();
         let owner = self.reader(&caller).await?;
-        let objections =
-            self.objections(&caller, &owner, &Path::read_all(request.paths), &Path::read_all(request.shared));
-        let session = self.life().ledger.ledger().address(&owner.session);
-        Ok(GuardReply { objections, gaps: self.gaps(&caller, false), session })
+        let paths = Path::read_all(request.paths);
+        let shared = Path::read_all(request.shared);
+
+        let snapshot = self.mesh.snapshot();
+        Ok(GuardReply {
+            objections: self.objections(&snapshot, &caller, &owner, &paths, &shared),
+            gaps: self.mesh.gaps_in(&snapshot, &caller, false),
+            session: self.mesh.address(&owner.session),
+        })
     }
 
+    /// What stands against `owner` changing `paths`. Everyone may change the `shared` ones.
     pub fn objections(
         &self,
+        snapshot: &Snapshot,
         caller: &Caller,
         owner: &Owner,
         paths: &[Target],
         shared: &[Target],
     ) -> Vec<mesh_proto::Objection> {
         let first_changed = self.footprints.first_changed(&caller.checkout, paths);
-        self.view(Some(owner), |view| {
-            let guard = Guard::new(&view.board, owner, caller.session.is_empty() && caller.agent.is_none(), shared);
-            let about = |(path, first): (&Target, Option<u64>)| {
-                guard
-                    .objections(path, first)
-                    .into_iter()
-                    .map(|objection| shown(view, path, &objection))
-                    .collect::<Vec<_>>()
-            };
-            paths.iter().zip(first_changed).flat_map(about).collect()
+        let is_anonymous = caller.session.is_empty() && caller.agent.is_none();
+        snapshot.view(Some(owner), |view| {
+            let guard = Guard::new(&view.board, owner, is_anonymous, shared);
+            let mut objections = Vec::new();
+            for (path, first_changed) in paths.iter().zip(first_changed) {
+                objections.extend(guard.objections(path, first_changed).iter().map(|found| shown(view, path, found)));
+            }
+            objections
         })
     }
 
-    pub async fn events(self: Arc<Self>, request: EventsRequest, outlet: Outlet<Event>) -> Result<()> {
-        self.settle().await;
-        self.copy_events(&self.life());
+    pub async fn events(&self, request: EventsRequest, replies: ReplyStream<Event>) -> Result<()> {
+        self.mesh.settle().await;
+        self.journal.copy_from(&self.mesh.ledger());
         let span = request.since_ms.map_or(Duration::MAX, Duration::from_millis);
-        let (mut lines, mut next) = self.journal.history(span).await?;
+        let mut excerpt = self.journal.history(span).await?;
         loop {
+            let Excerpt { lines, next } = excerpt;
             for line in lines {
                 if request.repo.is_empty() || line.event.repo.is_empty() || *line.event.repo == *request.repo {
-                    outlet.send(Event::of(&line.event, line.node)).await;
+                    replies.send(Event::of(&line.event, line.node)).await;
                 }
             }
             if !request.follow {
                 return Ok(());
             }
-            lines = self.until(|| Some(self.journal.follow(&mut next)).filter(|lines| !lines.is_empty())).await;
+            excerpt = self.mesh.subscribe(&[Topic::Journal]).until(|| self.journal.since(next)).await;
         }
+    }
+
+    /// Who asks, once there is something to tell them.
+    async fn reader(&self, caller: &Caller) -> Result<Owner> {
+        let owner = self.sessions.recognise(caller).await?;
+        self.mesh.settle().await;
+        let is_read = || !self.footprints.is_unread(&caller.checkout);
+        self.mesh.subscribe(&[Topic::Checkouts]).within(FIRST_SURVEY_WITHIN, is_read).await;
+        Ok(owner)
+    }
+
+    /// The gaps of an answer that lists footprints. `is_unread` must have been read before `snapshot` was taken.
+    fn gaps_in(&self, snapshot: &Snapshot, is_unread: bool, caller: &Caller, all_repos: bool) -> Vec<String> {
+        let mut gaps = self.mesh.gaps_in(snapshot, caller, all_repos);
+        gaps.extend(is_unread.then(|| format!("{} is still being read", caller.checkout)));
+        gaps
+    }
+
+    fn board_in(
+        &self,
+        snapshot: &Snapshot,
+        is_unread: bool,
+        caller: &Caller,
+        owner: &Owner,
+        all_repos: bool,
+    ) -> BoardReply {
+        let gaps = self.gaps_in(snapshot, is_unread, caller, all_repos);
+        snapshot.view(Some(owner), |view| {
+            let mut board = view.whole((!all_repos).then_some(&caller.repo), gaps);
+            let request = TakeRequest::best_for(owner, false, new_claim_id(), view.wall_time);
+            board.tasks.iter_mut().for_each(|task| add_obstacle(view, &request, task));
+            board
+        })
+    }
+}
+
+/// Adds to a task that is on offer what would keep `request` from taking it.
+pub(crate) fn add_obstacle(view: &Viewer<'_>, request: &TakeRequest, shown: &mut mesh_proto::Task) {
+    let ledger = view.board.ledger;
+    if let Some(task) = ledger.tasks().get(shown.id)
+        && (task.stage == Stage::Ready || task.is_lost())
+        && let Some(obstacle) = ledger.obstacle(task, request)
+    {
+        shown.blocked = Some(view.obstacle(task, &obstacle));
+        shown.awaits_claim = matches!(obstacle, Obstacle::Claim(_));
     }
 }
 
 fn shown(view: &Viewer<'_>, path: &Target, objection: &Objection<'_>) -> mesh_proto::Objection {
-    let (claim, footprint) = match objection {
+    let mut shown = mesh_proto::Objection {
+        path: path.path().to_owned(),
+        kind: objection.kind().to_owned(),
+        refuses: objection.refuses(),
+        claim: None,
+        footprint: None,
+    };
+    match objection {
         Objection::Footprint(node, footprint) => {
-            (None, Some(view.footprint(node, footprint, |theirs| theirs.overlaps(path))))
+            shown.footprint = Some(view.footprint(node, footprint, |theirs| theirs.overlaps(path)));
         }
         Objection::Held(listed)
         | Objection::HeldSince(listed)
         | Objection::OutOfScope(listed)
         | Objection::Lost(listed)
-        | Objection::Advisory(listed) => (Some(view.claim(*listed)), None),
-    };
-    let (path, kind) = (path.path().to_owned(), objection.kind().to_owned());
-    mesh_proto::Objection { path, kind, refuses: objection.refuses(), claim, footprint }
+        | Objection::Advisory(listed) => shown.claim = Some(view.claim(*listed)),
+    }
+    shown
 }

@@ -1,88 +1,147 @@
-//! Why the node cannot do what was asked, in words that name the next step.
+//! Why the node cannot do what was asked, in words that name the next step. Only what several parts say is here.
 
+use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
 
-use mesh_core::ledger::{Denial, Outcome};
+use mesh_core::ledger::{Denial, Outcome, TaskDenial};
+use mesh_core::lifetime::Doubt;
 use mesh_core::limits;
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::{Code, Exit, Problem};
+use mesh_core::task::Stage;
 use mesh_core::text::rough;
+use mesh_os::Home;
 
-use crate::membership::Shutout;
+pub(crate) const REJOIN: &str = "`meshctl join` with a new invite, or `meshctl leave` to work alone";
 
-pub fn denied(denial: Denial) -> Problem {
+pub(crate) fn denied(denial: Denial) -> Problem {
     match denial {
-        Denial::NotAMember => Shutout::Removed.problem(),
-        Denial::Outdated { .. } | Denial::IdInUse => Problem::new("retry", "the request was overtaken", "try again"),
-        Denial::TooManyClaims => too_many_claims(),
+        Denial::NotAMember => removed(),
+        Denial::Outdated { .. } | Denial::IdInUse => Problem::of(Code::Retry, "the request was overtaken", "try again"),
+        Denial::TooManyClaims => {
+            let message = format!("the mesh is at its limit of {} live claims", limits::LIVE_CLAIMS);
+            Problem::of(Code::Limit, message, "release some, or claim folders rather than files")
+        }
         Denial::TooManyNodes => {
             let message = format!("the mesh is at its limit of {} nodes", limits::NODES);
-            Problem::new("limit", message, "remove one with `meshctl nodes remove NAME`")
+            Problem::of(Code::Limit, message, "remove one with `meshctl nodes remove NAME`")
         }
         Denial::HoldingOff(wait) => {
             let message = format!("the mesh was just recovered, and grants nothing for up to {}", rough(wait));
-            Problem::new("recovering", message, "old holders must run out first; queue with --wait")
-                .exiting(Exit::NoLeader)
+            Problem::of(Code::Recovering, message, "old holders must run out first; queue with --wait")
         }
-        Denial::NoSuchClaim => Problem::new("no_such_claim", "that claim has already ended", "see `meshctl board`"),
-        Denial::NotHeld => Problem::new("not_held", "that claim is not held", "see its state on `meshctl board`"),
+        Denial::NoSuchClaim => Problem::of(Code::NoSuchClaim, "that claim has already ended", "see `meshctl board`"),
+        Denial::NotHeld => Problem::of(Code::NotHeld, "that claim is not held", "see its state on `meshctl board`"),
         Denial::RunCannotMove => {
-            Problem::new("run_claim", "a run's claim stays with its command", "let the other session queue with --wait")
+            let hint = "let the other session queue with --wait";
+            Problem::of(Code::RunClaim, "a run's claim stays with its command", hint)
         }
         Denial::Entangled(other) => {
             let message = format!("claim {other} overlaps it and would stay behind, leaving two holders");
-            Problem::new("entangled", message, format!("release that one first: meshctl release {other}"))
+            Problem::of(Code::Entangled, message, format!("release that one first: meshctl release {other}"))
         }
         Denial::RangeExhausted => {
-            Problem::new("range_exhausted", "the series has too few numbers left", "widen its `range` in .mesh.toml")
+            Problem::of(Code::RangeExhausted, "the series has too few numbers left", "widen its `range` in .mesh.toml")
         }
-        Denial::BadInvite => Problem::new(
-            "bad_invite",
-            "the invite is used up or has expired",
-            "ask for a new one with `meshctl invite`",
-        ),
-        Denial::KeyShutOut => Problem::new(
-            "removed",
-            "this key was removed from the mesh",
-            "issue a new key and certificate, or use an invite",
-        ),
-        Denial::NameTaken => Problem::new("name_taken", "another node has that name", "choose another with --name"),
-        Denial::NoSuchNode => Problem::new("no_such_node", "that node is not in the mesh", "see `meshctl nodes`"),
-        Denial::Task(denial) => crate::tasks::denied(denial),
+        Denial::BadInvite => {
+            let hint = "ask for a new one with `meshctl invite`";
+            Problem::of(Code::BadInvite, "the invite is used up or has expired", hint)
+        }
+        Denial::KeyShutOut => {
+            let hint = "issue a new key and certificate, or use an invite";
+            Problem::of(Code::Removed, "this key was removed from the mesh", hint).exiting(Exit::Error)
+        }
+        Denial::NameTaken => Problem::of(Code::NameTaken, "another node has that name", "choose another with --name"),
+        Denial::NoSuchNode => Problem::of(Code::NoSuchNode, "that node is not in the mesh", "see `meshctl nodes`"),
+        Denial::Task(denial) => task_denied(denial),
         Denial::TaskCannotMove(task) => {
             let hint = format!("run `meshctl task drop {task}`, and let the other session take it");
-            Problem::new("task_claim", format!("that claim stays with task {task}"), hint)
+            Problem::of(Code::TaskClaim, format!("that claim stays with task {task}"), hint)
         }
         Denial::NeedsLevel(level) => {
             let message = format!("that needs rule level {level}, which the mesh has not reached");
-            Problem::new("needs_level", message, "`meshctl status` names the machines to upgrade")
+            Problem::of(Code::NeedsLevel, message, "`meshctl status` names the machines to upgrade")
         }
         Denial::LastVoter => {
             let hint = "remove the others first, or join a machine that is not ephemeral";
-            Problem::new("last_voter", "no other node could take over the ledger", hint)
+            Problem::of(Code::LastVoter, "no other node could take over the ledger", hint)
         }
     }
 }
 
-pub fn left_while_waiting() -> Problem {
-    let hint = "its holder may still be at work in that mesh; join it again, or claim anew to work alone";
-    Problem::new("left_mesh", "this node left its mesh while the claim was awaited", hint).exiting(Exit::NoLeader)
+pub(crate) fn task_denied(denial: TaskDenial) -> Problem {
+    match denial {
+        TaskDenial::NoSuchTask(id) => {
+            Problem::of(Code::NoSuchTask, format!("this repository has no task {id}"), "see `meshctl task list --all`")
+        }
+        TaskDenial::Stage(id, stage) => {
+            let hint = match stage {
+                Stage::Draft => format!("make it ready with `meshctl task ready {id}`"),
+                Stage::Ready => format!("nobody holds it; to withdraw it, run `meshctl task drop {id} --draft`"),
+                Stage::Taken => format!("take it back first with `meshctl task drop {id}`"),
+                Stage::Closed { .. } => "add a new task for what is left".to_owned(),
+            };
+            Problem::of(Code::TaskState, format!("that cannot be done while task {id} is {}", stage.as_str()), hint)
+        }
+        TaskDenial::Cycle(id, other) => {
+            let message = format!("task {id} cannot come after task {other}, as each would wait for the other");
+            Problem::of(Code::TaskCycle, message, "leave one of the dependencies out")
+        }
+        TaskDenial::Changed(id) => {
+            Problem::of(Code::Retry, format!("task {id} changed meanwhile"), "look at it, then try again")
+        }
+        TaskDenial::TooManyTasks => {
+            let message = format!("the mesh is at its limit of {} open tasks", limits::OPEN_TASKS);
+            Problem::of(Code::Limit, message, "close some")
+        }
+        TaskDenial::TooManyNotes(id) => {
+            let message = format!("task {id} is at its limit of {} notes", limits::NOTES_PER_TASK);
+            Problem::of(Code::Limit, message, "keep further notes in a file on its branch")
+        }
+    }
 }
 
-pub fn too_many_claims() -> Problem {
-    let message = format!("the mesh is at its limit of {} live claims", limits::LIVE_CLAIMS);
-    Problem::new("limit", message, "release some, or claim folders rather than files")
+pub(crate) fn unexpected(outcome: &Outcome) -> Problem {
+    let message = format!("the ledger gave an unexpected answer: {outcome:?}");
+    Problem::of(Code::Internal, message, "run the same meshctl on every node")
 }
 
-pub fn cannot_listen(address: SocketAddr, error: &io::Error) -> Problem {
+pub(crate) fn removed() -> Problem {
+    Problem::of(Code::Removed, "this node was removed from its mesh", REJOIN)
+}
+
+pub(crate) fn node_stopping() -> Problem {
+    Problem::of(Code::NodeStopping, "the node is stopping", "start it again with `meshctl up`")
+}
+
+pub(crate) fn cannot_listen(address: SocketAddr, error: &io::Error) -> Problem {
     let hint = "choose another address with `meshctl up --listen IP:PORT`";
-    Problem::new("cannot_listen", format!("cannot listen on {address}: {error}"), hint)
+    Problem::of(Code::CannotListen, format!("cannot listen on {address}: {error}"), hint)
 }
 
-pub fn unexpected(outcome: &Outcome) -> Problem {
-    Problem::new(
-        "internal",
-        format!("the ledger gave an unexpected answer: {outcome:?}"),
-        "run the same meshctl on every node",
-    )
+pub(crate) fn unreadable_state(home: &Home, cause: impl Display) -> Problem {
+    let message = format!("the node's state in {} cannot be read: {cause}", home.path().display());
+    let hint = "move that folder aside, then `meshctl join` the mesh again or `meshctl restore` a backup";
+    Problem::of(Code::UnreadableState, message, hint)
+}
+
+pub(crate) fn unwritable_state(home: &Home, cause: impl Display) -> Problem {
+    let message = format!("{} cannot be written: {cause}", home.state().display());
+    Problem::of(Code::Disk, message, "make room on that disk, then try again")
+}
+
+pub(crate) fn no_such_process(pid: u32) -> Problem {
+    Problem::of(Code::NoSuchProcess, format!("no process {pid} is running"), "give the id of a running process")
+}
+
+pub(crate) fn cannot_check(pid: u32, doubt: Doubt) -> Problem {
+    let hint = match doubt {
+        Doubt::OtherNamespace => {
+            "start the node where it can see this process (`meshctl down`, then `meshctl up` here), \
+             or use `claim` without --pid"
+        }
+        Doubt::NoDescriptors => "try again; if it stays so, raise `ulimit -n` and restart the node",
+        Doubt::OtherUser | Doubt::Unreadable => "tie the claim to a process of the node's own user, or to none",
+    };
+    Problem::of(Code::ProcessUnknown, format!("process {pid} cannot be checked: {doubt}"), hint)
 }

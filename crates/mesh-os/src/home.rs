@@ -34,6 +34,11 @@ impl Home {
             .ok_or_else(|| Problem::of(Code::NoHome, "there is no folder for the node", "set MESH_HOME or HOME"))
     }
 
+    /// The folder at `path`, which must be absolute.
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }

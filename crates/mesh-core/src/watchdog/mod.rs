@@ -1,8 +1,11 @@
 //! Noticing that a session has stalled, and deciding when to act on it.
 
+pub mod alarm;
+mod nudging;
 pub mod prompt;
 mod stalls;
 pub mod timeline;
+pub mod timesheet;
 
 use std::time::Duration;
 

@@ -1,69 +1,85 @@
 //! Whether a claim still holds: by its own node's lease, or by the leader's word.
 
-use std::sync::Arc;
-
 use mesh_core::board::ClaimState;
 use mesh_core::ids::ClaimId;
-use mesh_core::problem::{Exit, Problem};
+use mesh_core::problem::{Code, Problem};
 use mesh_core::time::Moment;
 use mesh_proto::views::Viewer;
 use mesh_proto::{ClaimList, ClaimRef, Lease};
 
-use super::parse_id;
+use super::{Claims, parse_id};
 use crate::Result;
-use crate::node::Node;
-use crate::service::Outlet;
+use crate::changes::Topic;
+use crate::reply_stream::ReplyStream;
 
-fn read_lease(view: &Viewer<'_>, id: &ClaimId) -> Lease {
-    let Some(listed) = view.board.claim(id).filter(|listed| listed.claim.owner.session.node == view.board.me) else {
-        // Just after a restart the ledger may not yet reach as far as the grant.
-        let state = if view.board.ledger_is_current { "ended" } else { ClaimState::Uncertain.as_str() };
-        return Lease { state: state.into(), ..Lease::default() };
-    };
-    let until = listed.grant.and_then(|grant| view.board.holdings.held_until(grant));
-    Lease {
-        state: listed.state.as_str().into(),
-        until_ms: until.map_or(0, |until| until.0),
-        note: view.claim(listed).note,
-    }
-}
+/// The state of a lease whose claim is gone.
+const ENDED: &str = "ended";
 
-impl Node {
-    /// The lease to tell the holder of `id`.
-    pub(super) fn lease_of(&self, view: &Viewer<'_>, id: &ClaimId) -> Lease {
-        let lease = read_lease(view, id);
-        self.life().wire.runs.note_deadline(id, Moment(lease.until_ms));
-        lease
-    }
+impl Claims {
+    /// Sends the claim's lease each time that it changes, until the claim has ended.
+    pub async fn follow(&self, request: ClaimRef, replies: ReplyStream<Lease>) -> Result<()> {
+        let id = parse_id(&request.id)?;
+        let mut changes = self.mesh.subscribe(&[Topic::Ledger, Topic::Claims, Topic::Sessions]);
+        let mut told = Lease::default();
+        loop {
+            let (lease, now) = self.mesh.view(None, |view| (self.lease_of(view, &id), view.board.now));
+            if lease != told {
+                replies.send(lease.clone()).await;
+                told = lease;
+            }
+            if told.state == ENDED {
+                return Ok(());
+            }
 
-    pub async fn follow(self: Arc<Self>, request: ClaimRef, outlet: Outlet<Lease>) -> Result<()> {
-        let (id, mut told) = (parse_id(&request.id)?, Lease::default());
-        while told.state != "ended" {
-            told = self
-                .until(|| Some(self.view(None, |view| self.lease_of(view, &id))).filter(|lease| *lease != told))
-                .await;
-            outlet.send(told.clone()).await;
+            // With no renewal, time alone makes the claim uncertain.
+            let until = Moment(told.until_ms);
+            changes.changed_or_due((now < until).then(|| until.since(self.clock.now()))).await;
         }
-        Ok(())
     }
 
     pub async fn confirm(&self, request: ClaimRef) -> Result<ClaimList> {
-        let (id, caller) = (parse_id(&request.id)?, request.caller.unwrap_or_default());
-        self.check_may_grant(&caller).await?;
-        self.sync(caller.patience()).await?;
-        self.view(None, |view| {
-            let cause = match view.board.claim(&id).map(|listed| (listed.grant, listed.state, view.claim(listed))) {
-                None => "has ended".to_owned(),
-                Some((None, ..)) => "is advisory, and keeps nobody out".to_owned(),
-                Some((Some(grant), ClaimState::Held | ClaimState::Uncertain, claim)) => match request.fence {
-                    Some(fence) if fence != grant.fence => format!("now has the fence {}, not {fence}", grant.fence),
-                    _ => return Ok(ClaimList { claims: vec![claim] }),
-                },
-                Some((_, _, claim)) if claim.note.is_empty() => format!("is {}", claim.state),
-                Some((_, _, claim)) => format!("is {}: {}", claim.state, claim.note),
-            };
-            let hint = "stop the work that it guarded, and claim again with --exclusive";
-            Err(Problem::new("claim_lost", format!("claim {id} {cause}"), hint).exiting(Exit::Lost))
-        })
+        let id = parse_id(&request.id)?;
+        let caller = request.caller.unwrap_or_default();
+        self.mesh.check_may_grant(&caller).await?;
+        self.mesh.sync(caller.timeout()).await?;
+
+        match self.mesh.view(None, |view| still_held(view, &id, request.fence)) {
+            Ok(claim) => Ok(ClaimList { claims: vec![claim] }),
+            Err(cause) => {
+                let hint = "stop the work that it guarded, and claim again with --exclusive";
+                Err(Problem::of(Code::ClaimLost, format!("claim {id} {cause}"), hint))
+            }
+        }
+    }
+
+    /// The lease to tell the holder of `id`.
+    pub(super) fn lease_of(&self, view: &Viewer<'_>, id: &ClaimId) -> Lease {
+        let board = &view.board;
+        let Some(listed) = board.claim(id).filter(|listed| listed.claim.owner.session.node == board.me) else {
+            // Just after a restart the ledger may not yet reach as far as the grant.
+            let state = if board.ledger_is_current { ENDED } else { ClaimState::Uncertain.as_str() };
+            return Lease { state: state.into(), ..Lease::default() };
+        };
+
+        let until = listed.grant.and_then(|grant| board.holdings.held_until(grant)).unwrap_or_default();
+        if listed.claim.run.is_some() {
+            self.runs.note_deadline(id, until);
+        }
+        Lease { state: listed.state.as_str().into(), until_ms: until.0, note: view.claim(listed).note }
+    }
+}
+
+/// The claim, or the end of a sentence that says why it keeps nobody out under `fence`.
+fn still_held(view: &Viewer<'_>, id: &ClaimId, fence: Option<u64>) -> Result<mesh_proto::Claim, String> {
+    let listed = view.board.claim(id).ok_or("has ended")?;
+    let grant = listed.grant.ok_or("is advisory, and keeps nobody out")?;
+    let claim = view.claim(listed);
+    if !matches!(listed.state, ClaimState::Held | ClaimState::Uncertain) {
+        let colon = if claim.note.is_empty() { "" } else { ": " };
+        return Err(format!("is {}{colon}{}", claim.state, claim.note));
+    }
+    match fence {
+        Some(fence) if fence != grant.fence => Err(format!("now has the fence {}, not {fence}", grant.fence)),
+        _ => Ok(claim),
     }
 }

@@ -1,165 +1,222 @@
-//! Waiting in the ledger's queue on a client's behalf.
+//! Waiting in the ledger's queue on a client's behalf. A client that gives up leaves nothing behind in it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::board::ClaimState;
+use mesh_core::board::{Board, ClaimState};
 use mesh_core::claim::Claim;
-use mesh_core::ledger::{Ask, Denial, Grant, Outcome};
+use mesh_core::ledger::{Denial, Grant, GrantRequest, Outcome};
 use mesh_core::lifetime::ClaimEnd;
+use mesh_core::problem::{Code, Problem};
 use mesh_proto::{Caller, ClaimReply};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
-use super::new_id;
-use crate::node::Node;
-use crate::service::Outlet;
-use crate::{Result, clock, refusals};
+use super::{Claims, reply};
+use crate::changes::Topic;
+use crate::local_claims::new_claim_id;
+use crate::membership::Mesh;
+use crate::reply_stream::ReplyStream;
+use crate::{Result, refusals};
 
+/// A deadline any further away would overflow.
 const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 86_400);
+/// Even a wait that is nearly over gives the leader this long to answer.
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A place in the queue, given up when its waiter hangs up or runs out of time.
-struct Place<'a> {
-    node: &'a Arc<Node>,
+pub(super) struct Wait<'a> {
+    pub longest: Duration,
+    /// How long the claim is to last, from its grant.
+    pub lasts: Option<Duration>,
+    pub progress: Option<&'a ReplyStream<ClaimReply>>,
+}
+
+/// How one request to the leader ended.
+enum Attempt {
+    Answered(Outcome),
+    /// It was queued, and then dropped from the queue.
+    Dropped,
+    /// There was no leader, or it grants nothing yet.
+    Obstructed(Problem),
+}
+
+enum QueueExit {
+    Granted(Arc<Grant>),
+    Dropped,
+}
+
+/// An entry in the queue, which is withdrawn when its waiter hangs up or runs out of time.
+struct QueueEntry<'a> {
+    claims: &'a Claims,
+    /// `None` once there is nothing to withdraw.
     grant: Option<Arc<Grant>>,
 }
 
-impl Place<'_> {
-    fn vacate(&mut self) -> Option<impl Future<Output = ()> + use<>> {
-        let (place, life) = (self.grant.take()?, self.node.life());
-        // A later request of the same session has taken the place over.
-        life.ledger.ledger().grants().get(place.id()).filter(|now| now.asked == place.asked)?;
-        let patience = Duration::from_secs(1);
-        Some(async move {
-            let released = life.ledger.release(vec![place.id().clone()], ClaimEnd::WaiterLeft.as_str(), patience).await;
-            if let Err(error) = released {
-                tracing::warn!("claim {} stays in the queue, though its waiter left: {error}", place.id());
-            }
-        })
-    }
-}
-
-impl Drop for Place<'_> {
-    fn drop(&mut self) {
-        // Across a restart of the node the waiter keeps its place, and comes back for it.
-        if !self.node.stopping.is_cancelled() {
-            self.vacate().map(tokio::spawn);
-        }
-    }
-}
-
-impl Node {
-    /// Asks until `ask` is granted, would deadlock, or has waited `longest`; zero is for ever.
-    pub(super) async fn wait_for(
-        self: &Arc<Self>,
+impl Claims {
+    /// Asks until `request` is granted, would deadlock, or has waited as long as it may.
+    pub(super) async fn wait_for_grant(
+        &self,
         caller: &Caller,
-        ask: Ask,
-        longest: Duration,
-        lasts: Option<Duration>,
-        progress: Option<&Outlet<ClaimReply>>,
+        request: GrantRequest,
+        wait: Wait<'_>,
     ) -> Result<Outcome> {
-        let deadline = Instant::now() + if longest.is_zero() { FOR_EVER } else { longest.min(FOR_EVER) };
-        let mut has_complained = false;
-        let departures = self.departures.subscribe();
+        let deadline = Instant::now() + wait.longest.min(FOR_EVER);
+        let departures = self.mesh.departures();
+        let mut has_reported_obstacle = false;
         loop {
-            self.check_may_grant(caller).await?;
+            self.mesh.check_may_grant(caller).await?;
             // Alone, the node would grant at once what another machine still holds.
             if departures.has_changed().unwrap_or(true) {
-                return Err(refusals::left_while_waiting());
+                return Err(left_while_waiting());
             }
-            let ends_at = lasts.map(|span| clock::steady() + span);
-            let ask = Ask { claim: Claim { id: new_id(), ends_at, ..ask.claim.clone() }, ..ask.clone() };
-            let patience = caller.patience().min(deadline.duration_since(Instant::now()).max(Duration::from_secs(1)));
-            let flight = self.begin_flight(&ask.claim.id);
-            let obstacle = match self.life().ledger.claim(ask.clone(), patience).await {
-                Ok(Outcome::Queued { place, blockers }) => {
-                    let mut held = Place { node: self, grant: Some(place.clone()) };
-                    // A run's claim ends with its waiter anyway.
-                    if let Some(waiter) = ask.waiter.filter(|_| ask.claim.run.is_none()) {
-                        self.note_unanswered(place.id(), waiter).await?;
-                    }
-                    // Its waiter's end now releases it. Until then the waiter keeps its place, also across a restart.
-                    if ask.waiter.is_some() {
-                        flight.unmark();
-                    }
-                    if let Some(progress) = progress {
-                        let queued = Outcome::Queued { place: place.clone(), blockers: blockers.clone() };
-                        progress.send(self.reply_to(&ask.claim.owner, queued)?).await;
-                    }
-                    match timeout_at(deadline, self.until(|| self.turn_of(&place))).await {
-                        Ok(Some(granted)) => {
-                            let outcome = self.restart_clock(granted, ask, lasts, patience).await;
-                            flight.finish(&outcome)?;
-                            held.grant = None;
-                            return Ok(outcome);
-                        }
-                        Ok(None) => held.grant = None,
-                        Err(_) => {
-                            if let Some(vacating) = held.vacate() {
-                                vacating.await;
-                            }
-                            return self.refusal_after(&ask, blockers);
-                        }
-                    }
-                    continue;
-                }
-                Ok(Outcome::Denied(denial @ Denial::HoldingOff(_))) => refusals::denied(denial),
-                Ok(outcome) => return flight.finish(&outcome).map(|()| outcome),
-                Err(_) => self.no_leader(),
+
+            let timeout = caller.timeout().min(deadline.duration_since(Instant::now()).max(SHORTEST_TIMEOUT));
+            let obstacle = match self.attempt(self.renewed(&request, wait.lasts), &wait, timeout, deadline).await? {
+                Attempt::Answered(outcome) => return Ok(outcome),
+                Attempt::Dropped => continue,
+                Attempt::Obstructed(obstacle) => obstacle,
             };
             if Instant::now() >= deadline {
                 return Err(obstacle);
             }
-            if let Some(progress) = progress.filter(|_| !std::mem::replace(&mut has_complained, true)) {
-                progress
-                    .send(ClaimReply {
-                        outcome: "queued".into(),
-                        gaps: vec![obstacle.message],
-                        ..ClaimReply::default()
-                    })
-                    .await;
+
+            if let Some(progress) = wait.progress.filter(|_| !has_reported_obstacle) {
+                progress.send(ClaimReply { gaps: vec![obstacle.message], ..reply("queued") }).await;
+                has_reported_obstacle = true;
             }
-            sleep(Duration::from_millis(250)).await;
+            self.mesh.wait_to_retry(deadline.duration_since(Instant::now())).await;
         }
     }
 
-    /// `Some(None)` once the place is gone, so that it must be asked for again.
-    fn turn_of(&self, place: &Grant) -> Option<Option<Arc<Grant>>> {
-        let life = self.life();
-        life.ledger.read(|ledger, holdings| {
-            let Some(grant) = ledger.grants().get(place.id()).filter(|_| life.shutout().is_none()) else {
-                return Some(None);
-            };
-            match holdings.state(grant, mesh_os::now()) {
-                ClaimState::Held => Some(Some(grant.clone())),
-                ClaimState::Waiting | ClaimState::Uncertain => None,
-                ClaimState::Revoking | ClaimState::Lapsed | ClaimState::Lost => Some(None),
+    async fn attempt(
+        &self,
+        request: GrantRequest,
+        wait: &Wait<'_>,
+        timeout: Duration,
+        deadline: Instant,
+    ) -> Result<Attempt> {
+        let flight = self.local.begin_flight(&request.claim.id);
+        let (queued, blockers) = match self.mesh.claim(request.clone(), timeout).await {
+            Ok(Outcome::Queued { place, blockers }) => (place, blockers),
+            Ok(Outcome::Denied(denial @ Denial::HoldingOff(_))) => {
+                return Ok(Attempt::Obstructed(refusals::denied(denial)));
             }
-        })
+            Ok(outcome) => {
+                flight.finish(&outcome)?;
+                return Ok(Attempt::Answered(outcome));
+            }
+            Err(no_leader) => return Ok(Attempt::Obstructed(no_leader)),
+        };
+
+        let mut entry = QueueEntry { claims: self, grant: Some(queued.clone()) };
+        if let Some(waiter) = request.waiter {
+            // A run's claim ends with its waiter anyway.
+            if request.claim.run.is_none() {
+                self.local.add_waiter(queued.id(), waiter).await?;
+            }
+            // Its waiter's end now releases it. Until then the waiter keeps its turn, also across a restart.
+            flight.unmark();
+        }
+        if let Some(progress) = wait.progress {
+            let outcome = Outcome::Queued { place: queued.clone(), blockers: blockers.clone() };
+            progress.send(self.reply_to(&request.claim.owner, outcome)?).await;
+        }
+
+        let exit = self.mesh.subscribe(&[Topic::Ledger]).until(|| self.queue_exit(&queued));
+        match timeout_at(deadline, exit).await {
+            Ok(QueueExit::Granted(grant)) => {
+                let outcome = self.restart_clock(grant, &request, wait.lasts, timeout).await;
+                flight.finish(&outcome)?;
+                entry.grant = None;
+                Ok(Attempt::Answered(outcome))
+            }
+            Ok(QueueExit::Dropped) => {
+                entry.grant = None;
+                Ok(Attempt::Dropped)
+            }
+            Err(_elapsed) => {
+                if let Some(grant) = entry.grant.take() {
+                    withdraw(self.mesh.clone(), grant).await;
+                }
+                self.refusal_after(&request, blockers).map(Attempt::Answered)
+            }
+        }
+    }
+
+    /// `request` under a new id, with its time counted from now.
+    fn renewed(&self, request: &GrantRequest, lasts: Option<Duration>) -> GrantRequest {
+        let ends_at = lasts.map(|span| self.clock.steady() + span);
+        GrantRequest { claim: Claim { id: new_claim_id(), ends_at, ..request.claim.clone() }, ..request.clone() }
+    }
+
+    /// `None` while it still waits.
+    fn queue_exit(&self, queued: &Grant) -> Option<QueueExit> {
+        if self.mesh.is_excluded() {
+            return Some(QueueExit::Dropped);
+        }
+        let mesh_ledger::Snapshot { ledger, holdings } = self.mesh.ledger_and_holdings();
+        let Some(grant) = ledger.grants().get(queued.id()) else { return Some(QueueExit::Dropped) };
+        match holdings.state(grant, self.clock.now()) {
+            ClaimState::Held => Some(QueueExit::Granted(grant.clone())),
+            ClaimState::Waiting | ClaimState::Uncertain => None,
+            ClaimState::Revoking | ClaimState::Lapsed | ClaimState::Lost => Some(QueueExit::Dropped),
+        }
     }
 
     /// `--for` counts from the grant, not from the start of the wait.
     async fn restart_clock(
         &self,
-        granted: Arc<Grant>,
-        mut ask: Ask,
+        grant: Arc<Grant>,
+        request: &GrantRequest,
         lasts: Option<Duration>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Outcome {
-        let Some(span) = lasts else { return Outcome::Granted(granted) };
-        (ask.claim.id, ask.claim.ends_at, ask.wait) = (new_id(), Some(clock::steady() + span), false);
-        self.life().ledger.claim(ask, patience).await.unwrap_or(Outcome::Granted(granted))
+        if lasts.is_none() {
+            return Outcome::Granted(grant);
+        }
+        let again = GrantRequest { wait: false, ..self.renewed(request, lasts) };
+        self.mesh.claim(again, timeout).await.unwrap_or_else(|problem| {
+            tracing::debug!(claim = %grant.id(), %problem, "a claim's time still counts from the start of its wait");
+            Outcome::Granted(grant)
+        })
     }
 
     /// Names whoever is in the way now, which may no longer be who was at first.
-    fn refusal_after(&self, ask: &Ask, at_first: Vec<Arc<Grant>>) -> Result<Outcome> {
-        if !self.life().ledger.is_current() {
-            return Err(self.no_leader());
+    fn refusal_after(&self, request: &GrantRequest, at_first: Vec<Arc<Grant>>) -> Result<Outcome> {
+        if !self.mesh.is_current() {
+            return Err(self.mesh.no_leader());
         }
-        let holders: Vec<_> = self.view(None, |view| {
-            let overlapping = view.board.claims_over(&ask.claim.targets).into_iter();
-            let rivals = overlapping.filter(|listed| listed.blocks() && !listed.claim.shares_holder(&ask.claim));
-            rivals.filter_map(|listed| listed.grant.cloned().map(Arc::new)).collect()
-        });
+        let holders = self.mesh.board(|board| rival_holders(board, &request.claim));
         Ok(Outcome::Refused { blockers: if holders.is_empty() { at_first } else { holders }, cycle: Vec::new() })
     }
+}
+
+impl Drop for QueueEntry<'_> {
+    fn drop(&mut self) {
+        // Across a restart of the node the waiter keeps its turn, and comes back for it.
+        if let Some(grant) = self.grant.take().filter(|_| !self.claims.stopping.is_cancelled()) {
+            tokio::spawn(withdraw(self.claims.mesh.clone(), grant));
+        }
+    }
+}
+
+async fn withdraw(mesh: Arc<Mesh>, queued: Arc<Grant>) {
+    let id = queued.id();
+    // A later request of the same session may have taken the entry over.
+    if mesh.ledger().grants().get(id).is_none_or(|present| present.asked != queued.asked) {
+        return;
+    }
+    if let Err(problem) = mesh.release(vec![id.clone()], ClaimEnd::WaiterLeft.as_str(), SHORTEST_TIMEOUT).await {
+        tracing::warn!(claim = %id, %problem, "a claim stays in the queue, though its waiter left");
+    }
+}
+
+fn rival_holders(board: &Board<'_>, claim: &Claim) -> Vec<Arc<Grant>> {
+    let overlapping = board.claims_over(&claim.targets).into_iter();
+    let rivals = overlapping.filter(|listed| listed.blocks() && !listed.claim.shares_holder(claim));
+    rivals.filter_map(|listed| listed.grant.cloned().map(Arc::new)).collect()
+}
+
+fn left_while_waiting() -> Problem {
+    let hint = "its holder may still be at work in that mesh; join it again, or claim anew to work alone";
+    Problem::of(Code::LeftMesh, "this node left its mesh while the claim was awaited", hint)
 }

@@ -1,28 +1,33 @@
 //! What a node outside the mesh may ask at the door, and what it is told.
+//!
+//! A level 1 node must be able to read every answer, so none of these types can change its encoding.
 
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use mesh_core::codec;
-use mesh_core::ids::{MeshId, NodeId};
+use mesh_core::event::Event;
+use mesh_core::ids::NodeId;
 use mesh_core::ledger::{Admission, Command, Denial, Ledger, Outcome, Profile};
 use mesh_core::level::{self, Level};
 use mesh_core::problem::Problem;
-use mesh_ledger::Mark;
-use mesh_net::{Expected, Identity, Stranger, Token};
+use mesh_ledger::{NoLeader, Watermark};
+use mesh_net::{ExpectedPeer, Stranger, Token};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use tracing::debug;
 
-use super::Shutout;
-use crate::clock;
-use crate::life::Life;
+use super::exclusion::Exclusion;
+use super::incarnation::Incarnation;
 
-const PATIENCE: Duration = Duration::from_millis(3_500);
-const ADDRESSES: usize = 8;
+const ADMISSION_TIMEOUT: Duration = Duration::from_millis(3_500);
+/// An admission carries the whole ledger, perhaps over a slow link.
+const KNOCK_TIMEOUT: Duration = Duration::from_secs(60);
+const ADDRESSES_KEPT: usize = 8;
 
 #[derive(Serialize, Deserialize)]
-pub enum Knock {
+pub(super) enum Knock {
     /// With no secret, the certificate must vouch for it.
     Join {
         secret: Option<ByteBuf>,
@@ -30,115 +35,151 @@ pub enum Knock {
         #[serde(default = "level::first")]
         understands: Level,
     },
-    /// Whether the asker still belongs to this epoch of the mesh.
-    Standing(Standing),
+    #[serde(rename = "Standing")]
+    StillMember(MembershipQuery),
 }
 
-impl Knock {
-    pub fn join(secret: Option<ByteBuf>, profile: Profile) -> Self {
-        Self::Join { secret, profile, understands: level::HIGHEST }
-    }
-}
-
-/// A level 1 node reads and writes this as a [`MeshId`].
+/// Whether the asker still belongs to this epoch of the mesh. A level 1 node reads and writes it as a `MeshId`.
 #[derive(Serialize, Deserialize)]
-pub struct Standing {
+pub(super) struct MembershipQuery {
     id: u64,
     epoch: u32,
     /// What the asker remembers of this node's promises. They name its Raft id, which no stranger could guess.
-    #[serde(default)]
-    your_marks: Vec<Mark>,
-}
-
-impl Standing {
-    pub fn new(mesh: MeshId, your_marks: Vec<Mark>) -> Self {
-        Self { id: mesh.id, epoch: mesh.epoch, your_marks }
-    }
+    #[serde(default, rename = "your_marks")]
+    your_watermarks: Vec<Watermark>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Answer {
+pub(super) enum Answer {
     Admitted(Box<Ledger>),
     Denied(Denial),
     NoLeader,
-    Standing(Option<Shutout>),
+    /// Only ever `Superseded` or `Removed`.
+    #[serde(rename = "Standing")]
+    Exclusion(Option<Exclusion>),
 }
 
-pub async fn knock(
-    identity: &Identity,
-    expected: Expected,
-    addresses: Vec<SocketAddr>,
-    knock: &Knock,
-) -> io::Result<Answer> {
-    let answer = mesh_net::knock(identity, expected, addresses, codec::encode(knock));
-    Ok(codec::decode(&tokio::time::timeout(Duration::from_secs(60), answer).await??)?)
-}
+impl Incarnation {
+    pub fn join_request(&self, secret: Option<ByteBuf>, profile: Profile) -> Knock {
+        Knock::Join { secret, profile, understands: self.base.machine.highest_level }
+    }
 
-pub async fn answer(life: &Life, stranger: Stranger, request: &[u8]) -> io::Result<Vec<u8>> {
-    let answer = match codec::decode(request)? {
-        Knock::Join { secret, profile, understands } => {
-            Problem::check_name("its name", profile.name.as_str()).map_err(io::Error::other)?;
-            let addresses = profile.addresses.iter().copied().take(ADDRESSES).collect();
-            admit(life, stranger, secret, Profile { addresses, ..profile }, understands).await
+    pub async fn knock(&self, expected: ExpectedPeer, addresses: Vec<SocketAddr>, knock: &Knock) -> io::Result<Answer> {
+        let answer = self.base.network.knock(&self.identity, expected, addresses, codec::encode(knock));
+        let answer = tokio::time::timeout(KNOCK_TIMEOUT, answer).await??;
+        Ok(codec::decode(&answer)?)
+    }
+
+    /// Why `node` says that this one no longer belongs, if it does.
+    pub async fn ask_if_excluded(
+        &self,
+        node: NodeId,
+        addresses: Vec<SocketAddr>,
+        timeout: Duration,
+    ) -> Option<Exclusion> {
+        let mesh = self.ledger.ledger().mesh();
+        let your_watermarks = self.ledger.watermarks_of(&node);
+        let query = Knock::StillMember(MembershipQuery { id: mesh.id, epoch: mesh.epoch, your_watermarks });
+
+        let answer = tokio::time::timeout(timeout, self.knock(ExpectedPeer::Key(node), addresses, &query)).await;
+        match answer.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+            Ok(Answer::Exclusion(exclusion)) => exclusion,
+            Ok(_) => None,
+            Err(error) => {
+                // The usual case, as most silent members are asleep.
+                debug!(peer = %node, %error, "no answer at a member's door");
+                None
+            }
         }
-        Knock::Standing(question) => Answer::Standing(standing_of(life, &stranger.key, &question)),
+    }
+}
+
+pub(super) async fn answer(incarnation: &Incarnation, stranger: Stranger, request: &[u8]) -> io::Result<Vec<u8>> {
+    let answer = match codec::decode(request)? {
+        Knock::Join { secret, mut profile, understands } => {
+            Problem::check_name("its name", profile.name.as_str()).map_err(io::Error::other)?;
+            profile.addresses.truncate(ADDRESSES_KEPT);
+            match admission(incarnation, &stranger, secret) {
+                Some(admission) => admit(incarnation, stranger.key, profile, admission, understands).await,
+                None => {
+                    debug!(peer = %stranger.key, "a node with no valid invite or certificate was not admitted");
+                    Answer::Denied(Denial::BadInvite)
+                }
+            }
+        }
+        Knock::StillMember(query) => Answer::Exclusion(answer_query(incarnation, &stranger.key, &query)),
     };
     Ok(codec::encode(&answer))
 }
 
-/// A level 1 node must be able to read the answer, so it is only ever `Superseded` or `Removed`.
-fn standing_of(life: &Life, asker: &NodeId, question: &Standing) -> Option<Shutout> {
-    let (ours, was_removed) = life.ledger.read(|ledger, _| (ledger.mesh(), ledger.was_removed(asker)));
-    if ours.id != question.id || ours.epoch < question.epoch {
+fn answer_query(incarnation: &Incarnation, asker: &NodeId, query: &MembershipQuery) -> Option<Exclusion> {
+    let replicated = &incarnation.ledger;
+    let ledger = replicated.ledger();
+    let ours = ledger.mesh();
+    if ours.id != query.id || ours.epoch < query.epoch {
         return None;
     }
-    if ours.epoch > question.epoch {
-        return Some(Shutout::Superseded);
+    if ours.epoch > query.epoch {
+        return Some(Exclusion::Superseded);
     }
-    if was_removed {
+    if ledger.was_removed(asker) {
         // A stale copy could still list as removed a key that has since been let back in.
-        return life.ledger.is_current().then_some(Shutout::Removed);
+        return replicated.is_current().then_some(Exclusion::Removed);
     }
 
     // Members that this node knows show it the same in their calls, and it can catch up from those.
-    let is_unknown = !life.ledger.is_member(asker);
-    if is_unknown && life.ledger.is_sole_voter() && life.ledger.has_forgotten(&question.your_marks) {
-        life.shut_out(Shutout::OldCopy);
+    let is_unknown = !replicated.is_member(asker);
+    if is_unknown && replicated.is_sole_voter() && replicated.is_rolled_back(&query.your_watermarks) {
+        tracing::warn!(peer = %asker, "a member that this folder does not know remembers more of this node");
+        incarnation.exclude(Exclusion::OldCopy);
     }
     None
 }
 
+/// What entitles `stranger` to join, if anything does.
+fn admission(incarnation: &Incarnation, stranger: &Stranger, secret: Option<ByteBuf>) -> Option<Admission> {
+    let Some(secret) = secret else { return stranger.is_certified.then_some(Admission::Certificate) };
+    let ledger = incarnation.ledger.ledger();
+    let secret_hash = Token::hash_of(&secret);
+    let now = incarnation.base.clock.steady();
+    // A member that knocks has missed the answer to an earlier knock, or is starting afresh.
+    let is_member = ledger.members().contains_key(&stranger.key);
+    (is_member || ledger.honours(&incarnation.me, &secret_hash, now)).then_some(Admission::Invite { secret_hash, now })
+}
+
 async fn admit(
-    life: &Life,
-    stranger: Stranger,
-    secret: Option<ByteBuf>,
+    incarnation: &Incarnation,
+    node: NodeId,
     profile: Profile,
+    admission: Admission,
     understands: Level,
 ) -> Answer {
-    let (now, secret_hash) = (clock::steady(), secret.map(|secret| Token::hash_of(&secret)));
-    let is_member = life.ledger.ledger().members().contains_key(&stranger.key);
-    let admission = match secret_hash {
-        // A member that knocks has missed the answer to an earlier knock, or is starting afresh.
-        Some(secret_hash) if is_member || life.ledger.ledger().honours(&life.me, &secret_hash, now) => {
-            Admission::Invite { secret_hash, now }
-        }
-        None if stranger.is_certified => Admission::Certificate,
-        _ => return Answer::Denied(Denial::BadInvite),
-    };
-    let level = life.ledger.ledger().level();
+    let level = incarnation.ledger.ledger().level();
     if understands < level {
-        life.note_too_old(&profile.name, level);
+        let name = &profile.name;
+        let text = format!("{name} was not admitted: upgrade meshctl there, as the mesh runs at rule level {level}");
+        let event = Event::new(incarnation.base.clock.wall_time(), "node_too_old", text);
+        incarnation.base.journal.record(event, &incarnation.ledger.ledger());
         return too_old(understands, level);
     }
 
-    match life.ledger.propose(Command::Admit { node: stranger.key, profile, admission }, PATIENCE).await {
-        Ok(Outcome::Denied(denial)) => Answer::Denied(denial),
-        Ok(_) => match life.ledger.ledger().clone() {
-            // A raise came first. The joiner is listed as left behind, and must not have this ledger.
-            ledger if understands < ledger.level() => too_old(understands, ledger.level()),
-            ledger => Answer::Admitted(Box::new(ledger)),
-        },
-        Err(_) => Answer::NoLeader,
+    match incarnation.ledger.propose(Command::Admit { node, profile, admission }, ADMISSION_TIMEOUT).await {
+        Ok(Outcome::Denied(denial)) => {
+            debug!(peer = %node, ?denial, "the ledger refused a node");
+            Answer::Denied(denial)
+        }
+        Ok(_) => {
+            let ledger = incarnation.ledger.ledger().clone();
+            // A raise may have come first. The joiner is then listed as left behind, and must not have this ledger.
+            if understands < ledger.level() {
+                return too_old(understands, ledger.level());
+            }
+            Answer::Admitted(Box::new(ledger))
+        }
+        Err(NoLeader) => {
+            debug!(peer = %node, "a node was not admitted, as no leader answered");
+            Answer::NoLeader
+        }
     }
 }
 

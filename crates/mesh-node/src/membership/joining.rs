@@ -1,236 +1,286 @@
-//! Inviting a node, and being the one that joins.
+//! Inviting a node, and being the one that joins. A join that succeeds has joined; one that is refused changed nothing here.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::board::Contact;
-use mesh_core::event::Event;
-use mesh_core::ids::{ClaimId, RaftId};
+use mesh_core::board::{Board, Contact};
+use mesh_core::ids::{ClaimId, NodeId, RaftId};
 use mesh_core::ledger::{Command, Denial, Invite, Ledger, Profile};
-use mesh_core::problem::{Exit, Problem};
-use mesh_core::{limits, voters};
-use mesh_ledger::{Replicated, Surroundings};
-use mesh_net::{Discovery, Expected, Token};
-use mesh_proto::{Caller, InviteReply, InviteRequest, JoinReply, JoinRequest};
+use mesh_core::limits;
+use mesh_core::problem::{Code, Problem};
+use mesh_core::voters::{self, Presence};
+use mesh_ledger::Replicated;
+use mesh_net::{ExpectedPeer, Token};
+use mesh_proto::{Caller, InviteReply, InviteRequest, JoinRequest};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
+use tracing::{debug, warn};
 
-use super::carrying::{self, dropped_warning};
-use super::door::{self, Answer, Knock};
-use super::{backups, new_raft_id, standing};
-use crate::life::Life;
-use crate::node::Node;
-use crate::store::Settings;
-use crate::{Result, clock, refusals};
+use super::door::Answer;
+use super::exclusion::Exclusion;
+use super::importing::dropped_warning;
+use super::incarnation::Incarnation;
+use super::mesh::has_heard_all;
+use super::settings::Settings;
+use super::staleness::QUERY_TIMEOUT;
+use super::{Membership, backups};
+use crate::changes::Topic;
+use crate::{Result, random, refusals};
 
 const INVITE_VALID_FOR: Duration = Duration::from_secs(15 * 60);
 const KNOCK_EVERY: Duration = Duration::from_millis(400);
+/// How long a join waits to be in step with its mesh, so that the status that it prints is the lasting one.
+const ARRIVES_WITHIN: Duration = Duration::from_secs(3);
+/// Members other than the inviter may be asleep, so they are waited for no longer than this.
+const OTHERS_HEARD_WITHIN: Duration = Duration::from_secs(1);
 
-impl Node {
-    pub async fn invite(self: Arc<Self>, request: InviteRequest) -> Result<InviteReply> {
+/// What a join has to tell its user.
+pub(crate) struct Joined {
+    pub lost: Vec<mesh_proto::Claim>,
+    pub repeated_numbers: Vec<String>,
+    pub dropped: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// What did not come along to a new mesh.
+#[derive(Default)]
+pub(super) struct LeftBehind {
+    tasks: Vec<String>,
+    /// This node's exclusive claims in the former ledger.
+    claims: BTreeSet<ClaimId>,
+    /// A backup of the former ledger.
+    backup: Option<PathBuf>,
+}
+
+impl Membership {
+    pub async fn invite(&self, request: InviteRequest) -> Result<InviteReply> {
         let uses = request.uses.max(1);
         if uses as usize > limits::NODES {
             let message = format!("{uses} uses is past the limit of {} nodes", limits::NODES);
-            return Err(Problem::new("limit", message, "ask for fewer"));
+            return Err(Problem::of(Code::Limit, message, "ask for fewer"));
         }
         let valid = if request.valid_ms == 0 { INVITE_VALID_FOR } else { Duration::from_millis(request.valid_ms) };
-        let (turn, life) = (self.turning.lock().await, self.life());
-        life.shutout().map_or(Ok(()), |shutout| Err(shutout.problem()))?;
-        let mut settings = Settings { open: true, ..self.settings() };
-        let addresses = self.bind(&mut settings)?.public_addresses();
-        self.remember(settings).await?;
-        self.open_port(&life)?;
-        drop(turn);
+
+        let reconfiguring = self.reconfiguration.lock().await;
+        let incarnation = self.mesh.incarnation();
+        incarnation.check_not_excluded()?;
+        let mut settings = Settings { open: true, ..self.mesh.settings() };
+        let addresses = self.port.bind(&mut settings)?.public_addresses();
+        self.save_settings(settings).await?;
+        self.open_port(&incarnation)?;
+        drop(reconfiguring);
+
         // The joiner finds this node again by what the ledger says of it.
-        self.update_listing(&life).await?;
-        let (token, now) = (Token::new(life.me, addresses), clock::steady());
-        let invite = Invite { secret_hash: Token::hash_of(&token.secret), uses, issuer: life.me, expires: now + valid };
-        self.propose(Command::Invite { invite, now }, Caller::patience_of(request.patience_ms)).await?;
-        Ok(InviteReply {
-            token: token.to_string(),
-            uses,
-            valid_seconds: valid.as_secs(),
-            level: life.ledger.ledger().level(),
-        })
+        self.update_listing(&incarnation).await?;
+
+        let token = Token::new(incarnation.me, addresses);
+        let now = self.base.clock.steady();
+        let secret_hash = Token::hash_of(&token.secret);
+        let invite = Invite { secret_hash, uses, issuer: incarnation.me, expires: now + valid };
+        self.mesh.propose(Command::Invite { invite, now }, Caller::timeout_from_ms(request.patience_ms)).await?;
+
+        let level = incarnation.ledger.ledger().level();
+        Ok(InviteReply { token: token.to_string(), uses, valid_seconds: valid.as_secs(), level })
     }
 
-    pub async fn join(self: Arc<Self>, request: JoinRequest) -> Result<JoinReply> {
-        let (token, patience): (Token, _) = (request.token.parse()?, Caller::patience_of(request.patience_ms));
-        let (turn, life) = (self.turning.lock().await, self.life());
-        check_free_to_join(&life, &token).await?;
-        self.check_no_run("join")?;
-
-        let mut settings = Settings { open: true, ephemeral: request.ephemeral, shutout: None, ..self.settings() };
-        self.bind(&mut settings)?;
-        let profile = self.profile(&settings, new_raft_id());
-        let admitted = seek_inviter(&life, &settings, &token, profile.clone(), patience).await;
-        let ledger = admitted.inspect_err(|_| drop(self.sockets.lock().take_if(|_| !self.settings().open)))?;
-        let mut moved = Moved::default();
-        if !is_already_in(&life, &ledger) {
-            moved = self.move_into(&ledger, settings, profile.raft_id).await.map_err(admitted_but_not_moved)?;
-        }
-        drop(turn);
+    pub async fn join(self: &Arc<Self>, request: JoinRequest) -> Result<Joined> {
+        let token: Token = request.token.parse()?;
+        let timeout = Caller::timeout_from_ms(request.patience_ms);
+        let left_behind = self.enter_mesh(&token, request.ephemeral, timeout).await?;
 
         // It has joined either way; what it brought is entered as soon as a leader answers.
-        let unentered = self.enter_carry(patience).await.err();
-        self.within(Duration::from_secs(3), || self.has_arrived(&token)).await;
-        let entered = std::mem::take(&mut *self.life().entered.lock());
-        let dropped = [moved.dropped, entered.dropped].concat();
+        let not_imported = self.mesh.import_pending(timeout).await.err();
+        self.wait_to_arrive(&token.key).await;
 
-        let mut status = self.status();
-        status.warnings.extend(dropped_warning(&dropped, moved.former.as_deref()));
-        status.warnings.extend(unentered.map(|problem| {
+        let imported = self.mesh.incarnation().import.take_result();
+        let dropped = [left_behind.tasks, imported.dropped].concat();
+        let mut warnings = Vec::from_iter(dropped_warning(&dropped, left_behind.backup.as_deref()));
+        warnings.extend(not_imported.map(|problem| {
             format!("what this node brought is not yet entered, and clashes will show in `meshctl events`: {problem}")
         }));
-        let lost = self.view(None, |view| view.grants(&entered.lost));
-        Ok(JoinReply { status: Some(status), lost, repeated_numbers: entered.repeated, dropped })
+        let lost = self.mesh.view(None, |view| view.grants(&imported.lost));
+        Ok(Joined { lost, repeated_numbers: imported.repeated, dropped, warnings })
     }
 
-    /// Whether the inviter's records are here, and the voters are what they will be with this node.
-    fn has_arrived(&self, token: &Token) -> bool {
-        let life = self.life();
-        let presence = |node: &_| if *node == life.me { voters::Presence::Here } else { life.wire.presence(node) };
-        self.view(None, |view| {
-            let board = &view.board;
-            let is_up = |node| board.contact(node) == Contact::Current;
-            let all_heard =
-                board.ledger.members().keys().all(is_up) || board.now.since(life.wire.began) > Duration::from_secs(1);
-            board.ledger_is_current
-                && is_up(&token.key)
-                && all_heard
-                && voters::wanted(board.ledger, presence) == board.ledger.seating().voters
-        })
+    async fn enter_mesh(self: &Arc<Self>, token: &Token, ephemeral: bool, timeout: Duration) -> Result<LeftBehind> {
+        let _reconfiguring = self.reconfiguration.lock().await;
+        let incarnation = self.mesh.incarnation();
+        check_free_to_join(&incarnation, token).await?;
+        self.check_no_run("join")?;
+
+        let mut settings = Settings { open: true, ephemeral, exclusion: None, ..self.mesh.settings() };
+        self.port.bind(&mut settings)?;
+        let raft_id = random::id();
+        let profile = self.profile(&settings, raft_id);
+        let ledger = self.seek_inviter(&incarnation, &settings, token, profile, timeout).await.inspect_err(|_| {
+            if !self.mesh.settings().open {
+                self.port.close();
+            }
+        })?;
+
+        if is_already_in(&incarnation, &ledger) {
+            return Ok(LeftBehind::default());
+        }
+        self.move_into(&ledger, settings, raft_id).await.map_err(admitted_but_not_moved)
     }
 
-    /// Begins a life in the mesh whose `ledger` has admitted this node.
+    /// Knocks wherever the invite, static peers and mDNS say that the inviter is. Old addresses may hang, so knocks overlap.
+    async fn seek_inviter(
+        &self,
+        incarnation: &Arc<Incarnation>,
+        settings: &Settings,
+        token: &Token,
+        profile: Profile,
+        timeout: Duration,
+    ) -> Result<Ledger> {
+        let discovery = self.browse(settings);
+        let known = [token.addresses.clone(), self.base.network.resolve(&settings.peers).await].concat();
+        let request = Arc::new(incarnation.join_request(Some(token.secret.to_vec().into()), profile));
+        let inviter = token.key;
+
+        let deadline = Instant::now() + timeout;
+        let mut knocks = JoinSet::new();
+        let mut pause = Duration::ZERO;
+        let mut failure = inviter_not_found(&known, discovery.is_some());
+        while Instant::now() < deadline {
+            tokio::select! {
+                biased;
+                Some(Ok(answer)) = knocks.join_next() => match answer {
+                    Ok(Answer::Admitted(ledger)) => return Ok(*ledger),
+                    Ok(Answer::Denied(Denial::NeedsLevel(_))) => return Err(Exclusion::TooOld.problem()),
+                    Ok(Answer::Denied(denial)) => return Err(refusals::denied(denial)),
+                    Ok(Answer::NoLeader | Answer::Exclusion(_)) => failure = inviter_has_no_leader(),
+                    Err(error) => debug!(peer = %inviter, %error, "no answer at the inviter's door"),
+                },
+                () = sleep(pause) => {
+                    let discovered = discovery.iter().flat_map(|discovery| discovery.addresses(&inviter));
+                    let addresses = known.iter().copied().chain(discovered).collect();
+                    let joiner = incarnation.clone();
+                    let request = request.clone();
+                    knocks.spawn(async move { joiner.knock(ExpectedPeer::Key(inviter), addresses, &request).await });
+                    pause = KNOCK_EVERY;
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    /// Begins an incarnation in the mesh whose `ledger` has admitted this node.
     pub(super) async fn move_into(
         self: &Arc<Self>,
         ledger: &Ledger,
         mut settings: Settings,
         raft_id: RaftId,
-    ) -> Result<Moved> {
-        let life = self.life();
-        if let Some(member) = ledger.members().get(&life.me) {
+    ) -> Result<LeftBehind> {
+        let old = self.mesh.incarnation();
+        if let Some(member) = ledger.members().get(&old.me) {
             settings.name = member.profile.name.clone();
         }
-        let unentered = life.unentered().await;
-        let mut moved = Moved::default();
-        let mut uncarried = BTreeSet::new();
-        let writes = |old: &Life| {
-            let former = self.whole_ledger(old)?;
-            let packed = carrying::pack(old, unentered, Some(ledger), former.clone());
-            moved = Moved { dropped: packed.dropped, former: backups::keep_former(&self.store, &former)? };
-            let carried: BTreeSet<_> = packed.carry.claims.iter().map(|ask| &ask.claim.id).collect();
-            uncarried.extend(former.grants().of_node(&old.me).map(|grant| grant.id().clone()));
-            uncarried.retain(|id| !carried.contains(id));
-            Ok(Replicated::start_from(ledger, raft_id, Some(&packed.carry)))
-        };
-        self.turn(settings, writes).await?;
+        let unentered = old.import.remainder().await;
 
-        self.record_dropped(&moved.dropped);
-        self.end_uncarried(&life, uncarried).await;
-        Ok(moved)
+        let mut left_behind = LeftBehind::default();
+        let new_ledger = |old: &Incarnation| {
+            let former = old.whole_ledger()?;
+            let carryover = old.carryover(&former, unentered, Some(ledger));
+            let carried: BTreeSet<_> = carryover.import.claims.iter().map(|request| &request.claim.id).collect();
+            let own = former.grants().of_node(&old.me).map(|grant| grant.id());
+            left_behind = LeftBehind {
+                claims: own.filter(|id| !carried.contains(id)).cloned().collect(),
+                backup: backups::save_former(self.base.store.storage(), &former)?,
+                tasks: carryover.dropped,
+            };
+            Ok(Replicated::start_from(ledger, raft_id, Some(&carryover.import)))
+        };
+        self.restart(settings, new_ledger).await?;
+
+        self.mesh.record_dropped(&left_behind.tasks);
+        self.end_claims_left_behind(&old, &left_behind.claims).await;
+        Ok(left_behind)
     }
 
-    /// Tells the holders of claims that did not come along, and keeps the new ledger from giving those back.
-    async fn end_uncarried(&self, old: &Life, mut ids: BTreeSet<ClaimId>) {
+    /// Tells their holders, and keeps the new ledger from giving them back.
+    async fn end_claims_left_behind(&self, old: &Incarnation, ids: &BTreeSet<ClaimId>) {
         const WHY: &str = "ended as its node joined anew";
-        // A node that was shut out has told them already.
-        for claim in old.held_claims().iter().filter(|claim| ids.contains(&claim.id) && !old.has_void_claims()) {
-            self.record(Event::about_claim(mesh_os::wall_time(), "claim_lost", claim, WHY).told());
+        for claim in old.claims_to_void().iter().filter(|claim| ids.contains(&claim.id)) {
+            self.record_claim_lost(claim, WHY);
         }
-        ids.retain(|id| self.life().ledger.ledger().grants().get(id).is_some());
-        if let Err(problem) = self.let_go(Vec::from_iter(ids), WHY, Duration::ZERO).await {
-            tracing::warn!("claims from before the join were not released: {problem}");
+
+        let ledger = self.mesh.ledger();
+        let still_listed = ids.iter().filter(|id| ledger.grants().get(id).is_some()).cloned().collect();
+        if let Err(problem) = self.mesh.release(still_listed, WHY, Duration::ZERO).await {
+            warn!(%problem, "claims from before the join were not released");
+        }
+    }
+
+    async fn wait_to_arrive(&self, inviter: &NodeId) {
+        let incarnation = self.mesh.incarnation();
+        let changes = || self.mesh.subscribe(&[Topic::Ledger, Topic::Peers]);
+        let has_arrived = |board: &Board<'_>| is_in_step(&incarnation, board, inviter);
+
+        let for_all = OTHERS_HEARD_WITHIN.saturating_sub(incarnation.peers.age());
+        if !changes().within(for_all, || self.mesh.board(|board| has_arrived(board) && has_heard_all(board))).await {
+            changes().within(ARRIVES_WITHIN - for_all, || self.mesh.board(has_arrived)).await;
         }
     }
 }
 
-#[derive(Default)]
-pub(super) struct Moved {
-    dropped: Vec<String>,
-    /// A backup of the ledger that was replaced.
-    former: Option<PathBuf>,
+/// Whether the inviter's records are here, and the voters are what they will be with this node.
+fn is_in_step(incarnation: &Incarnation, board: &Board<'_>, inviter: &NodeId) -> bool {
+    let presence = |node: &NodeId| if *node == board.me { Presence::Here } else { incarnation.peers.presence(node) };
+    board.ledger_is_current
+        && board.contact(inviter) == Contact::Current
+        && voters::wanted(board.ledger, presence) == board.ledger.raft_membership().voters
 }
 
 /// A mesh's name and epoch prove nothing: two recoveries, or an old copy of a folder, have those in common.
-fn is_already_in(life: &Life, theirs: &Ledger) -> bool {
-    let is_listed = theirs.members().get(&life.me).is_some_and(|me| me.profile.raft_id == life.ledger.raft_id());
-    is_listed && life.shutout().is_none() && !life.is_alone() && life.ledger.ledger().shares_history_with(theirs)
+fn is_already_in(incarnation: &Incarnation, theirs: &Ledger) -> bool {
+    let listed_id = theirs.members().get(&incarnation.me).map(|me| me.profile.raft_id);
+    listed_id == Some(incarnation.ledger.raft_id())
+        && incarnation.exclusion().is_none()
+        && !incarnation.is_alone()
+        && incarnation.ledger.ledger().shares_history_with(theirs)
+}
+
+async fn check_free_to_join(incarnation: &Incarnation, token: &Token) -> Result<()> {
+    if token.key == incarnation.me {
+        let hint = "run the join command on the other machine";
+        return Err(Problem::of(Code::OwnInvite, "this node made that invite", hint));
+    }
+    match incarnation.exclusion() {
+        Some(Exclusion::Clone) => return Err(Exclusion::Clone.problem()),
+        Some(_) => return Ok(()),
+        None => {}
+    }
+    if incarnation.is_alone() || incarnation.ledger.is_member(&token.key) || is_successor(incarnation, token).await {
+        return Ok(());
+    }
+    Err(Problem::of(Code::InAMesh, "this node is already in a mesh with other machines", "run `meshctl leave` first"))
+}
+
+/// Whether the inviter has a later epoch of this node's mesh, as a new machine does after `restore`.
+async fn is_successor(incarnation: &Incarnation, token: &Token) -> bool {
+    let mut addresses = token.addresses.clone();
+    addresses.extend(incarnation.peers.links().iter().flat_map(|links| links.addresses_of(&token.key)));
+    incarnation.ask_if_excluded(token.key, addresses, QUERY_TIMEOUT).await == Some(Exclusion::Superseded)
+}
+
+fn inviter_not_found(tried: &[std::net::SocketAddr], tried_mdns: bool) -> Problem {
+    let tried: Vec<_> = tried.iter().map(ToString::to_string).collect();
+    let by_mdns = if tried_mdns { " or by mDNS" } else { "" };
+    let message = format!("the inviting machine was not found at {}{by_mdns}", tried.join(", "));
+    let hint = "check that it is up and that its port is open, or name it with `meshctl up --peer HOST:PORT`";
+    Problem::of(Code::InviterNotFound, message, hint)
+}
+
+fn inviter_has_no_leader() -> Problem {
+    let message = "the inviting mesh has no leader; this node is unchanged, but may yet be listed there";
+    let hint = "wake its voters, which `meshctl status` there names, and run the same `meshctl join` again";
+    Problem::of(Code::NoLeader, message, hint)
 }
 
 fn admitted_but_not_moved(cause: Problem) -> Problem {
     let message = format!("the mesh has admitted this node, which could not move into it: {}", cause.message);
     Problem { message, hint: format!("{}; the same `meshctl join` then finishes it", cause.hint), ..cause }
-}
-
-async fn check_free_to_join(life: &Life, token: &Token) -> Result<()> {
-    if token.key == life.me {
-        return Err(Problem::new(
-            "own_invite",
-            "this node made that invite",
-            "run the join command on the other machine",
-        ));
-    }
-    match life.shutout() {
-        Some(clone @ super::Shutout::Clone) => Err(clone.problem()),
-        None if !life.is_alone() && !life.ledger.is_member(&token.key) && !is_successor(life, token).await => {
-            Err(Problem::new(
-                "in_a_mesh",
-                "this node is already in a mesh with other machines",
-                "run `meshctl leave` first",
-            ))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Whether the inviter has a later epoch of this node's mesh, as a new machine does after `restore`.
-async fn is_successor(life: &Life, token: &Token) -> bool {
-    let mut addresses = token.addresses.clone();
-    addresses.extend(life.wire.network().iter().flat_map(|network| network.addresses_of(&token.key)));
-    standing::ask(life, token.key, addresses, standing::PATIENCE).await == Some(super::Shutout::Superseded)
-}
-
-/// Knocks wherever the invite, static peers and mDNS say that the inviter is. Old addresses may hang, so knocks overlap.
-async fn seek_inviter(
-    life: &Life,
-    settings: &Settings,
-    token: &Token,
-    profile: Profile,
-    patience: Duration,
-) -> Result<Ledger> {
-    let discovery = settings.uses_mdns().then(Discovery::browse).and_then(Result::ok);
-    let known = [token.addresses.clone(), mesh_net::resolve(&settings.peers).await].concat();
-    let knock = Arc::new(Knock::join(Some(token.secret.to_vec().into()), profile));
-    let (deadline, mut knocks, mut next) = (Instant::now() + patience, JoinSet::new(), Duration::ZERO);
-    let hint = "check that it is up and that its port is open, or name it with `meshctl up --peer HOST:PORT`";
-    let tried: Vec<_> = known.iter().map(ToString::to_string).collect();
-    let by_mdns = if discovery.is_some() { " or by mDNS" } else { "" };
-    let message = format!("the inviting machine was not found at {}{by_mdns}", tried.join(", "));
-    let mut failure = Problem::new("inviter_not_found", message, hint);
-    while Instant::now() < deadline {
-        tokio::select! {
-            () = sleep(next) => {
-                let seen = discovery.iter().flat_map(|discovery| discovery.addresses(&token.key));
-                let addresses = known.iter().copied().chain(seen).collect();
-                let (identity, knock, key) = (life.identity.clone(), knock.clone(), token.key);
-                knocks.spawn(async move { door::knock(&identity, Expected::Key(key), addresses, &knock).await });
-                next = KNOCK_EVERY;
-            }
-            Some(Ok(Ok(answer))) = knocks.join_next() => match answer {
-                Answer::Admitted(ledger) => return Ok(*ledger),
-                Answer::Denied(Denial::NeedsLevel(_)) => return Err(super::Shutout::TooOld.problem()),
-                Answer::Denied(denial) => return Err(refusals::denied(denial)),
-                Answer::NoLeader | Answer::Standing(_) => {
-                    let message = "the inviting mesh has no leader; this node is unchanged, but may yet be listed there";
-                    let hint = "wake its voters, which `meshctl status` there names, and run the same `meshctl join` again";
-                    failure = Problem::new("no_leader", message, hint).exiting(Exit::NoLeader);
-                }
-            },
-        }
-    }
-    Err(failure)
 }

@@ -1,76 +1,96 @@
-//! Starting a new epoch when a majority is gone for good.
+//! Backups, and starting a new epoch when a majority is gone for good.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::event::Event;
-use mesh_core::ledger::{Remains, Survivor};
-use mesh_core::level;
-use mesh_core::problem::Problem;
+use mesh_core::ledger::{Ledger, RecoverySources, Survivor};
+use mesh_core::problem::{Code, Problem};
 use mesh_ledger::Replicated;
-use mesh_proto::{BackupReply, RecoverRequest, StatusReply};
+use mesh_proto::{BackupReply, RecoverRequest};
 
-use super::carrying::dropped_warning;
-use super::{backups, new_raft_id};
-use crate::Result;
-use crate::life::Life;
-use crate::node::Node;
-use crate::store::Settings;
+use super::importing::dropped_warning;
+use super::incarnation::Incarnation;
+use super::settings::Settings;
+use super::{Membership, backups};
+use crate::{Result, random};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
-impl Node {
-    pub async fn backup(&self) -> Result<BackupReply> {
-        let is_whole = self.enter_carry(PATIENCE).await.is_ok();
-        let confirmed = is_whole && self.sync(PATIENCE).await.is_ok();
-        Ok(BackupReply { backup: backups::pack(&self.life().ledger.ledger()), confirmed })
+impl Membership {
+    pub async fn backup(&self) -> BackupReply {
+        let confirming = async {
+            self.mesh.import_pending(TIMEOUT).await?;
+            self.mesh.sync(TIMEOUT).await
+        };
+        let confirmed = confirming.await.inspect_err(|problem| tracing::debug!(%problem, "a backup is unconfirmed"));
+        BackupReply { backup: backups::encode(&self.mesh.ledger()), confirmed: confirmed.is_ok() }
     }
 
-    pub async fn recover(self: Arc<Self>, request: RecoverRequest) -> Result<StatusReply> {
-        let backup = request.backup.as_deref().map(backups::unpack).transpose()?;
-        if let Some(shutout) = self.life().shutout().filter(|shutout| shutout.is_still_listed() && !request.force) {
-            let cause = shutout.problem();
-            let message = format!("nothing was changed, as a recovery here would shut out the others: {cause}");
-            return Err(Problem::new("has_leader", message, format!("{}; to recover anyway, add --force", cause.hint)));
-        }
-        let is_needless = backup.is_none() || !self.life().is_alone();
-        if !request.force && is_needless && self.sync(PATIENCE).await.is_ok() {
-            let hint = "drop lost machines with `meshctl nodes remove NAME`; to go on anyway, add --force";
-            return Err(Problem::new("has_leader", "the mesh still has a leader, and needs no recovery", hint));
+    /// Returns the warnings for its user.
+    pub async fn recover(self: &Arc<Self>, request: RecoverRequest) -> Result<Vec<String>> {
+        let highest_level = self.base.machine.highest_level;
+        let backup = request.backup.as_deref().map(|file| backups::decode(file, highest_level)).transpose()?;
+        if !request.force {
+            self.check_recovery_is_needed(backup.is_some()).await?;
         }
 
-        let too_old = self.members_below(level::HIGHEST);
-        let turn = self.turning.lock().await;
-        let settings = Settings { ephemeral: false, shutout: None, ..self.settings() };
+        let too_old = self.members_below(highest_level);
+        let mut warnings = Vec::from_iter(self.begin_epoch(backup.as_ref()).await?);
+        if !too_old.is_empty() {
+            warnings.push(format!("upgrade meshctl on {} before they join again", too_old.join(", ")));
+        }
+        Ok(warnings)
+    }
+
+    async fn check_recovery_is_needed(&self, has_backup: bool) -> Result<()> {
+        let incarnation = self.mesh.incarnation();
+        if let Some(exclusion) = incarnation.exclusion().filter(|exclusion| exclusion.is_still_listed()) {
+            let cause = exclusion.problem();
+            let message = format!("nothing was changed, as a recovery here would shut out the others: {cause}");
+            let hint = format!("{}; to recover anyway, add --force", cause.hint);
+            return Err(Problem::of(Code::HasLeader, message, hint));
+        }
+
+        // A node that is alone always has a leader, and may still want its backup.
+        let restores_alone = has_backup && incarnation.is_alone();
+        if !restores_alone && self.mesh.sync(TIMEOUT).await.is_ok() {
+            let hint = "drop lost machines with `meshctl nodes remove NAME`; to go on anyway, add --force";
+            return Err(Problem::of(Code::HasLeader, "the mesh still has a leader, and needs no recovery", hint));
+        }
+        Ok(())
+    }
+
+    /// Returns a warning if anything is dropped.
+    async fn begin_epoch(self: &Arc<Self>, backup: Option<&Ledger>) -> Result<Option<String>> {
+        let _reconfiguring = self.reconfiguration.lock().await;
+        let settings = Settings { ephemeral: false, exclusion: None, ..self.mesh.settings() };
         let survivor = Survivor {
-            node: self.life().me,
-            profile: self.profile(&settings, new_raft_id()),
-            origin: rand::random(),
-            at: mesh_os::wall_time(),
+            node: self.mesh.me(),
+            profile: self.profile(&settings, random::id()),
+            origin: random::number(),
+            at: self.base.clock.wall_time(),
         };
-        let unentered = self.life().unentered().await.unwrap_or_default();
-        let (mut untold, mut dropped, mut former) = (Vec::new(), Vec::new(), None);
-        let writes = |old: &Life| {
-            let local = self.whole_ledger(old)?;
-            let recovery = Remains { local: &local, backup: backup.as_ref(), unentered: &unentered }.recover(&survivor);
+        let unentered = self.mesh.incarnation().import.remainder().await;
+
+        let mut voided = Vec::new();
+        let mut dropped = Vec::new();
+        let mut former = None;
+        let new_ledger = |old: &Incarnation| {
+            let local = old.whole_ledger()?;
+            let recovery = RecoverySources { local: &local, backup, unentered: &unentered }.recover(&survivor);
             if !recovery.dropped.is_empty() {
-                former = backups::keep_former(&self.store, &local)?;
+                former = backups::save_former(self.base.store.storage(), &local)?;
             }
-            (untold, dropped) = (recovery.untold, recovery.dropped);
+            voided = recovery.untold;
+            dropped = recovery.dropped;
             Ok(Replicated::start_from(&recovery.ledger, survivor.profile.raft_id, None))
         };
-        self.turn(settings, writes).await?;
-        drop(turn);
+        self.restart(settings, new_ledger).await?;
 
-        for claim in &untold {
-            self.record(Event::about_claim(survivor.at, "claim_lost", claim, "was voided by a recovery").told());
+        for claim in &voided {
+            self.record_claim_lost(claim, "was voided by a recovery");
         }
-        self.record_dropped(&dropped);
-        let mut status = self.settled_status().await?;
-        status.warnings.extend(dropped_warning(&dropped, former.as_deref()));
-        if !too_old.is_empty() {
-            status.warnings.push(format!("upgrade meshctl on {} before they join again", too_old.join(", ")));
-        }
-        Ok(status)
+        self.mesh.record_dropped(&dropped);
+        Ok(dropped_warning(&dropped, former.as_deref()))
     }
 }

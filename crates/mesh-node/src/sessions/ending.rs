@@ -1,111 +1,82 @@
-//! A session's end, and what it gets back if it resumes.
+//! A session's end, and what it gets back if it resumes. It is told of each claim that it does not get back.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::board::ClaimState;
 use mesh_core::claim::{Claim, Owner};
 use mesh_core::event::Event;
-use mesh_core::ids::Process;
-use mesh_core::ledger::{Ask, Outcome};
+use mesh_core::ledger::{GrantRequest, Ledger, Outcome};
 use mesh_core::lifetime::{ClaimEnd, SessionEnd};
-use mesh_core::session::{Name, SessionState};
-use mesh_core::task;
-use mesh_os::process::liveness;
+use mesh_core::local_session::LocalSession;
+use mesh_core::session::{Name, SessionId, SessionState};
+use mesh_core::{sweep, task};
 use mesh_proto::Caller;
+use tracing::{debug, warn};
 
-use crate::claims::new_id;
-use crate::node::Node;
+use super::Sessions;
+use crate::Result;
+use crate::local_claims::new_claim_id;
 
-impl Node {
-    /// Ends a session that comes back in a new process before the sweep has seen the old one go, as after a reboot.
-    pub(super) async fn notice_death(&self, name: &Name, calling: Option<Process>) {
-        let Some(session) = self.own_session(name).filter(|session| session.state != SessionState::Dead) else {
-            return;
-        };
-        if session.process.is_some_and(|former| Some(former) != calling && liveness(&former).is_gone()) {
-            self.end_session(name, SessionEnd::ProcessGone).await;
-        }
-    }
-
+impl Sessions {
     /// Marks a session dead and releases its claims, remembering them in case it resumes.
-    pub async fn end_session(&self, name: &Name, why: SessionEnd) {
-        let Some(session) = self.own_session(name) else { return };
-        let (exclusive, advisory): (Vec<Ask>, Vec<Claim>) = self.view(None, |view| {
-            // A run, or a claim tied to another process, ends with that process instead.
-            let ends_too = |claim: &Claim| {
-                claim.owner.session.name == *name
-                    && claim.run.is_none()
-                    && claim.process.is_none_or(|own| Some(own) == session.process)
-            };
-            let (mut exclusive, mut advisory) = (Vec::new(), Vec::new());
-            for listed in view.board.local_claims().filter(|listed| ends_too(listed.claim)) {
-                let claim = listed.claim.clone();
-                match listed.grant {
-                    None => advisory.push(claim),
-                    Some(grant)
-                        if matches!(listed.state, ClaimState::Held | ClaimState::Uncertain | ClaimState::Lapsed) =>
-                    {
-                        exclusive.push(Ask::at_once(claim, grant.ttl));
-                    }
-                    Some(_) => {}
-                }
-            }
-            (exclusive, advisory)
+    pub async fn end(&self, name: &Name, why: SessionEnd) {
+        let Some(session) = self.record(name) else { return };
+        let held = self.mesh.board(|board| sweep::claims_ending_with(board, &session));
+        let ids = held.claims().map(|claim| claim.id.clone()).collect();
+
+        self.update_local(name, |local| local.end(held));
+        self.update(name, |session| {
+            session.enter_state(SessionState::Dead, &why.into_reason(), self.clock.wall_time());
+            session.last_active = self.clock.steady_date();
         });
-        let ids: Vec<_> =
-            exclusive.iter().map(|ask| &ask.claim).chain(&advisory).map(|claim| claim.id.clone()).collect();
-        self.with_private(name, |private| {
-            // Its process may go on to another conversation.
-            (private.process, private.has_own_process) = (None, false);
-            if !ids.is_empty() {
-                (private.suspended, private.suspended_advisory) = (exclusive, advisory);
-            }
-        });
-        self.amend_session(name, |session| {
-            session.enter_state(SessionState::Dead, &why.into_reason(), mesh_os::wall_time());
-            session.last_active = crate::clock::steady_date();
-        });
-        if let Err(problem) = self.let_go(ids, ClaimEnd::SessionEnded.as_str(), Duration::ZERO).await {
-            tracing::warn!("the claims of {name} were not released: {problem}");
+        if let Err(problem) = self.claims.release(ids, ClaimEnd::SessionEnded.as_str(), Duration::ZERO).await {
+            warn!(session = %name, %problem, "the claims of a session that ended were not released");
         }
     }
 
-    /// Gives a resumed session back what is still free, and tells it what is not.
-    pub(super) async fn resume(self: Arc<Self>, caller: Caller, owner: Owner) {
-        let (exclusive, advisory) = self.with_private(&owner.session.name, |private| {
-            (std::mem::take(&mut private.suspended), std::mem::take(&mut private.suspended_advisory))
-        });
+    /// Gives a resumed session back what is still free.
+    pub async fn resume(self: Arc<Self>, caller: Caller, owner: Owner) {
+        let mut suspended = self.update_local(&owner.session.name, LocalSession::take_suspended);
         let process = self.agent_process(&caller, &owner);
-        let renewed = |claim: Claim| {
-            let owner = Owner { session: owner.session.clone(), ..claim.owner.clone() };
-            Claim { id: new_id(), owner, process, ..claim }
+        let renewed = |claim: &Claim| Claim {
+            id: new_claim_id(),
+            owner: Owner { session: owner.session.clone(), ..claim.owner.clone() },
+            process,
+            ..claim.clone()
         };
-        for claim in advisory {
-            drop(self.clone().announce(renewed(claim)).await);
+
+        for former in &suspended.advisory {
+            if let Err(problem) = self.claims.announce(renewed(former)).await {
+                warn!(claim = %former.id, %problem, "a resumed session did not get an advisory claim back");
+            }
         }
-        // A task that has gone to someone else meanwhile has taken its claim along.
-        let is_still_wanted = |ask: &Ask| {
-            let life = self.life();
-            let ledger = life.ledger.ledger();
-            let mut tasks =
-                ask.claim.targets.seats.iter().filter_map(|seat| ledger.tasks().get(task::id_of_seat(seat)?));
-            tasks.all(|task| task.held_by().is_some_and(|holder| holder.owner.session == owner.session))
-        };
-        for ask in exclusive.into_iter().filter(is_still_wanted).collect::<Vec<_>>() {
-            let (former, ask) = (ask.claim.clone(), Ask { claim: renewed(ask.claim.clone()), ..ask });
-            let outcome = match self.check_may_grant(&caller).await {
-                Ok(()) => self.ask_once(ask, Caller::patience_of(0)).await.ok(),
-                Err(_) => None,
-            };
-            let what = match outcome {
-                Some(Outcome::Granted(_)) => continue,
-                Some(Outcome::Refused { ref blockers, .. }) if let Some(holder) = blockers.first() => {
-                    format!("is now held by {}", self.life().ledger.ledger().address(&holder.claim.owner.session))
+
+        suspended.exclusive.retain(|request| is_still_wanted(&self.mesh.ledger(), &request.claim, &owner.session));
+        for former in &suspended.exclusive {
+            let outcome = self.acquire_again(&caller, GrantRequest { claim: renewed(&former.claim), ..former.clone() });
+            let what = match outcome.await {
+                Ok(Outcome::Granted(_)) => continue,
+                Ok(Outcome::Refused { ref blockers, .. }) if let Some(holder) = blockers.first() => {
+                    format!("is now held by {}", self.mesh.address(&holder.claim.owner.session))
                 }
-                _ => "could not be claimed again, as no leader granted it".to_owned(),
+                other => {
+                    debug!(claim = %former.claim.id, problem = ?other.err(), "a claim was not granted again");
+                    "could not be claimed again, as no leader granted it".to_owned()
+                }
             };
-            self.record(Event::about_claim(mesh_os::wall_time(), "claim_lost", &former, &what).told());
+            self.mesh.record(Event::about_claim(self.clock.wall_time(), "claim_lost", &former.claim, &what).told());
         }
     }
+
+    async fn acquire_again(&self, caller: &Caller, request: GrantRequest) -> Result<Outcome> {
+        self.mesh.check_may_grant(caller).await?;
+        // The hook that brought the session back does not wait for this, so its short timeout does not apply.
+        self.claims.acquire(request, Caller::default().timeout()).await
+    }
+}
+
+/// A task that has gone to someone else meanwhile has taken its claim along.
+fn is_still_wanted(ledger: &Ledger, claim: &Claim, session: &SessionId) -> bool {
+    let mut tasks = claim.targets.seats.iter().filter_map(|seat| ledger.tasks().get(task::id_of_seat(seat)?));
+    tasks.all(|task| task.held_by().is_some_and(|holder| holder.owner.session == *session))
 }

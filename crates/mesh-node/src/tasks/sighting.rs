@@ -1,147 +1,198 @@
 //! Tells the ledger where this node's tasks are. No other node can know that one is lost.
+//!
+//! Nothing signals that a worktree or a process has gone, so each is looked at in each round while a task is held here.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::claim::{Claim, Targets};
 use mesh_core::ledger::{Command, TaskChange};
-use mesh_core::session::{Place, SessionState};
-use mesh_core::task::{self, Holder, Sighting, Signs, Task};
-use mesh_git::Repo;
-use mesh_os::process;
+use mesh_core::session::Place;
+use mesh_core::task::{Holder, HolderEvidence, Sighting, Task, TaskId};
+use mesh_core::task_holders;
 use mesh_proto::views::Viewer;
 use tracing::{debug, warn};
 
-use super::following::{Follower, Whereabouts, open};
-use crate::clock;
-use crate::node::Node;
+use crate::changes::{Topic, next_round_if};
+use crate::edges::{Checkouts, Clock, Processes, Worktree, WorktreeSearch};
+use crate::footprints::Footprints;
+use crate::membership::Mesh;
+use crate::store::{Collection, Store};
 
-const EVERY: Duration = Duration::from_millis(500);
+/// The git folder of each task's worktree, by the task's number.
+const GIT_FOLDERS: Collection = Collection("task-git-folders");
+const ROUND: Duration = Duration::from_millis(500);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Whether the holder of one of this node's tasks may be running; `None` if no process of it is known.
-pub fn is_alive(view: &Viewer<'_>, task: &Task) -> Option<bool> {
-    let holder = task.held_by()?;
-    let seat = Targets { paths: Vec::new(), ..task.targets() };
-    if view.board.ledger.grants().overlapping(&seat).any(|grant| grant.claim.run.is_some() && grant.is_leased()) {
-        return Some(true);
-    }
-    // A worker's agent may be gone while the process that restarts it is not, and the other way round.
-    let session = view.board.bulletin.session(&holder.owner.session).filter(|_| !holder.supervised);
-    if session.is_some_and(|session| session.state == SessionState::Dead) {
-        return Some(false);
-    }
-    let processes = holder.process.into_iter().chain(session.and_then(|session| session.process));
-    processes.map(|known| !process::liveness(&known).is_gone()).max()
+pub(crate) struct Sightings {
+    last_seen: BTreeMap<TaskId, LastSeen>,
+    mesh: Arc<Mesh>,
+    store: Arc<Store>,
+    footprints: Arc<Footprints>,
+    clock: Arc<dyn Clock>,
+    processes: Arc<dyn Processes>,
+    checkouts: Arc<dyn Checkouts>,
 }
 
-/// What the board says, before any folder is looked at.
-struct Lead {
-    task: Arc<Task>,
-    signs: Signs,
-    /// Where its session last worked.
-    latest: Option<Place>,
+/// What is remembered of a task's worktree, by which it is found again after a move.
+#[derive(Default)]
+struct LastSeen {
+    git_dir: Option<PathBuf>,
+    was_missing: bool,
 }
 
-fn lead(view: &Viewer<'_>, task: &Arc<Task>) -> Option<Lead> {
-    let holder = task.held_by().filter(|holder| holder.owner.session.node == view.board.me)?;
-    let (bulletin, owner) = (view.board.bulletin, &holder.owner);
-    let session = bulletin.session(&owner.session);
-    let mut footprints = bulletin.footprints().filter(|(node, footprint)| footprint.is_where(node, owner));
-    let claim = Claim::new(holder.claim.clone(), owner.clone(), task.targets(), task.since);
-    let signs = Signs {
-        is_alive: is_alive(view, task),
-        held_for: view.wall_time.since(task.since),
-        silent_for: session.map_or(Duration::MAX, |session| clock::steady_date().since(session.last_active)),
-        had_worktree: holder.has_worktree,
-        work_remains: match footprints.find_map(|(_, footprint)| footprint.unreadable.clone()) {
-            Some(cause) => Err(cause),
-            None => Ok(!holder.has_worktree && !bulletin.unlanded(&claim).is_empty()),
-        },
-    };
-    Some(Lead { task: task.clone(), signs, latest: session.and_then(|session| session.place_in(&task.repo)).cloned() })
+/// A task that this node holds, with what the board says of it.
+struct HeldTask {
+    id: TaskId,
+    holder: Holder,
+    evidence: HolderEvidence,
+    /// The checkout in which its session last worked.
+    latest_checkout: Option<Arc<str>>,
 }
 
-/// Where a task that had no worktree now has one: where its session moved, else on a branch named after it.
-fn new_worktree(task: &Task, holder: &Holder, latest: Option<&Place>) -> Option<Repo> {
-    let moved_to = latest.filter(|_| !holder.supervised).and_then(|latest| open(Path::new(&*latest.checkout)));
-    if let Some(worktree) = moved_to.filter(Repo::is_linked_worktree) {
-        return Some(worktree);
-    }
-
-    let checkout = open(Path::new(&*holder.owner.place.checkout))?;
-    let mut linked = mesh_git::worktrees(&checkout).ok()?.into_iter().skip(1);
-    let named = linked.find(|found| found.branch.as_ref().is_some_and(|branch| task::is_branch_of(task.id, branch)))?;
-    open(&named.root)
+enum Lookup {
+    Found(Worktree),
+    Absent,
+    /// Missing for the first time. Git moves the folder before it records where to, so this proves nothing yet.
+    Unsure,
+    Unreadable(String),
 }
 
-/// The report to make, if the ledger's picture is out of date.
-fn report(Lead { task, mut signs, latest }: Lead, follower: &mut Follower) -> Option<Command> {
-    let holder = task.held_by()?;
-    let known = &holder.owner.place;
-    let found = match holder.has_worktree.then(|| follower.find(task.id, known)) {
-        None => Ok(new_worktree(&task, holder, latest.as_ref())),
-        Some(Ok(Whereabouts::At(worktree))) => Ok(Some(worktree)),
-        Some(Ok(Whereabouts::Gone)) => Ok(None),
-        Some(Ok(Whereabouts::Unsure)) => return None,
-        Some(Err(cause)) => Err(cause),
-    };
-    signs.work_remains = signs.work_remains.and_then(|has_changes| Ok(found.clone()?.is_some() || has_changes));
-
-    let place_of = |worktree: Repo| Place {
-        checkout: worktree.root().to_string_lossy().into(),
-        branch: worktree.branch().map_or_else(|| known.branch.clone(), Into::into),
-        ..known.clone()
-    };
-    let worktree = found.ok().flatten().map(place_of).filter(|place| !holder.has_worktree || place != known);
-    let sighting = Sighting::from(signs);
-    (worktree.is_some() || sighting != holder.sighting).then(|| Command::ChangeTask {
-        by: holder.owner.session.clone(),
-        id: task.id,
-        change: TaskChange::Sight { turn: holder.turn, sighting, worktree },
-    })
-}
-
-pub async fn keep_sighting(node: Arc<Node>) {
-    let follower = Arc::new(parking_lot::Mutex::new(Follower::new(&node.store)));
-    loop {
-        crate::clock::next_round(EVERY).await;
-        let leads: Option<Vec<_>> = node.view(None, |view| {
-            let held = view.board.ledger.tasks().held();
-            view.board.ledger_is_current.then(|| held.filter_map(|task| lead(view, task)).collect())
+impl Sightings {
+    pub fn load(
+        mesh: &Arc<Mesh>,
+        store: &Arc<Store>,
+        footprints: &Arc<Footprints>,
+        clock: &Arc<dyn Clock>,
+        processes: &Arc<dyn Processes>,
+        checkouts: &Arc<dyn Checkouts>,
+    ) -> Self {
+        let stored = store.load::<String>(GIT_FOLDERS).unwrap_or_else(|problem| {
+            warn!(%problem, "the git folders of tasks were not read");
+            BTreeMap::new()
         });
-        let Some(leads) = leads else { continue };
-        let held: Vec<_> = leads.iter().map(|lead| lead.task.id).collect();
-        follower.lock().begin_round(node.footprints.known_clones(), &held);
-        if leads.is_empty() {
-            save(&node, &follower).await;
-            continue;
+        let last_seen = stored.into_iter().filter_map(|(id, git_dir)| {
+            Some((id.parse().ok()?, LastSeen { git_dir: Some(git_dir.into()), was_missing: false }))
+        });
+        Self {
+            last_seen: last_seen.collect(),
+            mesh: mesh.clone(),
+            store: store.clone(),
+            footprints: footprints.clone(),
+            clock: clock.clone(),
+            processes: processes.clone(),
+            checkouts: checkouts.clone(),
         }
+    }
 
-        // A worktree may lie on a disk that hangs.
-        let shared = follower.clone();
-        let looking = tokio::task::spawn_blocking(move || {
-            let mut follower = shared.lock();
-            leads.into_iter().filter_map(|lead| report(lead, &mut follower)).collect::<Vec<_>>()
-        });
-        let reports = looking.await.inspect_err(|error| warn!(%error, "the worktrees of tasks were not looked at"));
-        save(&node, &follower).await;
-        for command in reports.unwrap_or_default() {
-            if let Err(problem) = node.propose(command, Duration::from_secs(3)).await {
-                debug!(%problem, "a task's place was not recorded; the next round repeats it");
+    pub async fn run(mut self) {
+        let mut changes = self.mesh.subscribe(&[Topic::Ledger]);
+        let mut holds_tasks = true;
+        loop {
+            changes.next_round(next_round_if(holds_tasks), ROUND).await;
+            let held = self.mesh.view(None, |view| view.board.ledger_is_current.then(|| self.held_tasks(view)));
+            holds_tasks = held.as_ref().is_some_and(|held| !held.is_empty());
+            let Some(held) = held else { continue };
+
+            self.forget_all_but(&held);
+            for task in held {
+                if let Some(report) = self.report(task).await
+                    && let Err(problem) = self.mesh.propose(report, REPORT_TIMEOUT).await
+                {
+                    debug!(%problem, "where a task is was not recorded; the next round repeats it");
+                }
             }
         }
     }
+
+    fn held_tasks(&self, view: &Viewer<'_>) -> Vec<HeldTask> {
+        let board = &view.board;
+        let may_run = |process: &_| !self.processes.liveness(process).is_gone();
+        let held_here = |task: &Task| {
+            let holder = task.held_by().filter(|holder| holder.owner.session.node == board.me)?;
+            let latest = board.bulletin.session(&holder.owner.session).and_then(|session| session.place_in(&task.repo));
+            Some(HeldTask {
+                id: task.id,
+                holder: holder.clone(),
+                evidence: task_holders::evidence(
+                    board,
+                    task,
+                    holder,
+                    &may_run,
+                    view.wall_time,
+                    self.clock.steady_date(),
+                ),
+                latest_checkout: latest.map(|place| place.checkout.clone()),
+            })
+        };
+        board.ledger.tasks().held().filter_map(|task| held_here(task)).collect()
+    }
+
+    fn forget_all_but(&mut self, held: &[HeldTask]) {
+        for (id, _) in self.last_seen.extract_if(.., |id, _| held.iter().all(|task| task.id != *id)) {
+            self.store.stage([GIT_FOLDERS.delete(&id.to_string())]);
+        }
+    }
+
+    /// The report to make, if the ledger's picture is out of date.
+    async fn report(&mut self, task: HeldTask) -> Option<Command> {
+        let HeldTask { id, holder, mut evidence, latest_checkout } = task;
+        let known = &holder.owner.place;
+        let lookup = if holder.has_worktree {
+            self.find_again(id, known).await
+        } else {
+            let moved_to = latest_checkout.filter(|_| !holder.supervised);
+            let found = self.checkouts.find_new_worktree(id, known.checkout.clone(), moved_to).await;
+            found.map_or(Lookup::Absent, Lookup::Found)
+        };
+
+        let mut worktree = None;
+        match lookup {
+            Lookup::Unsure => return None,
+            Lookup::Absent => {}
+            Lookup::Unreadable(cause) => evidence.work_remains = evidence.work_remains.and(Err(cause)),
+            Lookup::Found(found) => {
+                evidence.work_remains = evidence.work_remains.and(Ok(true));
+                worktree = Some(place_of(found, known)).filter(|place| !holder.has_worktree || place != known);
+            }
+        }
+
+        let sighting = Sighting::from(evidence);
+        (worktree.is_some() || sighting != holder.sighting).then(|| Command::ChangeTask {
+            by: holder.owner.session.clone(),
+            id,
+            change: TaskChange::Sight { turn: holder.turn, sighting, worktree },
+        })
+    }
+
+    async fn find_again(&mut self, id: TaskId, known: &Place) -> Lookup {
+        let last_seen = self.last_seen.entry(id).or_default();
+        let git_dir = last_seen.git_dir.clone();
+        let search = WorktreeSearch { known: known.clone(), git_dir, clones: self.footprints.known_clones() };
+        let found = match self.checkouts.find_worktree(search).await {
+            Ok(found) => found,
+            Err(cause) => return Lookup::Unreadable(cause),
+        };
+
+        let was_missing = std::mem::replace(&mut last_seen.was_missing, found.is_none());
+        let Some(worktree) = found else { return if was_missing { Lookup::Absent } else { Lookup::Unsure } };
+        if last_seen.git_dir.as_ref() != Some(&worktree.git_dir) {
+            last_seen.git_dir = Some(worktree.git_dir.clone());
+            // Staged, since that outlasts a commit that fails.
+            self.store.stage([GIT_FOLDERS.put(&id.to_string(), &worktree.git_dir.to_string_lossy())]);
+            if let Err(problem) = self.store.flush().await {
+                warn!(task = id, %problem, "a task's git folder is not yet stored");
+            }
+        }
+        Lookup::Found(worktree)
+    }
 }
 
-async fn save(node: &Node, follower: &parking_lot::Mutex<Follower>) {
-    let writes = follower.lock().take_unsaved();
-    if writes.is_empty() {
-        return;
-    }
-    // Staged writes outlast a commit that fails.
-    node.store.stage(writes);
-    if let Err(problem) = node.store.commit(Vec::new()).await {
-        warn!(%problem, "the git folders of tasks were not stored; the next commit repeats it");
+fn place_of(worktree: Worktree, known: &Place) -> Place {
+    Place {
+        checkout: worktree.root.to_string_lossy().into(),
+        branch: worktree.branch.map_or_else(|| known.branch.clone(), Into::into),
+        ..known.clone()
     }
 }

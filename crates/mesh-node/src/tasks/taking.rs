@@ -2,109 +2,76 @@
 
 use std::time::Duration;
 
-use mesh_core::claim::{Claim, Owner, Targets};
-use mesh_core::ledger::{Ask, Denial, Obstacle, Outcome, Take};
-use mesh_core::limits;
+use mesh_core::board::Board;
+use mesh_core::claim::Owner;
+use mesh_core::ledger::{Denial, Outcome, TakeRequest};
+use mesh_core::problem::{Code, Problem};
 use mesh_core::task::{Stage, Task};
-use mesh_proto::views::Viewer;
-use mesh_proto::{Caller, TakeRequest, TaskReply};
-use tokio::time::{Instant, sleep};
+use mesh_proto::{Caller, TaskReply};
+use tokio::time::Instant;
 
-use super::sighting::is_alive;
-use super::{done, find};
-use crate::claims::{new_id, running, ttl_of};
-use crate::node::Node;
+use super::{Tasks, find, reply};
+use crate::changes::{Topic, longest_wait};
+use crate::claims::{required_process, ttl_of};
+use crate::local_claims::new_claim_id;
 use crate::{Result, refusals};
 
-/// A plain request by `owner` for the best task.
-pub fn probe(owner: &Owner, supervised: bool) -> Take {
-    let mut claim = Claim::new(new_id(), owner.clone(), Targets::default(), mesh_os::wall_time());
-    if supervised {
-        // Claims count as a checkout's own, and the supervisor's checkout is not where the work is done.
-        (claim.owner.place.checkout, claim.owner.place.branch) = Default::default();
-    }
-    let ask = Ask::at_once(claim, limits::DEFAULT_TTL);
-    Take {
-        ask,
-        id: None,
-        announced: Vec::new(),
-        orphans: Vec::new(),
-        in_worktree: false,
-        supervised,
-        is_attempt: false,
-    }
-}
+impl Tasks {
+    pub async fn take(&self, mut request: mesh_proto::TakeRequest) -> Result<TaskReply> {
+        let caller = request.caller.take().unwrap_or_default();
+        let ttl = ttl_of(request.ttl_ms)?;
+        let process = required_process(&*self.processes, request.pid)?;
+        self.mesh.check_may_grant(&caller).await?;
+        let owner = self.sessions.enter(&caller).await?;
 
-/// `take`, with what only gossip and this node's processes can tell.
-fn informed(view: &Viewer<'_>, take: &Take) -> Take {
-    let (mut take, board) = (take.clone(), &view.board);
-    let owner = take.ask.claim.owner.clone();
-    for task in view.open_tasks(Some(&owner.place.repo)) {
-        if let Some(holder) = task.held_by() {
-            let is_here = take.in_worktree && holder.has_worktree && holder.owner.shares_checkout(&owner);
-            take.orphans.extend((is_here && is_alive(view, task) == Some(false)).then_some((task.id, holder.turn)));
-        } else if board.bulletin.claims_over(&task.targets()).any(|claim| !claim.owner.is_same_worker(&owner)) {
-            take.announced.push(task.id);
-        }
-    }
-    take.ask.claim.id = new_id();
-    take
-}
+        let mut take = self.read_take(&request, &caller, &owner);
+        take.ask.ttl = ttl;
+        take.ask.claim.process = process.or(take.ask.claim.process);
 
-/// Whether no waiting could bring the task that `take` names.
-fn is_hopeless(view: &Viewer<'_>, take: &Take) -> bool {
-    let is_gone = |task: &Task| {
-        task.is_closed() || (take.supervised && view.board.ledger.obstacle(task, take) == Some(Obstacle::Stage))
-    };
-    take.id.is_some_and(|id| view.board.ledger.tasks().get(id).is_none_or(|task| is_gone(task)))
-}
-
-impl Node {
-    pub async fn take_task(&self, request: TakeRequest) -> Result<TaskReply> {
-        let caller = request.caller.clone().unwrap_or_default();
-        let (ttl, process) = (ttl_of(request.ttl_ms)?, running(request.pid)?);
-        self.check_may_grant(&caller).await?;
-        let owner = self.enter(&caller).await?;
-        let in_worktree = caller.linked_worktree && (!request.supervised || request.id.is_some());
-        let mut take = probe(&owner, request.supervised && !in_worktree);
-        (take.id, take.in_worktree, take.supervised) = (request.id, in_worktree, request.supervised);
-        (take.is_attempt, take.ask.ttl) = (request.is_attempt, ttl);
-        take.ask.claim.process =
-            process.or_else(|| self.agent_process(&caller, &owner).filter(|_| !request.supervised));
-        let longest = if request.wait_ms == 0 { Duration::MAX } else { Duration::from_millis(request.wait_ms) };
+        let longest = if request.wait { longest_wait(request.wait_ms) } else { Duration::ZERO };
         let began = Instant::now();
-        self.settle().await;
+        self.mesh.settle().await;
         loop {
             let tried = self.try_take(&caller, &take).await;
             let left = longest.saturating_sub(began.elapsed());
-            let has_news = |view: &Viewer<'_>| {
-                is_hopeless(view, &take) || view.board.ledger.best_task(&informed(view, &take)).is_some()
-            };
-            let may_wait = request.wait && !left.is_zero();
             match tried {
-                Ok(Some(reply)) => return Ok(TaskReply { gaps: self.gaps(&caller, false), ..reply }),
-                Ok(None) if may_wait && !self.view(None, |view| is_hopeless(view, &take)) => {
-                    self.within(left, || self.view(None, has_news)).await;
+                Ok(Some(taken)) => return Ok(TaskReply { gaps: self.mesh.gaps(&caller), ..taken }),
+                Ok(None) if left.is_zero() || self.mesh.board(|board| take.is_hopeless(board)) => {
+                    return self.nothing_to_take(&caller, &take);
                 }
-                Ok(None) => return self.nothing_to_take(&caller, &take),
-                Err(problem) if may_wait && matches!(problem.code.as_str(), "no_leader" | "recovering") => {
-                    sleep(Duration::from_millis(250)).await;
-                }
+                Ok(None) => self.wait_for_a_chance(&take, left).await,
+                Err(problem) if !left.is_zero() && may_pass(&problem) => self.mesh.wait_to_retry(left).await,
                 Err(problem) => return Err(problem),
             }
         }
     }
 
-    async fn try_take(&self, caller: &Caller, take: &Take) -> Result<Option<TaskReply>> {
-        self.check_may_grant(caller).await?;
-        let informed = self.view(None, |view| informed(view, take));
-        let flight = self.begin_flight(&informed.ask.claim.id);
-        let outcome = self.life().ledger.take(informed, caller.patience()).await.map_err(|_| self.no_leader())?;
-        flight.finish(&outcome)?;
-        match outcome {
-            Outcome::Taken { task, grant } => Ok(Some(self.view(Some(&take.ask.claim.owner), |view| TaskReply {
+    fn read_take(&self, request: &mesh_proto::TakeRequest, caller: &Caller, owner: &Owner) -> TakeRequest {
+        // A supervisor that names no task asks from its own checkout, and the task's worktree is yet to be made.
+        let in_worktree = caller.linked_worktree && (!request.supervised || request.id.is_some());
+        let mut take = TakeRequest {
+            id: request.id,
+            in_worktree,
+            supervised: request.supervised,
+            is_attempt: request.is_attempt,
+            ..self.take_request(owner, request.supervised && !in_worktree)
+        };
+        if !request.supervised {
+            take.ask.claim.process = self.sessions.agent_process(caller, owner);
+        }
+        take
+    }
+
+    async fn try_take(&self, caller: &Caller, take: &TakeRequest) -> Result<Option<TaskReply>> {
+        self.mesh.check_may_grant(caller).await?;
+        let mut informed = self.mesh.board(|board| self.informed(board, take));
+        informed.ask.claim.id = new_claim_id();
+
+        match self.claims.take_task(informed, caller.timeout()).await? {
+            Outcome::Taken { task, grant } => Ok(Some(self.mesh.view(Some(&take.ask.claim.owner), |view| TaskReply {
+                task: Some(view.whole_task(&task)),
                 claim: view.grants([&grant]).pop(),
-                ..done(view.whole_task(&task))
+                ..reply("done")
             }))),
             Outcome::NoTask | Outcome::Denied(Denial::IdInUse) => Ok(None),
             Outcome::Denied(denial) => Err(refusals::denied(denial)),
@@ -112,20 +79,40 @@ impl Node {
         }
     }
 
-    fn nothing_to_take(&self, caller: &Caller, take: &Take) -> Result<TaskReply> {
-        let gaps = self.gaps(caller, false);
-        self.view(Some(&take.ask.claim.owner), |view| {
+    /// Returns once asking again could bring a task, or never can.
+    async fn wait_for_a_chance(&self, take: &TakeRequest, longest: Duration) {
+        let has_news = |board: &Board<'_>| {
+            take.is_hopeless(board) || board.ledger.best_task(&self.informed(board, take)).is_some()
+        };
+        let changes = self.mesh.subscribe(&[Topic::Ledger, Topic::Claims, Topic::Sessions]);
+        changes.within(longest, || self.mesh.board(has_news)).await;
+    }
+
+    fn informed(&self, board: &Board<'_>, take: &TakeRequest) -> TakeRequest {
+        take.informed(board, &|process| !self.processes.liveness(process).is_gone())
+    }
+
+    /// The refusal, with why each task that was asked for cannot be had.
+    fn nothing_to_take(&self, caller: &Caller, take: &TakeRequest) -> Result<TaskReply> {
+        let snapshot = self.mesh.snapshot();
+        let gaps = self.mesh.gaps_in(&snapshot, caller, false);
+        snapshot.view(Some(&take.ask.claim.owner), |view| {
             let mut asked: Vec<_> = match take.id {
                 Some(id) => vec![&**find(view, caller, id)?],
                 None => view.open_tasks(Some(&caller.repo)).collect(),
             };
             asked.sort_by_key(|task| task.stage != Stage::Ready && !task.is_lost());
-            let blocked = |task: &Task| {
+
+            let with_obstacle = |task: &Task| {
                 let why = view.board.ledger.obstacle(task, take).map(|obstacle| view.obstacle(task, &obstacle));
                 mesh_proto::Task { blocked: why.or_else(|| Some("has just become free".into())), ..view.task(task) }
             };
-            let blocked = asked.into_iter().map(blocked).collect();
-            Ok(TaskReply { outcome: "refused".into(), blocked, gaps, ..TaskReply::default() })
+            Ok(TaskReply { blocked: asked.into_iter().map(with_obstacle).collect(), gaps, ..reply("refused") })
         })
     }
+}
+
+/// Whether waiting could mend it.
+fn may_pass(problem: &Problem) -> bool {
+    problem.is(Code::NoLeader) || problem.is(Code::Recovering)
 }

@@ -1,0 +1,99 @@
+//! The requests about the node as a whole. Each is answered with its status, which several parts contribute to.
+
+use std::sync::Arc;
+
+use mesh_proto::{JoinReply, JoinRequest, LeaveRequest, RecoverRequest, RemoveNodeRequest, Settings, StatusReply};
+use tracing::warn;
+
+use crate::Result;
+use crate::hooks::HookActivity;
+use crate::mail::Mail;
+use crate::membership::Membership;
+use crate::metrics::Metrics;
+
+pub(crate) struct Admin {
+    membership: Arc<Membership>,
+    mail: Arc<Mail>,
+    hooks: Arc<HookActivity>,
+    metrics: Metrics,
+}
+
+impl Admin {
+    pub fn new(membership: &Arc<Membership>, mail: &Arc<Mail>, hooks: &Arc<HookActivity>, metrics: Metrics) -> Self {
+        Self { membership: membership.clone(), mail: mail.clone(), hooks: hooks.clone(), metrics }
+    }
+
+    pub async fn start(&self, changes: &Settings) -> Result<()> {
+        self.membership.start(changes).await?;
+        self.serve_metrics_if_possible().await;
+        Ok(())
+    }
+
+    pub async fn configure(&self, changes: Settings) -> Result<StatusReply> {
+        self.membership.configure(&changes).await?;
+        if changes.metrics.is_some() {
+            self.metrics.follow_settings().await?;
+        } else {
+            self.serve_metrics_if_possible().await;
+        }
+        Ok(self.settled_status().await)
+    }
+
+    pub async fn join(&self, request: JoinRequest) -> Result<JoinReply> {
+        let joined = self.membership.join(request).await?;
+        Ok(JoinReply {
+            status: Some(with_warnings(self.status(), joined.warnings)),
+            lost: joined.lost,
+            repeated_numbers: joined.repeated_numbers,
+            dropped: joined.dropped,
+        })
+    }
+
+    pub async fn leave(&self, request: LeaveRequest) -> Result<StatusReply> {
+        let warnings = self.membership.leave(request).await?;
+        if let Err(problem) = self.mail.clear_outbox().await {
+            warn!(%problem, "undelivered messages have yet to be returned");
+        }
+        Ok(with_warnings(self.settled_status().await, warnings))
+    }
+
+    pub async fn remove_node(&self, request: RemoveNodeRequest) -> Result<StatusReply> {
+        self.membership.remove_node(request).await?;
+        Ok(self.status())
+    }
+
+    pub async fn recover(&self, request: RecoverRequest) -> Result<StatusReply> {
+        let warnings = self.membership.recover(request).await?;
+        Ok(with_warnings(self.settled_status().await, warnings))
+    }
+
+    pub async fn settled_status(&self) -> StatusReply {
+        self.membership.settle().await;
+        self.status()
+    }
+
+    pub fn status(&self) -> StatusReply {
+        let mut status = self.membership.status();
+        status.pid = std::process::id();
+        status.restarted_by_host = std::env::var_os("MESH_SERVICE").is_some_and(|value| value == "1");
+        status.hooks = self.hooks.by_client();
+
+        status.metrics = self.metrics.address().map(|address| address.to_string());
+        if let Some(wanted) = self.membership.mesh().metrics_address().filter(|_| status.metrics.is_none()) {
+            status.warnings.push(format!("metrics could not be served on {wanted}; the log says why"));
+        }
+        status
+    }
+
+    /// A port that has been taken since it was asked for must not keep the node down. `status` tells of it.
+    async fn serve_metrics_if_possible(&self) {
+        if let Err(problem) = self.metrics.follow_settings().await {
+            warn!("{problem}");
+        }
+    }
+}
+
+fn with_warnings(mut status: StatusReply, warnings: Vec<String>) -> StatusReply {
+    status.warnings.extend(warnings);
+    status
+}

@@ -1,0 +1,107 @@
+//! Users' real checkouts. Git runs on threads of its own, so that a disk that hangs holds up no request.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use mesh_core::footprint::{CloneSurvey, SurveyedSite};
+use mesh_core::session::Place;
+use mesh_core::task::TaskId;
+use mesh_git::Repo;
+use mesh_git::footprint::{Survey, Tracker};
+use mesh_os::Home;
+use mesh_os::installed::{self, Installed};
+use tokio::sync::{Mutex, mpsc};
+use tokio::task::spawn_blocking;
+use tracing::{debug, warn};
+
+use super::{Checkouts, Worktree, WorktreeSearch, worktrees};
+
+/// The tracker's thread waits for room beyond this many surveys.
+const QUEUED_SURVEYS: usize = 16;
+
+pub(crate) struct GitCheckouts {
+    home: Home,
+    tracker: Tracker,
+    surveys: Mutex<mpsc::Receiver<CloneSurvey>>,
+}
+
+impl GitCheckouts {
+    pub fn start(home: &Home) -> io::Result<Self> {
+        let (sender, surveys) = mpsc::channel(QUEUED_SURVEYS);
+        let report = move |survey| {
+            if sender.blocking_send(with_config(survey)).is_err() {
+                debug!("a survey was dropped, as the node is stopping");
+            }
+        };
+        let tracker = Tracker::start(home.cache(), report)?;
+        Ok(Self { home: home.clone(), tracker, surveys: Mutex::new(surveys) })
+    }
+}
+
+#[async_trait]
+impl Checkouts for GitCheckouts {
+    fn clone_of(&self, checkout: &str) -> Option<String> {
+        match Repo::discover(Path::new(checkout)) {
+            Ok(repo) => Some(repo.common_dir().to_string_lossy().into_owned()),
+            Err(error) => {
+                debug!(checkout, %error, "a caller's checkout is not watched");
+                None
+            }
+        }
+    }
+
+    fn watch(&self, checkout: &str) {
+        self.tracker.track(Path::new(checkout));
+    }
+
+    async fn next_survey(&self) -> Option<CloneSurvey> {
+        self.surveys.lock().await.recv().await
+    }
+
+    async fn find_worktree(&self, search: WorktreeSearch) -> Result<Option<Worktree>, String> {
+        let cache = self.home.cache();
+        let found = spawn_blocking(move || worktrees::find(&search, &cache)).await;
+        found.map_err(|error| error.to_string())?
+    }
+
+    async fn find_new_worktree(
+        &self,
+        task: TaskId,
+        checkout: Arc<str>,
+        moved_to: Option<Arc<str>>,
+    ) -> Option<Worktree> {
+        let found = spawn_blocking(move || worktrees::find_new(task, &checkout, moved_to.as_deref())).await;
+        found.inspect_err(|error| warn!(task, %error, "a task's worktree was not looked for")).ok()?
+    }
+
+    async fn missing_hooks(&self) -> io::Result<Vec<Installed>> {
+        let home = self.home.clone();
+        Ok(spawn_blocking(move || installed::missing(&home)).await?)
+    }
+}
+
+/// Adds the repository's name and its `shared` files, from the first checkout that can be read.
+fn with_config(survey: Survey) -> CloneSurvey {
+    let repo = survey.entries.iter().find_map(|entry| Repo::discover(entry.checkout.as_ref()?).ok());
+    let shared = repo.as_ref().and_then(|repo| repo.config().ok()).map(|config| config.shared);
+    let repo_name: Arc<str> = repo.map(|repo| repo.name()).unwrap_or_default().into();
+
+    let sites = survey.entries.into_iter().map(|entry| SurveyedSite {
+        place: Place {
+            repo: survey.repo_id.as_str().into(),
+            repo_name: repo_name.clone(),
+            checkout: entry.checkout.map(|root| root.to_string_lossy().into()).unwrap_or_default(),
+            branch: entry.branch.unwrap_or_default().into(),
+        },
+        paths: entry.paths,
+        unreadable: entry.unreadable,
+    });
+    CloneSurvey {
+        sites: sites.collect(),
+        clone: survey.clone.to_string_lossy().into_owned(),
+        exists: survey.clone.exists(),
+        shared: shared.unwrap_or_default(),
+    }
+}

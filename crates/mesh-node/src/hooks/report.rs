@@ -1,0 +1,163 @@
+//! One hook event: the session's new state, the edits that it announces, and what is news to it.
+
+use std::time::Duration;
+
+use mesh_core::claim::Owner;
+use mesh_core::lifetime::SessionEnd;
+use mesh_core::local_session::{LocalSession, Told};
+use mesh_core::mail::{HandedOver, Room};
+use mesh_core::session::{Name, SessionState};
+use mesh_core::text::clip;
+use mesh_core::time::WallTime;
+use mesh_proto::{Caller, Path, ReportReply, ReportRequest, WarningList, WarningsRequest};
+use tokio::time::{Instant, timeout_at};
+use tracing::debug;
+
+use super::{Hooks, objections};
+use crate::{Result, inbox};
+
+/// The prefix of the keys under which a session is told that the board is incomplete.
+const GAPS: &str = "gaps/";
+const REASON_BYTES: usize = 200;
+/// How long git has to see an edit that may still wait for its user's consent.
+const ANNOUNCED_EDIT_SHOWS_WITHIN: Duration = Duration::from_secs(120);
+const MADE_EDIT_SHOWS_WITHIN: Duration = Duration::from_secs(8);
+
+impl Hooks {
+    pub async fn report(&self, mut request: ReportRequest) -> Result<ReportReply> {
+        let caller = request.caller.take().unwrap_or_default();
+        let deadline = Instant::now() + caller.timeout() / 2;
+        let owner = self.sessions.enter_from_hook(&caller).await?;
+        let name = &owner.session.name;
+        if let Some(agent) = caller.agent.as_ref().filter(|_| !request.event.is_empty()) {
+            self.activity.note(&agent.client, &request.event);
+        }
+        if self.is_subagent(&caller, name) {
+            request = self.subagents_part(request, name);
+        }
+        self.end_or_resume(&caller, &owner, &request, deadline).await;
+
+        let mut reply = ReportReply { session: self.mesh.address(&owner.session), ..ReportReply::default() };
+        let edits = Path::read_all(std::mem::take(&mut request.edits));
+        let has_edits = !edits.is_empty();
+        if has_edits {
+            // What has not arrived by then is named in the gaps.
+            let _settled = timeout_at(deadline, self.mesh.settle()).await;
+            let snapshot = self.mesh.snapshot();
+            reply.objections = self.objections_to_edits(&snapshot, &caller, &owner, &edits, &request);
+            reply.gaps = self.mesh.gaps_in(&snapshot, &caller, false);
+        }
+
+        let is_refused = reply.objections.iter().any(|objection| objection.refuses);
+        if is_refused {
+            request.warn_once.clear();
+        } else {
+            let edited = Path::read_all(std::mem::take(&mut request.edited));
+            self.footprints.note_edits(&owner, edits, ANNOUNCED_EDIT_SHOWS_WITHIN);
+            self.footprints.note_edits(&owner, edited, MADE_EDIT_SHOWS_WITHIN);
+        }
+        self.note_state(name, &request, is_refused);
+
+        let handed = match request.message_bytes {
+            0 => HandedOver::default(),
+            bytes => self.inbox.hand_over(name, Room::Strictly(bytes as usize)),
+        };
+        reply.messages = inbox::shown(&handed);
+
+        let subagent = caller.agent.as_ref().map_or("", |agent| &agent.subagent);
+        let now = self.clock.steady_date();
+        self.sessions.update_local(name, |local| {
+            local.reported = now;
+            if has_edits && reply.gaps.is_empty() {
+                local.told.forget(GAPS);
+            }
+            note_compaction(&mut local.told, &request, now);
+            keep_only_news(&mut local.told, subagent, request, &handed.left, &mut reply);
+        });
+        Ok(reply)
+    }
+
+    /// Keeps warnings for an event that can carry them, or hands over those that were kept.
+    pub fn warnings(&self, request: WarningsRequest) -> WarningList {
+        let name = Name::from(request.session.split('@').next().unwrap_or_default());
+        if self.sessions.record(&name).is_none() {
+            return WarningList::default();
+        }
+        self.sessions.update_local(&name, |local| {
+            local.told.keep(&request.subagent, request.keep);
+            WarningList { warnings: if request.take { local.told.take_kept(&request.subagent) } else { Vec::new() } }
+        })
+    }
+
+    /// Either may need the leader, so it goes on by itself after `deadline`.
+    async fn end_or_resume(&self, caller: &Caller, owner: &Owner, request: &ReportRequest, deadline: Instant) {
+        let name = owner.session.name.clone();
+        let sessions = self.sessions.clone();
+        let is_active = request.starts || SessionState::parse(&request.state).is_some_and(SessionState::is_busy);
+
+        let work = if request.ends {
+            let why = SessionEnd::Closed(clip(&request.reason, REASON_BYTES).into_owned());
+            tokio::spawn(async move { sessions.end(&name, why).await })
+        } else if is_active && sessions.local(&name, LocalSession::has_suspended_claims) == Some(true) {
+            tokio::spawn(sessions.resume(caller.clone(), owner.clone()))
+        } else {
+            return;
+        };
+        if timeout_at(deadline, work).await.is_err() {
+            debug!(session = %owner.session.name, "a hook is answered before its session's claims are settled");
+        }
+    }
+
+    fn note_state(&self, name: &Name, request: &ReportRequest, is_refused: bool) {
+        let Some(reported) = SessionState::parse(&request.state) else { return };
+        let words = clip(&request.reason, REASON_BYTES).into_owned();
+        let (state, reason) = match reported {
+            // The tool that it names will not run.
+            _ if is_refused => (SessionState::Working, String::new()),
+            SessionState::Dead => (reported, SessionEnd::Closed(words).into_reason()),
+            _ => (reported, words),
+        };
+        self.sessions.update(name, |session| session.enter_state(state, &reason, self.clock.wall_time()));
+    }
+
+    fn is_subagent(&self, caller: &Caller, name: &Name) -> bool {
+        let Some(agent) = &caller.agent else { return false };
+        !agent.subagent.is_empty() || self.sessions.local(name, |local| local.is_subagent_id(&agent.id)) == Some(true)
+    }
+
+    /// A subagent may work on after its session's turn has ended, and a message would die with its context.
+    fn subagents_part(&self, request: ReportRequest, name: &Name) -> ReportRequest {
+        let was_waiting = self.sessions.record(name).is_some_and(|session| session.state == SessionState::Waiting);
+        let ends_the_wait = was_waiting && SessionState::parse(&request.state) == Some(SessionState::Working);
+        let ReportRequest { state, edits, edited, new_folders, shared, warn_once, takes_warnings, .. } = request;
+        let state = if ends_the_wait { state } else { String::new() };
+        ReportRequest { state, edits, edited, new_folders, shared, warn_once, takes_warnings, ..Default::default() }
+    }
+}
+
+fn note_compaction(told: &mut Told, request: &ReportRequest, now: WallTime) {
+    if request.starts || request.compacts {
+        told.begin_afresh();
+    } else if request.may_compact {
+        told.may_have_compacted(now);
+    }
+}
+
+/// Drops from `reply` what this context has heard before, and adds what waited for it.
+fn keep_only_news(told: &mut Told, subagent: &str, request: ReportRequest, unread: &[u64], reply: &mut ReportReply) {
+    reply.briefing_is_due = request.takes_briefing && std::mem::take(&mut told.is_owed_briefing);
+    reply.objections.retain(|objection| objection.refuses || told.is_news(subagent, &objections::key_of(objection)));
+    reply.unwarned = request.warn_once.into_iter().filter(|key| told.is_news(subagent, key)).collect();
+
+    if !reply.gaps.is_empty() && !told.is_news(subagent, &format!("{GAPS}{}", reply.gaps.len())) {
+        reply.gaps.clear();
+    }
+    if let Some(last) = unread.last()
+        && (told.is_news(subagent, &format!("unread/{last}")) || !reply.messages.is_empty())
+    {
+        reply.more_messages = unread.len() as u32;
+    }
+    if request.takes_warnings {
+        reply.kept = told.take_kept(subagent);
+    }
+}

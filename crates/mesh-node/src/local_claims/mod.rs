@@ -1,0 +1,134 @@
+//! Making and ending this node's own claims, whoever they are for. It knows nothing of sessions or requests.
+//!
+//! An advisory claim is synced before anyone sees it. An exclusive one never outlives a client that was not told of it.
+
+mod in_flight;
+mod waiters;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mesh_core::bulletin::Record;
+use mesh_core::claim::{Claim, Targets};
+use mesh_core::ids::ClaimId;
+use mesh_core::ledger::{Denial, GrantRequest, Outcome, TakeRequest};
+use mesh_core::limits;
+use mesh_ledger::Released;
+use tokio_util::sync::CancellationToken;
+
+use self::waiters::Waiters;
+use crate::keyed_lock::KeyedLock;
+use crate::membership::Mesh;
+use crate::records::{Batch, Records};
+use crate::store::Store;
+use crate::{Result, random, refusals};
+
+pub(crate) struct LocalClaims {
+    /// Held from looking for an advisory claim until the change to it is synced.
+    advisory_writes: KeyedLock<String>,
+    waiters: Waiters,
+    mesh: Arc<Mesh>,
+    records: Arc<Records>,
+    store: Arc<Store>,
+    stopping: CancellationToken,
+}
+
+pub(crate) fn new_claim_id() -> ClaimId {
+    ClaimId::from_random(random::number())
+}
+
+impl LocalClaims {
+    pub fn load(
+        mesh: &Arc<Mesh>,
+        records: &Arc<Records>,
+        store: &Arc<Store>,
+        stopping: &CancellationToken,
+    ) -> Result<Self> {
+        Ok(Self {
+            advisory_writes: KeyedLock::new(),
+            waiters: Waiters::load(store)?,
+            mesh: mesh.clone(),
+            records: records.clone(),
+            store: store.clone(),
+            stopping: stopping.clone(),
+        })
+    }
+
+    /// Stores and gossips an advisory claim, or refreshes the one that it repeats.
+    pub async fn announce(self: &Arc<Self>, wanted: Claim) -> Result<Claim> {
+        let this = self.clone();
+        finish(async move {
+            let _writing = this.advisory_writes.lock(lock_key(&wanted.targets)).await;
+            let claim = this.new_or_refreshed(wanted)?;
+            this.records.commit(Batch::put(Record::Claim(claim.clone()))).await?;
+            Ok(claim)
+        })
+        .await
+    }
+
+    /// Asks the leader for a new exclusive claim, without waiting in the queue.
+    pub async fn acquire(&self, request: GrantRequest, timeout: Duration) -> Result<Outcome> {
+        let flight = self.begin_flight(&request.claim.id);
+        let outcome = self.mesh.claim(request, timeout).await?;
+        flight.finish(&outcome)?;
+        Ok(outcome)
+    }
+
+    /// The same for a task and its claim.
+    pub async fn take_task(&self, request: TakeRequest, timeout: Duration) -> Result<Outcome> {
+        let flight = self.begin_flight(&request.ask.claim.id);
+        let outcome = self.mesh.take(request, timeout).await?;
+        flight.finish(&outcome)?;
+        Ok(outcome)
+    }
+
+    /// Ends claims of either mode.
+    pub async fn release(self: &Arc<Self>, ids: Vec<ClaimId>, why: &str, timeout: Duration) -> Result<Released> {
+        let mut exclusive = Vec::new();
+        let mut advisory = Vec::new();
+        for id in ids {
+            match self.records.own(&Record::claim_key(&id)).as_deref() {
+                Some(Record::Claim(claim)) => advisory.push(claim.clone()),
+                _ => exclusive.push(id),
+            }
+        }
+
+        if !advisory.is_empty() {
+            finish(self.clone().withdraw(advisory)).await?;
+        }
+        self.mesh.release(exclusive, why, timeout).await
+    }
+
+    async fn withdraw(self: Arc<Self>, claims: Vec<Claim>) -> Result<()> {
+        let keys: BTreeSet<_> = claims.iter().map(|claim| lock_key(&claim.targets)).collect();
+        let mut writing = Vec::new();
+        for key in keys {
+            writing.push(self.advisory_writes.lock(key).await);
+        }
+        self.records.commit(Batch::delete(claims.iter().map(|claim| Record::claim_key(&claim.id)).collect())).await
+    }
+
+    fn new_or_refreshed(&self, wanted: Claim) -> Result<Claim> {
+        let bulletin = self.records.bulletin();
+        if let Some(earlier) = bulletin.claims_over(&wanted.targets).find(|earlier| earlier.is_repeated_by(&wanted)) {
+            return Ok(earlier.refreshed(&wanted));
+        }
+        if bulletin.claim_count() + self.mesh.ledger().grants().len() >= limits::LIVE_CLAIMS {
+            return Err(refusals::denied(Denial::TooManyClaims));
+        }
+        Ok(wanted)
+    }
+}
+
+/// The same for any two claims of which one repeats the other.
+fn lock_key(targets: &Targets) -> String {
+    let paths = targets.paths.iter().map(|path| path.key());
+    let seats = targets.seats.iter().map(|seat| seat.key());
+    paths.chain(seats).min().unwrap_or_default().to_owned()
+}
+
+/// Runs `work` on a task of its own, so that a client that hangs up cannot leave a record stored but not gossiped.
+async fn finish<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(work).await.map_err(|_| refusals::node_stopping())?
+}

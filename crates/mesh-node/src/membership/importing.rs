@@ -1,0 +1,127 @@
+//! Entering what a node brought from its former ledger into its new one, and naming whatever did not fit.
+//!
+//! It is stored with the new ledger and forgotten only once it has committed. Until then the node grants nothing.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mesh_core::carryover::{Carryover, Departure};
+use mesh_core::event::Event;
+use mesh_core::ledger::{Command, Grant, Import, Ledger, Outcome};
+use parking_lot::Mutex;
+
+use super::Mesh;
+use super::incarnation::Incarnation;
+use crate::changes::Topic;
+use crate::{Result, refusals};
+
+/// A warning names this many dropped things. The history names them all.
+const NAMED_IN_WARNING: usize = 10;
+
+pub(super) struct PendingImport {
+    import: Mutex<Option<Import>>,
+    /// Held while it is being proposed.
+    proposing: tokio::sync::Mutex<()>,
+    result: Mutex<Imported>,
+}
+
+/// What the ledger made of an import.
+#[derive(Default)]
+pub(super) struct Imported {
+    pub lost: Vec<Arc<Grant>>,
+    pub repeated: Vec<String>,
+    pub dropped: Vec<String>,
+}
+
+impl PendingImport {
+    pub fn new(import: Option<Import>) -> Self {
+        Self { import: Mutex::new(import), proposing: tokio::sync::Mutex::default(), result: Mutex::default() }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.import.lock().is_some()
+    }
+
+    /// What has not been entered, once any attempt to enter it has ended.
+    pub async fn remainder(&self) -> Import {
+        let _proposing = self.proposing.lock().await;
+        self.import.lock().clone().unwrap_or_default()
+    }
+
+    pub fn take_result(&self) -> Imported {
+        std::mem::take(&mut self.result.lock())
+    }
+}
+
+impl Incarnation {
+    /// All that it has of its ledger, with what was acknowledged just before a crash.
+    pub fn whole_ledger(&self) -> Result<Ledger> {
+        self.ledger.with_whole_log().map_err(|error| self.base.store.unreadable(error))
+    }
+
+    /// What comes along from `whole_ledger` to `destination`, or with none to a new mesh of one.
+    pub fn carryover(&self, whole_ledger: &Ledger, unentered: Import, destination: Option<&Ledger>) -> Carryover {
+        let departure = Departure {
+            node: self.me,
+            ledger: whole_ledger,
+            holdings: &self.ledger.snapshot().holdings,
+            unentered,
+            was_alone: self.is_alone(),
+            claims_are_void: self.has_void_claims(),
+        };
+        departure.carryover(destination)
+    }
+}
+
+impl Mesh {
+    /// Enters what this node brought along, if it has not yet.
+    pub(super) async fn import_pending(&self, timeout: Duration) -> Result<()> {
+        let incarnation = self.incarnation();
+        let pending = &incarnation.import;
+        if !pending.is_pending() {
+            return Ok(());
+        }
+        let _proposing = tokio::time::timeout(timeout, pending.proposing.lock()).await.map_err(|_| self.no_leader())?;
+        let Some(import) = pending.import.lock().clone() else { return Ok(()) };
+
+        // It is safe to repeat, so no answer is no more than a missing leader.
+        let answer = incarnation.ledger.propose(Command::Import(Box::new(import.clone())), timeout).await;
+        let (lost, repeated) = match answer.map_err(|_| self.no_leader())? {
+            Outcome::Imported { lost, repeated } => (lost, repeated),
+            Outcome::Denied(denial) => return Err(refusals::denied(denial)),
+            other => return Err(refusals::unexpected(&other)),
+        };
+        let dropped = incarnation.ledger.ledger().lacks(&import.tasks);
+        self.record_dropped(&dropped);
+        *pending.result.lock() = Imported { lost, repeated, dropped };
+
+        incarnation.ledger.forget_carry().await.map_err(|error| self.base.store.unwritable(error))?;
+        *pending.import.lock() = None;
+        self.publish(Topic::Ledger);
+        Ok(())
+    }
+
+    pub(super) fn record_dropped(&self, dropped: &[String]) {
+        for what in dropped {
+            let text = format!("{what} was not brought along");
+            self.record(Event::new(self.base.clock.wall_time(), "not_brought", text));
+        }
+    }
+}
+
+/// `former` is the backup that still holds what was dropped.
+pub(super) fn dropped_warning(dropped: &[String], former: Option<&Path>) -> Option<String> {
+    if dropped.is_empty() {
+        return None;
+    }
+    let (named, unnamed) = dropped.split_at(dropped.len().min(NAMED_IN_WARNING));
+    let mut warning = format!("not brought along: {}", named.join(", "));
+    if !unnamed.is_empty() {
+        warning += &format!(", and {} more in `meshctl events`", unnamed.len());
+    }
+    if let Some(former) = former {
+        warning += &format!("; this node's former ledger is saved as {}", former.display());
+    }
+    Some(warning)
+}

@@ -1,0 +1,130 @@
+//! Ends the claims and sessions of this node that have outlived their process or their time.
+//!
+//! It sleeps while there is nothing that could end. The system signals no exit of a stranger's process without a
+//! descriptor for each, so while anything is tied to a process, that is looked at in each round.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mesh_core::ids::{ClaimId, Process};
+use mesh_core::lifetime::{ClaimEnd, SessionEnd};
+use mesh_core::session::Unchecked;
+use mesh_core::sweep::{Findings, Probes};
+use tracing::warn;
+
+use crate::Result;
+use crate::changes::{Topic, next_round_if};
+use crate::edges::{Clock, Processes};
+use crate::local_claims::LocalClaims;
+use crate::membership::Mesh;
+use crate::runs::Runs;
+use crate::sessions::Sessions;
+
+const ROUND: Duration = Duration::from_millis(500);
+
+pub(crate) struct Reaper {
+    mesh: Arc<Mesh>,
+    sessions: Arc<Sessions>,
+    claims: Arc<LocalClaims>,
+    runs: Arc<Runs>,
+    clock: Arc<dyn Clock>,
+    processes: Arc<dyn Processes>,
+}
+
+struct Inspection {
+    findings: Findings,
+    /// The queued claims whose clients exited without an answer.
+    abandoned: Vec<ClaimId>,
+    watches_processes: bool,
+}
+
+impl Reaper {
+    pub fn new(
+        mesh: &Arc<Mesh>,
+        sessions: &Arc<Sessions>,
+        claims: &Arc<LocalClaims>,
+        runs: &Arc<Runs>,
+        clock: &Arc<dyn Clock>,
+        processes: &Arc<dyn Processes>,
+    ) -> Self {
+        Self {
+            mesh: mesh.clone(),
+            sessions: sessions.clone(),
+            claims: claims.clone(),
+            runs: runs.clone(),
+            clock: clock.clone(),
+            processes: processes.clone(),
+        }
+    }
+
+    pub async fn run(self) {
+        let mut changes = self.mesh.subscribe(&[Topic::Ledger, Topic::Claims, Topic::Sessions, Topic::Footprints]);
+        let mut due = Some(Duration::ZERO);
+        loop {
+            changes.next_round(due, ROUND).await;
+            let Inspection { findings, abandoned, watches_processes } = self.inspect();
+
+            // What is being ended is looked at again, in case that fails.
+            let next_end = findings.next_end.map(|end| end.since(self.clock.steady()));
+            due = next_round_if(watches_processes || findings.ends_anything()).or(next_end);
+            self.act(findings, abandoned).await;
+        }
+    }
+
+    fn inspect(&self) -> Inspection {
+        let probed = RefCell::new(BTreeMap::new());
+        let liveness = |process: &Process| {
+            *probed.borrow_mut().entry(*process).or_insert_with(|| self.processes.liveness(process))
+        };
+        let probes = Probes {
+            now: self.clock.steady(),
+            liveness: &liveness,
+            group_liveness: &|leader| self.processes.group_liveness(leader),
+            has_expired_unseen: &|claim| self.runs.has_expired_unseen(claim),
+        };
+
+        let findings = self.mesh.board(|board| {
+            self.runs.review(board.local_claims().filter_map(|listed| listed.grant));
+            Findings::of(board, &probes)
+        });
+        let mut waiters = self.claims.waiters();
+        waiters.retain(|_, client| liveness(client).is_gone());
+
+        let watches_processes = !probed.borrow().is_empty();
+        Inspection { findings, abandoned: waiters.into_keys().collect(), watches_processes }
+    }
+
+    async fn act(&self, findings: Findings, abandoned: Vec<ClaimId>) {
+        for (name, unchecked) in findings.unchecked {
+            if let Some(Unchecked { process, doubt }) = unchecked.first() {
+                warn!("process {} of {name} cannot be checked, so its claims are kept: {doubt}", process.pid);
+            }
+            self.sessions.update(&name, |session| session.unchecked = unchecked);
+        }
+        for name in findings.died {
+            self.sessions.end(&name, SessionEnd::ProcessGone).await;
+        }
+
+        for id in abandoned {
+            if let Err(problem) = self.release_abandoned(&id).await {
+                warn!(claim = %id, %problem, "a claim was not released, though its waiter left");
+            }
+        }
+        for (why, ids) in findings.ended_claims {
+            if let Err(problem) = self.claims.release(ids, why.as_str(), Duration::ZERO).await {
+                warn!(%problem, "claims that are over were not released");
+            }
+        }
+
+        findings.unlisted.iter().for_each(|name| self.sessions.update(name, |_| {}));
+        findings.over.iter().for_each(|name| self.sessions.unlist(name));
+        self.sessions.forget_old();
+    }
+
+    async fn release_abandoned(&self, id: &ClaimId) -> Result<()> {
+        self.claims.release(vec![id.clone()], ClaimEnd::WaiterLeft.as_str(), Duration::ZERO).await?;
+        self.claims.remove_waiter(id).await
+    }
+}

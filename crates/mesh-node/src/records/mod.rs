@@ -1,0 +1,267 @@
+//! This node's gossip: its own records, its copies of everyone else's, and the bulletin decoded from both.
+//!
+//! Only this node writes its own records. The bulletin always holds at least what the gossip state says has arrived,
+//! since both change under the gossip lock. Readers take a snapshot, and hold no lock.
+
+mod feed;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mesh_core::bulletin::{Bulletin, Notice, Record};
+use mesh_core::codec;
+use mesh_core::event::Event;
+use mesh_core::gossip::{Delta, Entry, Gossip, Merged, Version};
+use mesh_core::ids::NodeId;
+use mesh_ledger::Write;
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use tokio::sync::Notify;
+
+use self::feed::Feeds;
+pub(crate) use self::feed::{RecordChange, RecordFeed};
+use crate::changes::{Changes, Topic};
+use crate::store::{Collection, Store};
+use crate::{Result, random};
+
+const OWN: Collection = Collection("own");
+const COPIES: Collection = Collection("peer");
+/// A peer's records are stored whole, so their changes are gathered for this long.
+const COPIES_STORED_AFTER: Duration = Duration::from_secs(2);
+
+pub(crate) struct Records {
+    me: RwLock<NodeId>,
+    /// Locked before `bulletin`, never after.
+    gossip: Mutex<Gossip>,
+    bulletin: Mutex<Arc<Bulletin>>,
+    /// The peers whose stored copy is out of date.
+    unsaved: Mutex<BTreeSet<NodeId>>,
+    has_unsaved: Notify,
+    feeds: Feeds,
+    store: Arc<Store>,
+    changes: Arc<Changes>,
+}
+
+/// Changes to this node's own records that are synced together.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub put: Vec<Record>,
+    /// Their keys.
+    pub delete: Vec<String>,
+    /// Other writes that must be stored with them or not at all.
+    pub also: Vec<Write>,
+}
+
+impl Batch {
+    pub fn put(record: Record) -> Self {
+        Self { put: vec![record], ..Self::default() }
+    }
+
+    pub fn delete(keys: Vec<String>) -> Self {
+        Self { delete: keys, ..Self::default() }
+    }
+
+    pub fn with(mut self, write: Write) -> Self {
+        self.also.push(write);
+        self
+    }
+}
+
+impl Records {
+    pub fn load(me: NodeId, incarnation: u64, store: &Arc<Store>, changes: &Arc<Changes>) -> Result<Self> {
+        let records = Self {
+            me: RwLock::new(me),
+            gossip: Mutex::new(Gossip::new(me, incarnation)),
+            bulletin: Mutex::default(),
+            unsaved: Mutex::default(),
+            has_unsaved: Notify::new(),
+            feeds: Feeds::default(),
+            store: store.clone(),
+            changes: changes.clone(),
+        };
+        for (key, record) in store.load::<Record>(OWN)? {
+            records.publish(&key, Some(owned_by(me, record)));
+        }
+        for copy in store.load::<Delta>(COPIES)?.into_values() {
+            records.merge(copy);
+        }
+        records.unsaved.lock().clear();
+        Ok(records)
+    }
+
+    pub fn me(&self) -> NodeId {
+        *self.me.read()
+    }
+
+    /// For the network, which compares versions and makes deltas.
+    pub fn gossip(&self) -> MutexGuard<'_, Gossip> {
+        self.gossip.lock()
+    }
+
+    pub fn bulletin(&self) -> Arc<Bulletin> {
+        self.bulletin.lock().clone()
+    }
+
+    pub fn own(&self, key: &str) -> Option<Arc<Record>> {
+        let me = self.me();
+        self.bulletin.lock().get(&me, key).cloned()
+    }
+
+    /// Every later change that is `wanted`, for a part that must see each one and not just the latest state.
+    pub fn feed(&self, wanted: fn(&RecordChange) -> bool) -> RecordFeed {
+        self.feeds.add(wanted)
+    }
+
+    /// Writes a record at once, and stores it shortly after. For what no answer promises.
+    pub fn put(&self, record: Record) {
+        self.set(&record.key(), Some(record));
+    }
+
+    /// Deletes a record in the same way.
+    pub fn delete(&self, key: &str) {
+        self.set(key, None);
+    }
+
+    /// A put, or with `None` a delete.
+    pub fn set(&self, key: &str, record: Option<Record>) {
+        if self.own(key).as_deref() != record.as_ref() {
+            self.store.stage([OWN.set(key, record.as_ref())]);
+            self.publish(key, record);
+        }
+    }
+
+    /// Enters an event in every node's history.
+    pub fn broadcast(&self, event: Event) {
+        self.put(Record::Notice(Notice { id: random::number(), event, refusal: None }));
+    }
+
+    /// Nobody sees `batch` before it is synced, and a failure changes nothing. It must not be cancelled.
+    pub async fn commit(&self, batch: Batch) -> Result<()> {
+        let deletes = batch.delete.into_iter().map(|key| (key, None));
+        let puts = batch.put.into_iter().map(|record| (record.key(), Some(record)));
+        let changes: Vec<_> = deletes.chain(puts).collect();
+
+        let mut writes = batch.also;
+        writes.extend(changes.iter().map(|(key, record)| OWN.set(key, record.as_ref())));
+        self.store.commit(writes).await?;
+
+        for (key, record) in changes {
+            self.publish(&key, record);
+        }
+        Ok(())
+    }
+
+    /// Takes in a peer's changes. Returns `false` if something before `delta` was missed.
+    pub fn merge(&self, delta: Delta) -> bool {
+        let owner = delta.owner;
+        let mut gossip = self.gossip.lock();
+        let lagged = gossip.lags(&owner);
+        let merged = gossip.merge(delta);
+        if gossip.lags(&owner) != lagged {
+            self.changes.publish(Topic::Peers);
+        }
+
+        let Merged::Changed(entries) = merged else { return false };
+        if !entries.is_empty() {
+            self.note_unsaved(owner);
+        }
+        for Entry { key, value, .. } in entries {
+            self.apply(owner, &key, value.and_then(|bytes| Record::decode(&key, &bytes)));
+        }
+        true
+    }
+
+    /// Drops the records of every other node but `members`.
+    pub fn keep_only(&self, members: &BTreeSet<NodeId>) {
+        let mut gossip = self.gossip.lock();
+        for owner in gossip.digest().into_keys().filter(|owner| *owner != self.me() && !members.contains(owner)) {
+            for entry in gossip.records(&owner) {
+                self.apply(owner, &entry.key, None);
+            }
+            gossip.forget(&owner);
+            self.note_unsaved(owner);
+        }
+    }
+
+    /// Moves this node's records to its new key.
+    pub fn rekey(&self, me: NodeId, incarnation: u64) {
+        self.keep_only(&BTreeSet::new());
+        let mut gossip = self.gossip.lock();
+        let mut snapshot = self.bulletin.lock();
+        let bulletin = Arc::make_mut(&mut snapshot);
+
+        let old_key = std::mem::replace(&mut *self.me.write(), me);
+        let old = std::mem::replace(&mut *gossip, Gossip::new(me, incarnation));
+        for Entry { key, .. } in old.records(&old_key) {
+            let record = bulletin.set(old_key, key, None).map(|record| owned_by(me, (*record).clone()));
+            gossip.write(key, record.as_ref().map(codec::encode));
+            bulletin.set(me, key, record.map(Arc::new));
+        }
+    }
+
+    /// Keeps peers' records stored, so that an absent node's claims are still listed after a restart.
+    pub async fn save_copies(self: Arc<Self>) {
+        loop {
+            self.has_unsaved.notified().await;
+            tokio::time::sleep(COPIES_STORED_AFTER).await;
+            self.stage_copies();
+        }
+    }
+
+    pub fn stage_copies(&self) {
+        let unsaved = std::mem::take(&mut *self.unsaved.lock());
+        for owner in unsaved {
+            let copy = self.gossip.lock().delta(&owner, Version::default());
+            self.store.stage([COPIES.set(&owner.hex(), copy.as_ref())]);
+        }
+    }
+
+    fn note_unsaved(&self, owner: NodeId) {
+        self.unsaved.lock().insert(owner);
+        self.has_unsaved.notify_one();
+    }
+
+    fn publish(&self, key: &str, record: Option<Record>) {
+        let encoded = record.as_ref().map(codec::encode);
+        let mut gossip = self.gossip.lock();
+        gossip.write(key, encoded);
+        self.apply(self.me(), key, record);
+        self.changes.publish(Topic::OwnRecords);
+    }
+
+    /// Changes the bulletin, and tells whoever listens. The caller holds the gossip lock.
+    fn apply(&self, owner: NodeId, key: &str, record: Option<Record>) {
+        let new = record.map(Arc::new);
+        let old = Arc::make_mut(&mut self.bulletin.lock()).set(owner, key, new.clone());
+        if old == new {
+            return;
+        }
+        if let Some(record) = new.as_deref().or(old.as_deref()) {
+            self.changes.publish(topic_of(record));
+        }
+        self.feeds.send(&RecordChange { owner, is_own: owner == self.me(), old, new });
+    }
+}
+
+fn topic_of(record: &Record) -> Topic {
+    match record {
+        Record::Claim(_) => Topic::Claims,
+        Record::Session(_) => Topic::Sessions,
+        Record::Footprint(_) => Topic::Footprints,
+        Record::Provisional(_) => Topic::Numbers,
+        Record::Message(_) | Record::Receipt(_) | Record::FullInbox(_) => Topic::Mail,
+        Record::Duty(_) | Record::MissingHooks(_) => Topic::Duties,
+        Record::Nudge(_) | Record::Notice(_) | Record::Span(_) => Topic::Notices,
+        Record::Version(_) | Record::Undecodable => Topic::Peers,
+    }
+}
+
+/// A stored record may date from before the node's key was reset.
+fn owned_by(me: NodeId, mut record: Record) -> Record {
+    match &mut record {
+        Record::Claim(claim) => claim.owner.session.node = me,
+        Record::Provisional(number) => number.reservation.owner.session.node = me,
+        _ => {}
+    }
+    record
+}
