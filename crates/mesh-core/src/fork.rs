@@ -11,15 +11,16 @@ pub use crate::deprecated::fork::*;
 use crate::ids::NodeId;
 use crate::ledger::{History, HistoryView, Ledger, Numbers, Tip};
 
-/// One node's account of its ledger: all that others need to judge a fork and to report its damage.
+/// One node's report of its ledger: all that others need to judge a fork and to report its damage.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HistoryReport {
     epoch: u32,
     applied: u64,
     history: Option<History>,
     voters: BTreeSet<NodeId>,
-    /// Can exceed the number of voters, while a seat belongs to a Raft id that its node has given up.
-    seats: usize,
+    /// How many Raft ids vote. It exceeds the number of `voters` while one of those ids has been given up by its node.
+    #[serde(rename = "seats")]
+    voting_ids: usize,
     pub numbers: Numbers,
 }
 
@@ -42,7 +43,7 @@ impl HistoryReport {
             applied: ledger.applied(),
             history: ledger.history().cloned(),
             voters: ledger.voters().collect(),
-            seats: ledger.raft_membership().voters.len(),
+            voting_ids: ledger.raft_membership().voters.len(),
             numbers: ledger.numbers().clone(),
         }
     }
@@ -60,38 +61,38 @@ impl HistoryReport {
     }
 
     /// The nodes that have followed this history past the point where `rival` left it.
-    fn followers(&self, rival: &Self, witnesses: &BTreeMap<NodeId, HistoryReport>) -> BTreeSet<NodeId> {
-        let follows = |witness: &Self| witness.is_forked_from(rival) && !witness.is_forked_from(self);
-        witnesses.iter().filter(|(_, witness)| follows(witness)).map(|(node, _)| *node).collect()
+    fn followers(&self, rival: &Self, reports: &BTreeMap<NodeId, HistoryReport>) -> BTreeSet<NodeId> {
+        let follows = |report: &Self| report.is_forked_from(rival) && !report.is_forked_from(self);
+        reports.iter().filter(|(_, report)| follows(report)).map(|(node, _)| *node).collect()
     }
 
     /// The two sides may disagree on who votes. A majority of its own voters then counts only if it also leaves the
     /// rival without one, or is a majority of both sets together.
-    fn outvotes(&self, rival: &Self, witnesses: &BTreeMap<NodeId, HistoryReport>) -> bool {
-        let followers = self.followers(rival, witnesses);
+    fn outvotes(&self, rival: &Self, reports: &BTreeMap<NodeId, HistoryReport>) -> bool {
+        let followers = self.followers(rival, reports);
         let among = |voters: &BTreeSet<NodeId>| followers.intersection(voters).count();
         let all_voters = voters_of_both(self, rival);
 
-        let has_majority = among(&self.voters) * 2 > self.seats;
-        let blocks_rival = among(&rival.voters) * 2 >= rival.seats;
+        let has_majority = among(&self.voters) * 2 > self.voting_ids;
+        let blocks_rival = among(&rival.voters) * 2 >= rival.voting_ids;
         has_majority && (blocks_rival || among(&all_voters) * 2 > all_voters.len())
     }
 }
 
-/// The nodes whose accounts can settle a fork.
+/// The nodes whose reports can resolve a fork.
 pub fn voters_of_both(own: &HistoryReport, rival: &HistoryReport) -> BTreeSet<NodeId> {
     own.voters.union(&rival.voters).copied().collect()
 }
 
-/// `witnesses` holds every account gathered so far, `own` and `rival` among them.
-pub fn judge(own: &HistoryReport, rival: &HistoryReport, witnesses: &BTreeMap<NodeId, HistoryReport>) -> Verdict {
+/// `reports` holds every report gathered so far, `own` and `rival` among them.
+pub fn judge(own: &HistoryReport, rival: &HistoryReport, reports: &BTreeMap<NodeId, HistoryReport>) -> Verdict {
     if !own.is_forked_from(rival) {
         Verdict::NoFork
     } else if own.epoch != rival.epoch {
         if own.epoch > rival.epoch { Verdict::Stands } else { Verdict::Yields }
-    } else if own.outvotes(rival, witnesses) {
+    } else if own.outvotes(rival, reports) {
         Verdict::Stands
-    } else if rival.outvotes(own, witnesses) {
+    } else if rival.outvotes(own, reports) {
         Verdict::Yields
     } else {
         Verdict::Undecided

@@ -1,13 +1,15 @@
 //! Which members should vote.
+//!
+//! A new set of voters is chosen only if a majority of it is reachable.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use crate::deprecated::voters::*;
 use crate::ids::{NodeId, RaftId};
-use crate::ledger::{Ledger, Member};
+use crate::ledger::{Ledger, Profile};
 
-/// A voter keeps its seat through an absence this short, such as a restart.
+/// A voter keeps its vote through an absence this short, such as a restart.
 pub const VOTER_KEPT_FOR: Duration = Duration::from_secs(15);
 pub const EPHEMERAL_KEPT_FOR: Duration = Duration::from_secs(3_600);
 
@@ -16,7 +18,7 @@ pub const EPHEMERAL_KEPT_FOR: Duration = Duration::from_secs(3_600);
 pub enum Presence {
     Here,
     Away(Duration),
-    /// Shutting down, and so to be replaced at once if anyone can take its seat.
+    /// Shutting down, and so to be replaced at once if anyone can take its vote.
     Going,
 }
 
@@ -31,37 +33,64 @@ pub fn wanted_among(
     eligible: impl Fn(&NodeId) -> bool,
     presence: impl Fn(&NodeId) -> Presence,
 ) -> BTreeSet<RaftId> {
-    let seated = &ledger.raft_membership().voters;
-    let is_seated = |member: &Member| seated.contains(&member.profile.raft_id);
-    // Seating a node that is not here could cost the majority.
-    let can_sit = |(node, member): &(&NodeId, &Member)| is_seated(member) || presence(node) == Presence::Here;
-    let mut pool: Vec<_> =
-        ledger.members().iter().filter(|(_, member)| !member.profile.ephemeral && !member.leaving).collect();
-    pool.retain(|(node, _)| eligible(node));
-    let anchored = pool.iter().any(|entry| entry.1.profile.anchor && can_sit(entry));
-    pool.retain(|(_, member)| member.profile.anchor || !anchored);
-    pool.retain(can_sit);
-
-    let is_active = |node: &NodeId| match presence(node) {
-        Presence::Here => true,
-        Presence::Away(absence) => absence < VOTER_KEPT_FOR,
-        Presence::Going => false,
-    };
-    pool.sort_by_key(|(node, member)| {
-        let is_away = presence(node) != Presence::Here;
-        (!is_active(node), member.profile.battery, !is_seated(member), is_away, **node)
-    });
-    let here = pool.iter().filter(|(node, _)| presence(node) == Presence::Here).count();
-    let sizes: &[usize] = if anchored { &[5, 3, 1] } else { &[3, 1] };
-    let holds_majority = |size: usize| here * 2 > size || size == seated.len();
-    let Some(size) = sizes.iter().copied().find(|size| *size <= pool.len() && holds_majority(*size)) else {
-        return seated.clone();
-    };
-    let chosen = &pool[..size];
-    if chosen.iter().filter(|(node, _)| presence(node) == Presence::Here).count() * 2 <= size {
-        return seated.clone();
+    let current = &ledger.raft_membership().voters;
+    let mut candidates = Vec::new();
+    for (node, member) in ledger.members() {
+        let candidate = Candidate {
+            node: *node,
+            profile: &member.profile,
+            presence: presence(node),
+            is_voter: current.contains(&member.profile.raft_id),
+        };
+        // Giving a vote to a node that is not here could cost the majority.
+        let can_vote = candidate.is_voter || candidate.is_here();
+        if can_vote && !member.profile.ephemeral && !member.leaving && eligible(node) {
+            candidates.push(candidate);
+        }
     }
-    chosen.iter().map(|(_, member)| member.profile.raft_id).collect()
+
+    let has_anchor = candidates.iter().any(|candidate| candidate.profile.anchor);
+    if has_anchor {
+        candidates.retain(|candidate| candidate.profile.anchor);
+    }
+    candidates.sort_by_key(Candidate::rank);
+
+    let count_here = |candidates: &[Candidate]| candidates.iter().filter(|candidate| candidate.is_here()).count();
+    let here = count_here(&candidates);
+    let sizes: &[usize] = if has_anchor { &[5, 3, 1] } else { &[3, 1] };
+    let is_possible = |size: usize| size <= candidates.len() && (here * 2 > size || size == current.len());
+    let Some(size) = sizes.iter().copied().find(|size| is_possible(*size)) else {
+        return current.clone();
+    };
+
+    let chosen = &candidates[..size];
+    if count_here(chosen) * 2 <= size {
+        return current.clone();
+    }
+    chosen.iter().map(|candidate| candidate.profile.raft_id).collect()
+}
+
+struct Candidate<'a> {
+    node: NodeId,
+    profile: &'a Profile,
+    presence: Presence,
+    is_voter: bool,
+}
+
+impl Candidate<'_> {
+    fn is_here(&self) -> bool {
+        self.presence == Presence::Here
+    }
+
+    /// Lower is better: first those that are not gone, then those on mains power, present voters, and those here.
+    fn rank(&self) -> impl Ord + use<> {
+        let is_gone = match self.presence {
+            Presence::Here => false,
+            Presence::Away(absence) => absence >= VOTER_KEPT_FOR,
+            Presence::Going => true,
+        };
+        (is_gone, self.profile.battery, !self.is_voter, !self.is_here(), self.node)
+    }
 }
 
 /// The ephemeral members that have been away for long enough to forget.
@@ -76,6 +105,6 @@ pub fn dependence(ledger: &Ledger) -> String {
     let names: Vec<_> = ledger.voters().map(|voter| ledger.node_name(&voter)).collect();
     match ledger.raft_membership().voters.len() {
         1 => format!("grants depend on {}, which must stay awake", names.join(", ")),
-        seats => format!("grants need any {} of {} awake", seats / 2 + 1, names.join(", ")),
+        count => format!("grants need any {} of {} awake", count / 2 + 1, names.join(", ")),
     }
 }

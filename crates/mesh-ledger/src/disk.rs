@@ -1,4 +1,6 @@
 //! Durable storage as bytes in a few tables. All meaning lives in the project's own encoding.
+//!
+//! A commit is atomic, and is synced before it returns. Every promise of the ledger rests on that.
 
 use std::io;
 
@@ -91,8 +93,8 @@ impl dyn Disk {
     ) -> io::Result<Vec<(u64, T)>> {
         let mut found = Vec::new();
         self.scan_back(table, &mut |key, value| {
-            let (number, value) =
-                (u64::from_be_bytes(key.try_into().map_err(io::Error::other)?), codec::decode(value)?);
+            let number = u64::from_be_bytes(key.try_into().map_err(io::Error::other)?);
+            let value = codec::decode(value)?;
             let more = wanted(number, &value);
             found.extend(more.then_some((number, value)));
             Ok(more)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mesh_core::ledger::Numbers;
 
-use crate::replicated::Shared;
+use crate::shared::Shared;
 
 #[derive(Debug, Clone)]
 pub enum Halt {
@@ -19,7 +19,7 @@ pub enum Halt {
 }
 
 impl Shared {
-    /// The first reason stands.
+    /// Gives up the lease and stops the replica. A later reason does not replace the first.
     pub fn halt(&self, reason: Halt) {
         self.holder.renounce();
         self.replica.halt(reason);

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 
 use crate::disk::{Disk, Table, Visitor, Write};
-use crate::marks::Marks;
 use crate::wal;
+use crate::watermarks::Watermarks;
 
 /// The version of everything in a node's folder. Format 2 had a write-ahead log, and formats 1 and 2 no rule levels.
 pub const FORMAT: u32 = 3;
@@ -68,6 +68,7 @@ impl RedbDisk {
     pub fn open(path: &Path) -> io::Result<Self> {
         let database = load(path)?;
         take_in_wal(&database, &path.with_extension("wal"))?;
+
         let mut options = File::options();
         let hint = options.read(true).write(true).create(true).mode(0o600).open(path.with_extension("hint"))?;
         Ok(Self(Arc::new(StateFile { path: path.to_owned(), hint, database: Some(database).into() })))
@@ -100,7 +101,8 @@ fn take_in_wal(database: &Database, wal: &Path) -> io::Result<()> {
     let meta = read(database, Table::Meta)?;
     let get = |name: &str| meta.get(name.as_bytes()).map_err(to_io);
     if let Some(lap) = get(WAL_LAP)? {
-        let mut writes = wal::read(wal, codec::decode(lap.value())?, get(Marks::OWN)?.is_some())?;
+        let was_used = get(Watermarks::OWN)?.is_some();
+        let mut writes = wal::read(wal, codec::decode(lap.value())?, was_used)?;
         writes.push(Write::Delete(Table::Meta, WAL_LAP.into()));
         apply(database, writes).map_err(to_io)?;
     }
@@ -115,18 +117,22 @@ fn read(database: &Database, table: Table) -> io::Result<ReadOnlyTable<Bytes, By
 }
 
 fn apply(database: &Database, mut writes: Vec<Write>) -> Result<(), redb::Error> {
+    // The sort is stable, so the writes to each table keep their order.
     writes.sort_by_key(Write::table);
     let mut transaction = database.begin_write()?;
     transaction.set_two_phase_commit(true);
+
     for run in writes.chunk_by(|a, b| a.table() == b.table()) {
         let mut table = transaction.open_table(definition(run[0].table()))?;
         for (position, write) in run.iter().enumerate() {
             match (write, run.get(position + 1)) {
+                // The next write replaces this one.
                 (Write::Put(_, key, _), Some(Write::Put(_, next, _))) if key == next => {}
                 (Write::Put(_, key, value), _) => drop(table.insert(key.as_slice(), value.as_slice())?),
                 (Write::Delete(_, key), _) => drop(table.remove(key.as_slice())?),
                 (Write::DeleteRange(_, first, last), _) => {
-                    let (first, last) = (first.to_be_bytes(), last.to_be_bytes());
+                    let first = first.to_be_bytes();
+                    let last = last.to_be_bytes();
                     table.retain_in(first.as_slice()..=last.as_slice(), |_, _| false)?;
                 }
             }

@@ -9,15 +9,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use mesh_core::codec;
-use mesh_core::ledger::{Change, Command, Ledger, Outcome, Step, TooNew};
+use mesh_core::ledger::{Change, Command, Ledger, Outcome, Step, Tip, TooNew};
 use mesh_core::level::Level;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 use tracing::{error, warn};
 
+use crate::changes::Changes;
 use crate::disk::{Disk, Table, Write};
 use crate::halt::Halt;
-use crate::messages::News;
+use crate::rpc::Update;
 use crate::{hint, raft};
 
 /// A follower further behind than this gets a snapshot.
@@ -86,6 +87,14 @@ impl Replica {
         self.peek(|ledger| ledger.applied())
     }
 
+    pub fn level(&self) -> Level {
+        self.peek(|ledger| ledger.level())
+    }
+
+    pub fn tip(&self) -> Tip {
+        self.peek(|ledger| ledger.tip())
+    }
+
     pub fn highest_level(&self) -> Level {
         self.highest_level
     }
@@ -96,10 +105,11 @@ impl Replica {
     }
 
     /// See [`Replicated::changes`](crate::Replicated::changes).
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.changed.subscribe()
+    pub fn changes(&self) -> Changes {
+        Changes::of(&self.changed)
     }
 
+    /// Wakes everyone who waits for [`Self::changes`].
     pub fn notify(&self) {
         self.changed.send_replace(());
     }
@@ -107,7 +117,9 @@ impl Replica {
     /// Returns once the copy has applied `count` entries.
     pub async fn until_applied(&self, count: u64) {
         let mut changes = self.changes();
-        while self.applied() < count && changes.changed().await.is_ok() {}
+        while self.applied() < count {
+            changes.next().await;
+        }
     }
 
     pub fn halted(&self) -> watch::Receiver<Option<Halt>> {
@@ -200,10 +212,10 @@ impl Replica {
         Ok(())
     }
 
-    pub async fn take_in(&self, news: News) -> io::Result<()> {
-        match news {
-            News::Steps(steps) => self.apply_all(steps),
-            News::Snapshot(bytes) => self.install(bytes.into_vec()).await?,
+    pub async fn take_in(&self, update: Update) -> io::Result<()> {
+        match update {
+            Update::Steps(steps) => self.apply_all(steps),
+            Update::Snapshot(bytes) => self.install(bytes.into_vec()).await?,
         }
         Ok(())
     }
@@ -218,10 +230,10 @@ impl Replica {
     }
 
     /// What brings a copy that has `applied` entries up to this one.
-    pub async fn update_after(&self, applied: u64) -> io::Result<News> {
+    pub async fn update_after(&self, applied: u64) -> io::Result<Update> {
         match self.steps_after(applied, STEPS_KEPT) {
-            Some(steps) => Ok(News::Steps(steps)),
-            None => Ok(News::Snapshot(self.encode(self.ledger()).await?.into())),
+            Some(steps) => Ok(Update::Steps(steps)),
+            None => Ok(Update::Snapshot(self.encode(self.ledger()).await?.into())),
         }
     }
 
@@ -235,7 +247,7 @@ impl Replica {
     /// Notes where the copy ends, before a client is answered from it. See [`hint`].
     pub fn write_hint(&self) {
         let _in_order = self.hint_lock.lock();
-        let tip = self.peek(|ledger| ledger.tip());
+        let tip = self.tip();
         if let Err(error) = self.disk.set_hint(&codec::encode(&tip)) {
             warn!(%error, "the end of the ledger was not noted");
         }

@@ -31,6 +31,7 @@ pub struct Step {
 pub enum Change {
     /// What a new leader commits first.
     Nothing,
+    /// A change of Raft's membership.
     Seating(RaftMembership),
     Request(Arc<Request>),
 }

@@ -200,9 +200,9 @@ fn chain(before: Point, change: &Change) -> u64 {
 
     match change {
         Change::Nothing => add_numbers(&[0]),
-        Change::Seating(seating) => {
-            add_numbers(&[1, seating.voters.len() as u64]);
-            add_numbers(&Vec::from_iter(seating.voters.iter().chain(&seating.learners).copied()));
+        Change::Seating(membership) => {
+            add_numbers(&[1, membership.voters.len() as u64]);
+            add_numbers(&Vec::from_iter(membership.voters.iter().chain(&membership.learners).copied()));
         }
         Change::Request(request) => {
             add_numbers(&[2, request.id.boot, request.id.seq, request.at.0]);

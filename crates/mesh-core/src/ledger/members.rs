@@ -69,7 +69,7 @@ impl Ledger {
     }
 
     pub fn raft_membership(&self) -> &RaftMembership {
-        &self.seating
+        &self.raft_membership
     }
 
     pub fn was_removed(&self, node: &NodeId) -> bool {
@@ -96,7 +96,7 @@ impl Ledger {
     }
 
     pub fn is_voter(&self, node: &NodeId) -> bool {
-        self.members.get(node).is_some_and(|member| self.seating.voters.contains(&member.profile.raft_id))
+        self.members.get(node).is_some_and(|member| self.raft_membership.voters.contains(&member.profile.raft_id))
     }
 
     pub fn voters(&self) -> impl Iterator<Item = NodeId> {
@@ -175,14 +175,14 @@ impl Ledger {
         }
         self.record(Event::new(self.at, "node_removed", format!("{name} {why}")));
         Arc::make_mut(&mut self.members).entry(*node).and_modify(|member| member.leaving = true);
-        self.forget_unseated_leavers();
+        self.remove_leavers_without_a_vote();
         Ok(Outcome::Done)
     }
 
-    pub(super) fn reseat(&mut self, seating: &RaftMembership) -> Outcome {
-        let changed = self.seating.voters != seating.voters;
-        self.seating = Arc::new(seating.clone());
-        self.forget_unseated_leavers();
+    pub(super) fn set_raft_membership(&mut self, membership: &RaftMembership) -> Outcome {
+        let changed = self.raft_membership.voters != membership.voters;
+        self.raft_membership = Arc::new(membership.clone());
+        self.remove_leavers_without_a_vote();
         if changed {
             let names: Vec<_> = self.voters().map(|voter| self.node_name(&voter)).collect();
             self.record(Event::new(self.at, "voters_changed", format!("the voters are {}", names.join(", "))));
@@ -190,7 +190,7 @@ impl Ledger {
         Outcome::Done
     }
 
-    fn forget_unseated_leavers(&mut self) {
+    fn remove_leavers_without_a_vote(&mut self) {
         let gone = self.members.iter().filter(|(node, member)| member.leaving && !self.is_voter(node));
         for node in gone.map(|(node, _)| *node).collect::<Vec<_>>() {
             // It may not know yet, so what it holds blocks until its lease has run out.

@@ -64,7 +64,8 @@ pub struct Ledger {
     /// Keys that were shut out, the latest last.
     removed: Arc<VecDeque<NodeId>>,
     invites: Arc<Vec<Invite>>,
-    seating: Arc<RaftMembership>,
+    #[serde(rename = "seating")]
+    raft_membership: Arc<RaftMembership>,
     grants: GrantTable,
     /// For each node, the index of the entry that last renewed its lease.
     renewals: OrdMap<NodeId, u64>,
@@ -90,7 +91,7 @@ impl Ledger {
             applied: 0,
             level: level::FIRST,
             history: None,
-            seating: Arc::new(RaftMembership { voters: [profile.raft_id].into(), ..RaftMembership::default() }),
+            raft_membership: Arc::new(RaftMembership { voters: [profile.raft_id].into(), ..RaftMembership::default() }),
             members: Arc::new([(founder, Member { profile, leaving: false })].into()),
             removed: Arc::default(),
             invites: Arc::default(),
@@ -147,9 +148,9 @@ impl Ledger {
                 self.begin_step(step);
                 Outcome::Done
             }
-            Change::Seating(seating) => {
+            Change::Seating(membership) => {
                 self.begin_step(step);
-                self.reseat(seating)
+                self.set_raft_membership(membership)
             }
             Change::Request(request) => {
                 let (command, rules) = request.command.unseal(highest.min(level::HIGHEST))?;

@@ -1,4 +1,6 @@
 //! Raft's log and vote: read from memory, written through to the disk in order, many appends to one sync.
+//!
+//! Raft hears that a write is done only after its sync. Each sync also raises the node's watermark.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -14,9 +16,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::Types;
-use super::stored::{Ballot, LogEntry, Position};
+use super::stored::{StoredEntry, StoredLogId, StoredVote};
 use crate::disk::{Disk, Table, Write};
-use crate::marks::{Marks, Watermark};
+use crate::watermarks::{Watermark, Watermarks};
 
 pub(super) const VOTE: &str = "raft_vote";
 pub(super) const PURGED: &str = "raft_purged";
@@ -30,38 +32,48 @@ struct Log {
     purged: Option<LogIdOf<Types>>,
 }
 
-type Synced = Box<dyn FnOnce(io::Result<()>) + Send>;
+/// Called with the result of a write, after its sync.
+type OnSynced = Box<dyn FnOnce(io::Result<()>) + Send>;
+
+struct QueuedWrite {
+    writes: Vec<Write>,
+    on_synced: OnSynced,
+}
 
 #[derive(Clone)]
 pub(crate) struct LogReader(Arc<Mutex<Log>>);
 
 pub(crate) struct LogStore {
     log: LogReader,
-    writer: mpsc::Sender<(Vec<Write>, Synced)>,
+    writer: mpsc::Sender<QueuedWrite>,
 }
 
 impl LogStore {
     /// The task ends once the store is dropped and its last write is done.
-    pub(super) fn load(disk: Arc<dyn Disk>, marks: Arc<Mutex<Marks>>) -> io::Result<(Self, JoinHandle<()>)> {
-        let stored = disk.numbered::<LogEntry>(Table::Log, |_, _| true)?;
+    pub(super) fn load(disk: Arc<dyn Disk>, watermarks: Arc<Mutex<Watermarks>>) -> io::Result<(Self, JoinHandle<()>)> {
+        let mut entries = BTreeMap::new();
+        for (index, entry) in disk.numbered::<StoredEntry>(Table::Log, |_, _| true)? {
+            entries.insert(index, entry.into_raft()?);
+        }
         let log = Log {
-            entries: stored
-                .into_iter()
-                .map(|(index, entry)| Ok((index, entry.into_raft()?)))
-                .collect::<io::Result<_>>()?,
-            vote: disk.meta::<Ballot>(VOTE)?.map(Into::into),
-            purged: disk.meta::<Position>(PURGED)?.map(Into::into),
+            entries,
+            vote: disk.meta::<StoredVote>(VOTE)?.map(Into::into),
+            purged: disk.meta::<StoredLogId>(PURGED)?.map(Into::into),
         };
+
         let (writer, queue) = mpsc::channel(QUEUED_WRITES);
-        Ok((Self { log: LogReader(Arc::new(log.into())), writer }, tokio::spawn(write_in_order(disk, marks, queue))))
+        let task = tokio::spawn(write_in_order(disk, watermarks, queue));
+        Ok((Self { log: LogReader(Arc::new(log.into())), writer }, task))
     }
 
-    async fn submit(&self, writes: Vec<Write>, synced: Synced) -> io::Result<()> {
-        self.writer.send((writes, synced)).await.map_err(|_| io::Error::other("an earlier write failed"))
+    async fn submit(&self, writes: Vec<Write>, on_synced: OnSynced) -> io::Result<()> {
+        let queued = self.writer.send(QueuedWrite { writes, on_synced }).await;
+        queued.map_err(|_| io::Error::other("an earlier write failed"))
     }
 
     async fn commit(&self, writes: Vec<Write>) -> io::Result<()> {
         let (sender, synced) = oneshot::channel();
+        // The receiver is gone only if Raft has stopped, and then nobody needs the result.
         self.submit(writes, Box::new(|result| drop(sender.send(result)))).await?;
         synced.await.map_err(io::Error::other)?
     }
@@ -70,25 +82,37 @@ impl LogStore {
 /// After one failure nothing more is written, since a later success would leave a hole in the log.
 async fn write_in_order(
     disk: Arc<dyn Disk>,
-    marks: Arc<Mutex<Marks>>,
-    mut queue: mpsc::Receiver<(Vec<Write>, Synced)>,
+    watermarks: Arc<Mutex<Watermarks>>,
+    mut queue: mpsc::Receiver<QueuedWrite>,
 ) {
-    let (mut batch, mut failure) = (Vec::new(), None);
+    let mut batch = Vec::new();
+    let mut failure = None;
     while queue.recv_many(&mut batch, QUEUED_WRITES).await > 0 {
-        let (writes, waiting): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
         if failure.is_none() {
-            let own = marks.lock().own;
-            let mark = Watermark { writes: own.writes + 1, ..own };
-            let writes = writes.into_iter().flatten().chain([Write::meta(Marks::OWN, &mark)]).collect();
-            match disk.commit(writes).await {
-                Ok(()) => marks.lock().own = mark,
-                Err(error) => failure = Some(error.to_string()),
-            }
+            let writes = batch.iter_mut().flat_map(|queued| std::mem::take(&mut queued.writes)).collect();
+            let synced = commit_with_watermark(&*disk, &watermarks, writes).await;
+            failure = synced.err().map(|error| error.to_string());
         }
-        for synced in waiting {
-            synced(failure.clone().map_or(Ok(()), |cause| Err(io::Error::other(cause))));
+
+        for queued in batch.drain(..) {
+            (queued.on_synced)(failure.clone().map_or(Ok(()), |cause| Err(io::Error::other(cause))));
         }
     }
+}
+
+/// Peers hear of the raised watermark only once it is on the disk.
+async fn commit_with_watermark(
+    disk: &dyn Disk,
+    watermarks: &Mutex<Watermarks>,
+    mut writes: Vec<Write>,
+) -> io::Result<()> {
+    let own = watermarks.lock().own;
+    let raised = Watermark { writes: own.writes + 1, ..own };
+    writes.push(Write::meta(Watermarks::OWN, &raised));
+
+    disk.commit(writes).await?;
+    watermarks.lock().own = raised;
+    Ok(())
 }
 
 impl RaftLogReader<Types> for LogReader {
@@ -121,7 +145,7 @@ impl RaftLogStorage<Types> for LogStore {
 
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
         self.log.0.lock().vote = Some(*vote);
-        self.commit(vec![Write::meta(VOTE, &Ballot::from(*vote))]).await
+        self.commit(vec![Write::meta(VOTE, &StoredVote::from(*vote))]).await
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
@@ -131,7 +155,7 @@ impl RaftLogStorage<Types> for LogStore {
     {
         let mut writes = Vec::new();
         for entry in entries {
-            writes.push(Write::numbered(Table::Log, entry.log_id.index, &LogEntry::from(&entry)));
+            writes.push(Write::numbered(Table::Log, entry.log_id.index, &StoredEntry::from(&entry)));
             self.log.0.lock().entries.insert(entry.log_id.index, entry);
         }
         self.submit(writes, Box::new(|result| flushed.io_completed(result))).await
@@ -151,7 +175,7 @@ impl RaftLogStorage<Types> for LogStore {
         }
         self.commit(vec![
             Write::DeleteRange(Table::Log, 0, through.index),
-            Write::meta(PURGED, &Position::from(through)),
+            Write::meta(PURGED, &StoredLogId::from(through)),
         ])
         .await
     }

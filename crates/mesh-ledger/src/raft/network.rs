@@ -1,4 +1,4 @@
-//! Raft's calls, as they are sent and as they are answered.
+//! Sends Raft's RPCs through [`crate::rpc`]. Any failure is "unreachable" to Raft, which backs off and tries again.
 
 use std::io;
 use std::sync::Weak;
@@ -14,157 +14,107 @@ use openraft::raft::{
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
-use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use tokio::time::{Instant, timeout_at};
 
-use super::machine::Image;
-use super::stored::{Ballot, LogEntry, Position, SnapshotLabel};
-use super::voter::Raft;
-use super::{Key, Types};
-use crate::messages::{Call, Reply};
-use crate::replicated::Shared;
+use super::messages::{RaftCall, RaftReply};
+use super::state_machine::SnapshotData;
+use super::{NodeKey, Types};
+use crate::rpc::{Call, Reply};
+use crate::shared::Shared;
 
 /// Long enough for a slow disk and a few lost packets. Raft cuts heartbeats and votes shorter itself.
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// A snapshot gets time by its size, so that a lost small one does not keep its voter out for minutes.
 const SLOWEST_BYTES_A_SECOND: usize = 50_000;
-const COMMIT_NEWS_WAITS: Duration = Duration::from_millis(1);
+/// See [`next_worth_sending`].
+const EMPTY_APPEND_WAITS: Duration = Duration::from_millis(1);
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum RaftCall {
-    Append { vote: Ballot, previous: Option<Position>, entries: Vec<LogEntry>, committed: Option<Position> },
-    Vote { vote: Ballot, last: Option<Position>, trial: bool, handed_over: bool },
-    Snapshot { vote: Ballot, label: SnapshotLabel, ledger: ByteBuf },
-    HandOver { vote: Ballot, to: RaftId, last: Option<Position> },
-}
+pub(super) struct ClientFactory(pub Weak<Shared>);
 
-#[derive(Serialize, Deserialize)]
-pub(crate) enum RaftReply {
-    Appended,
-    AppendedUpTo(Option<Position>),
-    Conflict,
-    HigherVote(Ballot),
-    Voted { vote: Ballot, granted: bool, last: Option<Position> },
-    Installed(Ballot),
-    HandedOver,
-}
+impl RaftNetworkFactory<Types> for ClientFactory {
+    type Network = RaftClient;
 
-impl RaftCall {
-    /// For an append: how many entries its sender knows to be committed.
-    pub fn committed(&self) -> Option<u64> {
-        match self {
-            Self::Append { committed, .. } => {
-                committed.map(|at| openraft::type_config::alias::LogIdOf::<Types>::from(at).index + 1)
-            }
-            _ => None,
-        }
-    }
-
-    pub(super) async fn answer(self, raft: &Raft) -> io::Result<RaftReply> {
-        Ok(match self {
-            Self::Append { vote, previous, entries, committed } => {
-                let request = AppendEntriesRequest {
-                    vote: vote.into(),
-                    prev_log_id: previous.map(Into::into),
-                    entries: entries.into_iter().map(LogEntry::into_raft).collect::<io::Result<_>>()?,
-                    leader_commit: committed.map(Into::into),
-                };
-                match raft.append_entries(request).await.map_err(io::Error::other)? {
-                    AppendEntriesResponse::Success => RaftReply::Appended,
-                    AppendEntriesResponse::PartialSuccess(last) => RaftReply::AppendedUpTo(last.map(Into::into)),
-                    AppendEntriesResponse::Conflict => RaftReply::Conflict,
-                    AppendEntriesResponse::HigherVote(vote) => RaftReply::HigherVote(vote.into()),
-                }
-            }
-            Self::Vote { vote, last, trial, handed_over } => {
-                let request = VoteRequest {
-                    vote: vote.into(),
-                    last_log_id: last.map(Into::into),
-                    leadership_transfer: handed_over,
-                };
-                let answer = if trial { raft.pre_vote(request).await } else { raft.vote(request).await };
-                let answer = answer.map_err(io::Error::other)?;
-                RaftReply::Voted {
-                    vote: answer.vote.into(),
-                    granted: answer.vote_granted,
-                    last: answer.last_log_id.map(Into::into),
-                }
-            }
-            Self::Snapshot { vote, label, ledger } => {
-                let snapshot = Snapshot { meta: label.into_raft()?, snapshot: Image::Received(ledger.into_vec()) };
-                RaftReply::Installed(
-                    raft.install_full_snapshot(vote.into(), snapshot).await.map_err(io::Error::other)?.vote.into(),
-                )
-            }
-            Self::HandOver { vote, to, last } => {
-                let request = TransferLeaderRequest::new(vote.into(), to, last.map(Into::into));
-                raft.handle_transfer_leader(request).await.map_err(io::Error::other)?.map_err(io::Error::other)?;
-                RaftReply::HandedOver
-            }
-        })
+    async fn new_client(&mut self, raft_id: RaftId, key: &NodeKey) -> RaftClient {
+        RaftClient { shared: self.0.clone(), node: key.0, raft_id }
     }
 }
 
-pub(super) struct Network(pub Weak<Shared>);
-
-impl RaftNetworkFactory<Types> for Network {
-    type Network = Line;
-
-    async fn new_client(&mut self, seat: RaftId, key: &Key) -> Line {
-        Line { shared: self.0.clone(), node: key.0, seat }
-    }
-}
-
-pub(super) struct Line {
+/// Calls one other Raft node.
+pub(super) struct RaftClient {
     shared: Weak<Shared>,
     node: NodeId,
-    seat: RaftId,
+    raft_id: RaftId,
 }
 
 fn unreachable(cause: impl ToString) -> Unreachable<Types> {
     Unreachable::new(&io::Error::other(cause.to_string()))
 }
 
-fn mismatched() -> Unreachable<Types> {
-    unreachable("the answer does not fit the call")
-}
-
-impl Line {
+impl RaftClient {
     async fn send(&self, call: Call, timeout: Duration) -> Result<Reply, Unreachable<Types>> {
         let shared = self.shared.upgrade().ok_or_else(|| unreachable("stopping"))?;
         shared.call(self.node, call, timeout).await.map_err(unreachable)
     }
 
     async fn call(&self, call: RaftCall, timeout: Duration) -> Result<RaftReply, Unreachable<Types>> {
-        match self.send(Call::Raft { to: self.seat, call }, timeout).await? {
+        match self.send(Call::Raft { to: self.raft_id, call }, timeout).await? {
             Reply::Raft(reply) => Ok(reply),
-            _ => Err(mismatched()),
+            _ => Err(self.wrong_reply()),
         }
     }
 
-    async fn canvass(&self, request: VoteRequest<Types>, trial: bool) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        let (vote, last) = (request.vote.into(), request.last_log_id.map(Into::into));
-        match self
-            .call(RaftCall::Vote { vote, last, trial, handed_over: request.leadership_transfer }, CALL_TIMEOUT)
-            .await?
-        {
-            RaftReply::Voted { vote, granted, last } => {
-                Ok(VoteResponse { vote: vote.into(), vote_granted: granted, last_log_id: last.map(Into::into) })
-            }
-            _ => Err(mismatched().into()),
+    fn wrong_reply(&self) -> Unreachable<Types> {
+        tracing::debug!(peer = %self.node, "a reply does not fit its Raft call");
+        unreachable("the reply does not fit the call")
+    }
+
+    async fn request_vote(
+        &self,
+        request: VoteRequest<Types>,
+        is_pre_vote: bool,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let call = RaftCall::RequestVote {
+            vote: request.vote.into(),
+            last_log_id: request.last_log_id.map(Into::into),
+            is_pre_vote,
+            is_transfer: request.leadership_transfer,
+        };
+        let RaftReply::Voted { vote, granted, last_log_id } = self.call(call, CALL_TIMEOUT).await? else {
+            return Err(self.wrong_reply().into());
+        };
+        Ok(VoteResponse { vote: vote.into(), vote_granted: granted, last_log_id: last_log_id.map(Into::into) })
+    }
+
+    async fn send_snapshot(
+        &self,
+        vote: VoteOf<Types>,
+        snapshot: SnapshotOf<Types, SnapshotData>,
+    ) -> Result<SnapshotResponse<Types>, Unreachable<Types>> {
+        // An absent voter is tried several times a second, and must not cost a whole encoding each time.
+        self.send(Call::Hello, CALL_TIMEOUT).await?;
+
+        let meta = (&snapshot.meta).into();
+        let ledger = snapshot.snapshot.into_bytes().await.map_err(unreachable)?;
+        let timeout = CALL_TIMEOUT + Duration::from_secs((ledger.len() / SLOWEST_BYTES_A_SECOND) as u64);
+        let call = RaftCall::InstallSnapshot { vote: vote.into(), meta, ledger: ledger.into() };
+
+        match self.call(call, timeout).await? {
+            RaftReply::Installed(vote) => Ok(SnapshotResponse { vote: vote.into() }),
+            _ => Err(self.wrong_reply()),
         }
     }
 }
 
-/// An append without entries only tells of a commit, and so does whichever follows it. It waits a moment for one,
-/// which halves the calls of a busy leader. A heartbeat is the last of its stream, and goes at once.
+/// Skips an empty append if another follows within a moment, which halves the calls of a busy leader.
+///
+/// An empty append only carries the commit index, and so does the next. A heartbeat ends its stream, and goes at once.
 async fn next_worth_sending<S>(mut appends: S) -> Option<(AppendEntriesRequest<Types>, S)>
 where
     S: Stream<Item = AppendEntriesRequest<Types>> + Unpin,
 {
-    let (mut append, deadline) = (appends.next().await?, Instant::now() + COMMIT_NEWS_WAITS);
+    let mut append = appends.next().await?;
+    let deadline = Instant::now() + EMPTY_APPEND_WAITS;
     while append.entries.is_empty()
         && let Ok(Some(later)) = timeout_at(deadline, appends.next()).await
     {
@@ -173,26 +123,26 @@ where
     Some((append, appends))
 }
 
-impl RaftNetworkV2<Types> for Line {
-    type SnapshotData = Image;
+impl RaftNetworkV2<Types> for RaftClient {
+    type SnapshotData = SnapshotData;
 
     async fn append_entries(
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        let call = RaftCall::Append {
+        let call = RaftCall::AppendEntries {
             vote: request.vote.into(),
-            previous: request.prev_log_id.map(Into::into),
+            prev_log_id: request.prev_log_id.map(Into::into),
             entries: request.entries.iter().map(Into::into).collect(),
-            committed: request.leader_commit.map(Into::into),
+            leader_commit: request.leader_commit.map(Into::into),
         };
         match self.call(call, CALL_TIMEOUT).await? {
             RaftReply::Appended => Ok(AppendEntriesResponse::Success),
             RaftReply::AppendedUpTo(last) => Ok(AppendEntriesResponse::PartialSuccess(last.map(Into::into))),
             RaftReply::Conflict => Ok(AppendEntriesResponse::Conflict),
             RaftReply::HigherVote(vote) => Ok(AppendEntriesResponse::HigherVote(vote.into())),
-            _ => Err(mismatched().into()),
+            _ => Err(self.wrong_reply().into()),
         }
     }
 
@@ -212,7 +162,7 @@ impl RaftNetworkV2<Types> for Line {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.canvass(request, false).await
+        self.request_vote(request, false).await
     }
 
     async fn pre_vote(
@@ -220,30 +170,19 @@ impl RaftNetworkV2<Types> for Line {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.canvass(request, true).await
+        self.request_vote(request, true).await
     }
 
     async fn full_snapshot(
         &mut self,
         vote: VoteOf<Types>,
-        snapshot: SnapshotOf<Types, Image>,
+        snapshot: SnapshotOf<Types, SnapshotData>,
         cancel: impl Future<Output = ReplicationClosed> + openraft::OptionalSend + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let sending = async {
-            // An absent voter is tried several times a second, and must not cost a whole encoding each time.
-            self.send(Call::Hello, CALL_TIMEOUT).await?;
-            let label = (&snapshot.meta).into();
-            let ledger = snapshot.snapshot.into_bytes().await.map_err(unreachable)?;
-            let timeout = CALL_TIMEOUT + Duration::from_secs((ledger.len() / SLOWEST_BYTES_A_SECOND) as u64);
-            self.call(RaftCall::Snapshot { vote: vote.into(), label, ledger: ledger.into() }, timeout).await
-        };
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            reply = sending => match reply? {
-                RaftReply::Installed(vote) => Ok(SnapshotResponse { vote: vote.into() }),
-                _ => Err(mismatched().into()),
-            },
+            response = self.send_snapshot(vote, snapshot) => Ok(response?),
         }
     }
 
@@ -252,8 +191,12 @@ impl RaftNetworkV2<Types> for Line {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        let (vote, last) = ((*request.from_leader()).into(), request.last_log_id().copied().map(Into::into));
-        self.call(RaftCall::HandOver { vote, to: *request.to_node_id(), last }, CALL_TIMEOUT).await?;
+        let call = RaftCall::TransferLeader {
+            vote: (*request.from_leader()).into(),
+            to: *request.to_node_id(),
+            last_log_id: request.last_log_id().copied().map(Into::into),
+        };
+        self.call(call, CALL_TIMEOUT).await?;
         Ok(Ok(()))
     }
 }

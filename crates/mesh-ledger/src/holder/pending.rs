@@ -1,4 +1,4 @@
-//! Why a claim is let go, and the releases that are stored until a leader has them.
+//! The stored form of the releases that wait for a leader. They survive a restart, so no released claim comes back.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -13,6 +13,7 @@ const STORED: &str = "releases";
 /// Format 2 stored each reason as its text.
 const STORED_IN_FORMAT_2: &str = "pending_releases";
 
+/// Why a claim is released.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Reason {
     /// Whoever asked for it never heard the answer.
@@ -29,18 +30,23 @@ impl Reason {
     }
 }
 
-/// Releases that nobody waits for any more, each with its condition and its reason.
-pub(crate) type Pending = BTreeMap<ClaimId, (RequestId, Reason)>;
+/// Releases that nobody waits for any more, each with the request before which it applies and its reason.
+pub(super) type Pending = BTreeMap<ClaimId, (RequestId, Reason)>;
 
-pub(crate) fn load(disk: &dyn Disk) -> io::Result<Pending> {
+pub(super) fn load(disk: &dyn Disk) -> io::Result<Pending> {
     if let Some(pending) = disk.meta(STORED)? {
         return Ok(pending);
     }
+
     let older: BTreeMap<ClaimId, (RequestId, String)> = disk.meta(STORED_IN_FORMAT_2)?.unwrap_or_default();
     let reason_of = |text: String| if text == GIVEN_UP { Reason::Abandoned } else { Reason::Stated(text) };
     Ok(older.into_iter().map(|(id, (before, text))| (id, (before, reason_of(text)))).collect())
 }
 
-pub(crate) fn store(pending: &Pending) -> Vec<Write> {
+pub(crate) fn erase_pending() -> Vec<Write> {
+    store(&Pending::new())
+}
+
+pub(super) fn store(pending: &Pending) -> Vec<Write> {
     vec![Write::meta(STORED, pending), Write::Delete(Table::Meta, STORED_IN_FORMAT_2.into())]
 }

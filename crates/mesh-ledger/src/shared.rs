@@ -1,0 +1,99 @@
+//! The state that the public handle and the background tasks share. Each field's module says what it guarantees.
+
+use std::io;
+use std::sync::Arc;
+
+use mesh_core::board::HolderState;
+use mesh_core::ids::NodeId;
+use mesh_core::lease::HolderLease;
+use mesh_core::ledger::Ledger;
+use mesh_core::time::Moment;
+use parking_lot::Mutex;
+
+use crate::disk::Disk;
+use crate::forks::Forks;
+use crate::holder::Holder;
+use crate::replica::Replica;
+use crate::replicated::Options;
+use crate::requests::Requests;
+use crate::rpc::Peers;
+use crate::runner::RaftRunner;
+use crate::status::Status;
+use crate::surroundings::Surroundings;
+use crate::transport::Transport;
+use crate::watermarks::Watermarks;
+
+/// The ledger and this node's holdings at one instant. Keeping it holds up nothing, and it never changes.
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    pub ledger: Arc<Ledger>,
+    pub holdings: Arc<HolderState>,
+}
+
+pub(crate) struct Shared {
+    pub me: NodeId,
+    pub disk: Arc<dyn Disk>,
+    pub transport: Arc<dyn Transport>,
+    pub surroundings: Arc<dyn Surroundings>,
+    pub entries_per_snapshot: u64,
+    pub replica: Arc<Replica>,
+    pub raft: RaftRunner,
+    pub status: Status,
+    pub watermarks: Arc<Mutex<Watermarks>>,
+    pub peers: Mutex<Peers>,
+    pub forks: Forks,
+    pub requests: Requests,
+    pub holder: Holder,
+}
+
+impl Shared {
+    pub async fn load(options: Options) -> io::Result<Self> {
+        let Options { me, incarnation, disk, transport, surroundings, trusted_share, entries_per_snapshot } = options;
+        let raft = RaftRunner::load(&*disk)?;
+        let watermarks = Watermarks::begin_run(&*disk, raft.id()).await?;
+        let replica = Replica::load(disk.clone(), surroundings.highest_level())?;
+        let holder = Holder::load(&*disk, HolderLease::new(trusted_share))?;
+
+        Ok(Self {
+            me,
+            disk,
+            transport,
+            surroundings,
+            entries_per_snapshot,
+            replica: Arc::new(replica),
+            raft,
+            status: Status::default(),
+            watermarks: Arc::new(Mutex::new(watermarks)),
+            peers: Mutex::default(),
+            forks: Forks::default(),
+            requests: Requests::new(incarnation),
+            holder,
+        })
+    }
+
+    pub fn now(&self) -> Moment {
+        self.surroundings.now()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        // No step is applied in between, so the holdings cannot show a renewal that this ledger has not applied.
+        self.replica.peek(|ledger| Snapshot { ledger: ledger.clone(), holdings: self.holder.holdings() })
+    }
+
+    pub fn is_sole_voter(&self) -> bool {
+        let id = self.raft.id();
+        self.replica.peek(|ledger| ledger.raft_membership().voters.iter().eq([&id]))
+    }
+
+    pub fn other_members(&self) -> Vec<NodeId> {
+        self.replica.ledger().members().keys().copied().filter(|node| *node != self.me).collect()
+    }
+
+    /// Returns once `condition` holds. It is tested whenever [`Replica::changes`] wakes.
+    pub async fn until(&self, condition: impl Fn() -> bool) {
+        let mut changes = self.replica.changes();
+        while !condition() {
+            changes.next().await;
+        }
+    }
+}
