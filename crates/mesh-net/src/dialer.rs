@@ -1,4 +1,6 @@
-//! Keeps trying every member that has no link, at every address that anything has suggested.
+//! Keeps dialling every member that has no link, at every address that the ledger, mDNS or the settings suggest.
+//!
+//! An address is only a suggestion. The key that answers decides whether a link is made.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -6,102 +8,166 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{join_all, select_ok};
 use mesh_core::ids::NodeId;
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{ClientConfig, Endpoint};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tracing::debug;
 
-use crate::network::{Shared, resolve, transport};
+use crate::links::transport_config;
+use crate::shared::Shared;
+use crate::sockets::resolve;
 use crate::tls::{self, Trust};
 
-const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// For each member.
-const LEFT_TO_NEWCOMER: Duration = Duration::from_millis(50);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(4);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
+/// A new member dials everyone, and would be swamped if everyone dialled it too. It gets this long for each member.
+const NEWCOMER_DIALS_FIRST_FOR: Duration = Duration::from_millis(50);
 const AT_ONCE: usize = 32;
+const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
-pub(crate) async fn keep_dialling(shared: Arc<Shared>, endpoint: Endpoint) {
-    let mut dials = JoinSet::new();
-    // When each unlinked member is next due, and the pause after that; no time while its dial is under way.
-    let mut due: HashMap<NodeId, (Option<Instant>, Duration)> = HashMap::new();
-    let mut known: BTreeSet<_> = shared.host.members().into_iter().map(|(node, _)| node).collect();
+/// When to dial one member that has no link.
+struct Schedule {
+    /// `None` while its dial is under way.
+    due: Option<Instant>,
+    /// The pause after the next dial.
+    backoff: Duration,
+}
+
+impl Schedule {
+    fn after(pause: Duration) -> Self {
+        Self { due: Some(Instant::now() + pause), backoff: FIRST_BACKOFF }
+    }
+
+    fn back_off(&mut self) {
+        self.due = Some(Instant::now() + self.backoff);
+        self.backoff = (self.backoff * 2).min(LONGEST_BACKOFF);
+    }
+}
+
+struct Dialer {
+    shared: Arc<Shared>,
+    endpoint: Endpoint,
+    /// Every member seen so far.
+    known: BTreeSet<NodeId>,
+    schedules: HashMap<NodeId, Schedule>,
+    /// Each gives the member that it dialled.
+    dials: JoinSet<NodeId>,
+}
+
+pub(crate) async fn dial_members(shared: Arc<Shared>, endpoint: Endpoint) {
+    let known = shared.host.members().into_iter().map(|(node, _)| node).collect();
+    let mut dialer = Dialer { shared, endpoint, known, schedules: HashMap::new(), dials: JoinSet::new() };
     loop {
-        let (members, linked) = (shared.host.members(), shared.links.nodes());
-        let is_unlinked = |node: &NodeId| *node != shared.identity.id() && linked.binary_search(node).is_err();
-        // A newcomer dials everyone, and would be swamped if everyone dialled it too.
-        let turn_of_newcomer = Instant::now() + LEFT_TO_NEWCOMER * members.len() as u32;
-        let newcomers = members.iter().filter(|(node, _)| known.insert(*node));
-        due.extend(newcomers.map(|(node, _)| (*node, (Some(turn_of_newcomer), FIRST_PAUSE))));
-        due.retain(|node, (at, _)| at.is_none() || (is_unlinked(node) && shared.host.is_member(node)));
-        for (node, saved) in members.into_iter().filter(|(node, _)| is_unlinked(node)) {
-            // A pause keeps two nodes that have just lost their link from redialling in a tight loop.
-            let (at, _) = due
-                .entry(node)
-                .or_insert((Some(Instant::now() + FIRST_PAUSE.mul_f64(rand::random::<f64>() / 2.0)), FIRST_PAUSE));
-            if dials.len() < AT_ONCE && at.take_if(|at| *at <= Instant::now()).is_some() {
-                let (shared, endpoint) = (shared.clone(), endpoint.clone());
-                dials.spawn(async move {
-                    let addresses = shared.suggested(&node).chain(saved).collect();
-                    drop(dial(&shared, &endpoint, addresses, Trust::new(move |key, _| key == node)).await);
-                    node
-                });
-            }
-        }
-        let next = due.values().filter_map(|(at, _)| *at).min().map(|at| at.max(Instant::now() + FIRST_PAUSE / 10));
+        dialer.start_due_dials();
+
+        let next_due = dialer.next_due();
         tokio::select! {
-            Some(Ok(node)) = dials.join_next() => {
-                due.entry(node).and_modify(|(at, pause)| {
-                    *at = Some(Instant::now() + *pause);
-                    *pause = (*pause * 2).min(LONGEST_PAUSE);
-                });
+            Some(Ok(node)) = dialer.dials.join_next() => {
+                dialer.schedules.entry(node).and_modify(Schedule::back_off);
             }
-            () = shared.redial.notified() => {}
-            () = tokio::time::sleep_until(next.unwrap_or_else(|| Instant::now() + Duration::from_secs(5))) => {}
+            () = dialer.shared.wake_dialer.notified() => {}
+            () = sleep_until(next_due) => {}
         }
     }
 }
 
-/// Static peers are addresses without keys, so whichever member answers will do.
-pub(crate) async fn keep_static_peers(shared: Arc<Shared>, endpoint: Endpoint, peers: Vec<String>) {
-    loop {
-        *shared.static_addresses.lock() = resolve(&peers).await;
-        let linked: BTreeSet<_> =
-            shared.links.all().iter().map(|link| canonical(link.connection.remote_address())).collect();
-        let is_someone_unlinked = shared.host.members().len() > linked.len() + 1;
-        let unlinked: Vec<_> =
-            shared.static_addresses.lock().iter().copied().filter(|address| !linked.contains(address)).collect();
-        let dials = unlinked.into_iter().filter(|_| is_someone_unlinked).map(|address| {
-            let known = shared.clone();
-            let is_new_member =
-                move |key| key != known.identity.id() && known.host.is_member(&key) && known.links.to(&key).is_none();
-            dial(&shared, &endpoint, [address].into(), Trust::new(move |key, _| is_new_member(key)))
-        });
-        futures_util::future::join_all(dials.collect::<Vec<_>>()).await;
-        sleep(LONGEST_PAUSE).await;
+impl Dialer {
+    fn start_due_dials(&mut self) {
+        let shared = &self.shared;
+        let members = shared.host.members();
+        let linked = shared.links.nodes();
+        let is_unlinked = |node: &NodeId| *node != shared.identity.id() && linked.binary_search(node).is_err();
+
+        for (node, _) in &members {
+            if self.known.insert(*node) {
+                self.schedules.insert(*node, Schedule::after(NEWCOMER_DIALS_FIRST_FOR * members.len() as u32));
+            }
+        }
+        let needs_link = |node: &NodeId| is_unlinked(node) && shared.host.is_member(node);
+        self.schedules.retain(|node, schedule| schedule.due.is_none() || needs_link(node));
+
+        for (node, listed) in members.into_iter().filter(|(node, _)| is_unlinked(node)) {
+            // The jitter keeps two nodes that have just lost their link from redialling in a tight loop.
+            let jittered = || Schedule::after(FIRST_BACKOFF.mul_f64(rand::random::<f64>() / 2.0));
+            let schedule = self.schedules.entry(node).or_insert_with(jittered);
+            if self.dials.len() < AT_ONCE && schedule.due.is_some_and(|due| due <= Instant::now()) {
+                schedule.due = None;
+                self.dials.spawn(dial_member(shared.clone(), self.endpoint.clone(), node, listed));
+            }
+        }
+    }
+
+    fn next_due(&self) -> Instant {
+        match self.schedules.values().filter_map(|schedule| schedule.due).min() {
+            Some(due) => due.max(Instant::now() + SHORTEST_SLEEP),
+            None => Instant::now() + LONGEST_SLEEP,
+        }
     }
 }
 
-pub(crate) fn canonical(address: SocketAddr) -> SocketAddr {
-    SocketAddr::new(address.ip().to_canonical(), address.port())
+async fn dial_member(shared: Arc<Shared>, endpoint: Endpoint, peer: NodeId, listed: Vec<SocketAddr>) -> NodeId {
+    let addresses = shared.discovered_addresses(&peer).into_iter().chain(listed).collect();
+    if let Err(error) = dial(&shared, &endpoint, &addresses, Trust::new(move |key, _| key == peer)).await {
+        debug!(%peer, ?addresses, error = error.to_string(), "a dial failed");
+    }
+    peer
 }
 
+/// Static peers are names without keys. A name can start to resolve at any time, so they are tried on a timer.
+pub(crate) async fn dial_static_peers(shared: Arc<Shared>, endpoint: Endpoint, peers: Vec<String>) {
+    loop {
+        let addresses = resolve(&peers).await;
+        shared.static_addresses.lock().clone_from(&addresses);
+
+        let linked: BTreeSet<_> = shared.links.all().iter().map(|link| link.address()).collect();
+        let is_someone_unlinked = shared.host.members().len() > linked.len() + 1;
+        if is_someone_unlinked {
+            let unlinked = addresses.into_iter().filter(|address| !linked.contains(address));
+            join_all(unlinked.map(|address| dial_static_peer(&shared, &endpoint, address))).await;
+        }
+        sleep(LONGEST_BACKOFF).await;
+    }
+}
+
+/// Any member that has no link yet may answer.
+async fn dial_static_peer(shared: &Arc<Shared>, endpoint: &Endpoint, address: SocketAddr) {
+    let trust = Trust::new({
+        let shared = shared.clone();
+        move |key, _| key != shared.identity.id() && shared.host.is_member(&key) && shared.links.to(&key).is_none()
+    });
+    if let Err(error) = dial(shared, endpoint, &[address].into(), trust).await {
+        debug!(%address, error = error.to_string(), "a dial of a static peer failed");
+    }
+}
+
+/// Tries every address at once, and makes a link of the first connection.
 async fn dial(
     shared: &Arc<Shared>,
     endpoint: &Endpoint,
-    addresses: BTreeSet<SocketAddr>,
+    addresses: &BTreeSet<SocketAddr>,
     trust: Trust,
 ) -> io::Result<()> {
-    let crypto =
-        QuicClientConfig::try_from(tls::client(&shared.identity, tls::GOSSIP, trust)?).map_err(io::Error::other)?;
-    let mut config = ClientConfig::new(Arc::new(crypto));
-    config.transport_config(transport());
-    let begin = |address| endpoint.connect_with(config.clone(), address, &shared.server_name).ok();
-    let attempts: Vec<_> = addresses.into_iter().filter_map(begin).collect();
+    let tls = tls::client(&shared.identity, tls::GOSSIP, trust)?;
+    let mut config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(io::Error::other)?));
+    config.transport_config(transport_config());
+
+    let mut attempts = Vec::new();
+    for address in addresses {
+        match endpoint.connect_with(config.clone(), *address, &shared.server_name) {
+            Ok(attempt) => attempts.push(attempt),
+            Err(error) => debug!(%address, %error, "an address cannot be dialled from this port"),
+        }
+    }
     if attempts.is_empty() {
         return Err(io::Error::other("no address is known"));
     }
-    let (connection, _) = timeout(DIAL_TIMEOUT, futures_util::future::select_ok(attempts)).await??;
-    timeout(DIAL_TIMEOUT * 2, shared.greet(connection, true)).await?
+
+    let (connection, _) = timeout(HANDSHAKE_TIMEOUT, select_ok(attempts)).await??;
+    timeout(GREETING_TIMEOUT, shared.open_link(connection, true)).await?
 }

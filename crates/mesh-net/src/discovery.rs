@@ -9,18 +9,23 @@ use mdns_sd::{ResolvedService, ServiceDaemon, ServiceEvent, ServiceInfo};
 use mesh_core::ids::NodeId;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::debug;
+
+use crate::sockets::is_dialable;
 
 const SERVICE: &str = "_meshctl._udp.local.";
 /// Anyone on the LAN can announce, so what is remembered is bounded.
 const NODES_KEPT: usize = 1_024;
 const ADDRESSES_KEPT: usize = 8;
 
+/// What mDNS has said about one key. Nobody vouches for it.
 #[derive(Debug, Clone, Default)]
 pub struct DiscoveredNode {
     /// The latest first.
     pub addresses: VecDeque<SocketAddr>,
     /// The fingerprint of the CA whose certificates it admits.
     pub fleet: Option<String>,
+    /// Higher for a node that was seen later.
     order: u64,
 }
 
@@ -36,6 +41,7 @@ impl Discovery {
         let events = daemon.browse(SERVICE).map_err(io::Error::other)?;
         let seen = Arc::<Mutex<BTreeMap<_, _>>>::default();
         let noted = seen.clone();
+
         let listening = tokio::spawn(async move {
             let mut order = 0;
             while let Ok(event) = events.recv_async().await {
@@ -49,11 +55,15 @@ impl Discovery {
     }
 
     pub(crate) fn announce(&self, me: NodeId, listen: SocketAddr, fleet: Option<&str>) -> io::Result<()> {
-        let (key, everywhere) = (me.hex(), listen.ip().is_unspecified());
+        let key = me.hex();
+        let everywhere = listen.ip().is_unspecified();
         let name = &key[..32];
-        let facts: Vec<_> = [("key", key.as_str())].into_iter().chain(fleet.map(|fleet| ("fleet", fleet))).collect();
+        let properties: Vec<_> =
+            [("key", key.as_str())].into_iter().chain(fleet.map(|fleet| ("fleet", fleet))).collect();
         let address = if everywhere { String::new() } else { listen.ip().to_string() };
-        let service = ServiceInfo::new(SERVICE, name, &format!("{name}.local."), address, listen.port(), &facts[..]);
+
+        let service =
+            ServiceInfo::new(SERVICE, name, &format!("{name}.local."), address, listen.port(), &properties[..]);
         let mut service = service.map_err(io::Error::other)?;
         // The name comes from the key, so there is no clash to probe for.
         service.set_requires_probe(false);
@@ -61,7 +71,7 @@ impl Discovery {
     }
 
     pub fn addresses(&self, node: &NodeId) -> Vec<SocketAddr> {
-        self.seen.lock().get(node).map(|sighting| sighting.addresses.clone().into()).unwrap_or_default()
+        self.seen.lock().get(node).map(|found| found.addresses.clone().into()).unwrap_or_default()
     }
 
     pub fn nodes(&self) -> BTreeMap<NodeId, DiscoveredNode> {
@@ -71,24 +81,28 @@ impl Discovery {
 
 impl Drop for Discovery {
     fn drop(&mut self) {
-        drop(self.daemon.shutdown());
+        if let Err(error) = self.daemon.shutdown() {
+            debug!(%error, "the mDNS thread was not stopped");
+        }
     }
 }
 
 /// Adds to what is known, since one event may hold only some of a node's addresses.
 fn note(seen: &mut BTreeMap<NodeId, DiscoveredNode>, service: &ResolvedService, order: u64) {
     let Some(node) = service.get_property_val_str("key").and_then(NodeId::from_hex) else { return };
-    let sighting = seen.entry(node).or_default();
-    sighting.order = order;
-    sighting.fleet = service.get_property_val_str("fleet").map(str::to_owned);
-    for ip in service.addresses.iter().map(|ip| ip.to_ip_addr()).filter(crate::network::is_dialable) {
+    let found = seen.entry(node).or_default();
+    found.order = order;
+    found.fleet = service.get_property_val_str("fleet").map(str::to_owned);
+
+    for ip in service.addresses.iter().map(|ip| ip.to_ip_addr()).filter(is_dialable) {
         let address = SocketAddr::new(ip, service.port);
-        sighting.addresses.retain(|known| *known != address);
-        sighting.addresses.push_front(address);
+        found.addresses.retain(|known| *known != address);
+        found.addresses.push_front(address);
     }
-    sighting.addresses.truncate(ADDRESSES_KEPT);
+    found.addresses.truncate(ADDRESSES_KEPT);
+
     if seen.len() > NODES_KEPT
-        && let Some(oldest) = seen.iter().min_by_key(|(_, sighting)| sighting.order).map(|(node, _)| *node)
+        && let Some(oldest) = seen.iter().min_by_key(|(_, found)| found.order).map(|(node, _)| *node)
     {
         seen.remove(&oldest);
     }

@@ -1,4 +1,6 @@
-//! The one thing that a node outside the mesh may do: knock.
+//! The client of the `Door` service, which is all that a node outside the mesh can call.
+//!
+//! A request may hold an invite's secret, so nothing is sent before the other end has proved who it is.
 
 use std::io;
 use std::net::SocketAddr;
@@ -6,18 +8,21 @@ use std::net::SocketAddr;
 use mesh_core::ids::NodeId;
 use mesh_proto::door_client::DoorClient;
 use mesh_proto::{Envelope, LARGEST_MESSAGE};
+use tokio::time::timeout;
 
+use crate::client::{CONNECT_TIMEOUT, channel_over};
 use crate::fleet::Fleet;
 use crate::identity::Identity;
 use crate::tls::{self, Trust};
 
-/// Who must be behind the door. It is checked before anything is sent.
+/// Who must answer.
 #[derive(Clone)]
 pub enum ExpectedPeer {
     Key(NodeId),
     CertifiedBy(Fleet),
 }
 
+/// Sends `request` to the first of `addresses` at which the `expected` node answers, and gives its reply.
 pub async fn knock(
     identity: &Identity,
     expected: ExpectedPeer,
@@ -30,9 +35,10 @@ pub async fn knock(
         ExpectedPeer::CertifiedBy(fleet) => key != me && fleet.verify(chain).is_ok(),
     });
     let connecting = tls::connect_any(tls::client(identity, tls::GRPC, trust)?, tls::DOOR, addresses);
-    let stream = tokio::time::timeout(crate::calls::CONNECT_TIMEOUT, connecting).await??;
-    let mut door =
-        DoorClient::new(crate::calls::channel_over(stream).await?).max_decoding_message_size(LARGEST_MESSAGE);
+    let stream = timeout(CONNECT_TIMEOUT, connecting).await??;
+
+    let mut door = DoorClient::new(channel_over(stream).await?).max_decoding_message_size(LARGEST_MESSAGE);
     let reply = door.knock(Envelope { instance: 0, body: request }).await;
-    Ok(reply.map_err(|status| io::Error::other(status.message().to_owned()))?.into_inner().body)
+    let reply = reply.map_err(|status| io::Error::other(status.message().to_owned()))?;
+    Ok(reply.into_inner().body)
 }

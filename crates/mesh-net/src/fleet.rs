@@ -45,12 +45,13 @@ impl Fleet {
     pub fn read(ca: &[u8], certificate: &[u8], key: &[u8]) -> Result<Self, Problem> {
         let authorities = certificates("ca.pem", ca)?;
         let fingerprint = HEXLOWER.encode(&digest(&SHA256, &authorities[0]).as_ref()[..8]);
+
         let mut roots = RootCertStore::empty();
-        authorities
-            .into_iter()
-            .try_for_each(|authority| roots.add(authority))
-            .map_err(|error| unusable("ca.pem", error))?;
+        for authority in authorities {
+            roots.add(authority).map_err(|error| unusable("ca.pem", error))?;
+        }
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), crate::tls::provider()).build();
+
         let key = PrivatePkcs8KeyDer::from_pem_slice(key).map_err(|error| unusable("node.key", error))?;
         let identity = Identity::certified(key.secret_pkcs8_der(), certificates("node.pem", certificate)?);
         Ok(Self {
@@ -70,6 +71,10 @@ impl Fleet {
         let (own, issuers) = chain.split_first().ok_or_else(|| io::Error::other("no certificate"))?;
         let at = |time| self.verifier.verify_client_cert(own, issuers, time);
         let soon = UnixTime::since_unix_epoch(Duration::from_secs(UnixTime::now().as_secs()) + CLOCK_TOLERANCE);
-        at(UnixTime::now()).or_else(|error| at(soon).map_err(|_| error)).map(drop).map_err(io::Error::other)
+
+        match at(UnixTime::now()) {
+            Err(error) if at(soon).is_err() => Err(io::Error::other(error)),
+            _ => Ok(()),
+        }
     }
 }

@@ -1,4 +1,6 @@
 //! Length-prefixed gossip frames on a stream.
+//!
+//! A frame is bounded in size, and one of an unknown kind is skipped, so that later versions can add kinds.
 
 use std::io;
 

@@ -1,4 +1,6 @@
 //! What the network needs from the node that it serves.
+//!
+//! The synchronous methods run on async workers, some inside a TLS handshake, so none may block.
 
 use std::io;
 use std::net::SocketAddr;
@@ -8,7 +10,7 @@ use mesh_core::gossip::{Delta, Gossip};
 use mesh_core::ids::NodeId;
 use mesh_core::time::Moment;
 
-/// Someone at the door, who has proved only that it holds its key.
+/// A caller of the `Door` service, who has proved only that it holds its key.
 pub struct Stranger {
     pub key: NodeId,
     /// Its certificate comes from the fleet's CA.
@@ -25,6 +27,7 @@ pub trait Host: Send + Sync + 'static {
     fn gossip(&self) -> parking_lot::MutexGuard<'_, Gossip>;
     /// Returns `false` if something before `delta` was missed.
     fn merge(&self, delta: Delta) -> bool;
+    /// The answer of [`Network::contact`](crate::Network::contact) for `node` has changed.
     fn contact_changed(&self, node: NodeId, reachable: bool);
     /// A member says that another machine is already running with this node's key.
     fn found_to_be_a_clone(&self);
@@ -36,6 +39,8 @@ pub trait Host: Send + Sync + 'static {
     fn is_forked_from(&self, _node: NodeId, _tip: &[u8]) -> bool {
         false
     }
+    /// Answers a member's [`Network::call`](crate::Network::call).
     async fn answer(&self, from: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>>;
+    /// Answers a [`knock`](crate::knock).
     async fn answer_door(&self, stranger: Stranger, request: Vec<u8>) -> io::Result<Vec<u8>>;
 }

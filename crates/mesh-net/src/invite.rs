@@ -1,4 +1,6 @@
 //! The token that `invite` prints: a key to pin, a secret, and where the inviter was at the time.
+//!
+//! It ends in a checksum, so a token that was cut or mistyped is refused before anything is sent.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -37,6 +39,7 @@ impl Token {
         let (body, check) = bytes.split_last_chunk::<CHECK_BYTES>()?;
         let (key, rest) = body.split_first_chunk().filter(|_| Self::hash_of(body).starts_with(check))?;
         let (secret, mut rest) = rest.split_first_chunk()?;
+
         let mut addresses = Vec::new();
         while let Some((family, after)) = rest.split_first() {
             let (ip, after) = match family {
@@ -97,10 +100,8 @@ mod tests {
 
     #[test]
     fn a_token_survives_being_wrapped_and_quoted() {
-        let (token, text) = {
-            let token = token();
-            (token.clone(), token.to_string())
-        };
+        let token = token();
+        let text = token.to_string();
         assert_eq!(format!("`meshctl join {}\r\n  {}`", &text[..40], &text[40..]).parse(), Ok(token));
     }
 

@@ -1,22 +1,30 @@
 //! How nodes find, trust and reach each other: keys, TLS, invites, mDNS, gRPC over TCP, and gossip over QUIC.
+//!
+//! Anything that a stranger can cause is logged at debug level only, so that none can fill the log. Text that came
+//! from a peer is logged as a string field, which is escaped.
 
-mod calls;
+mod client;
 mod deprecated;
 mod dialer;
 mod discovery;
 mod door;
 mod fleet;
 pub mod frames;
+mod greeting;
 mod handshakes;
 mod host;
 mod identity;
 mod invite;
 mod links;
 mod listener;
+mod multiplex;
 mod network;
+mod push;
 mod repair;
+mod services;
+mod shared;
+mod sockets;
 mod swim;
-mod talk;
 mod tls;
 
 #[allow(deprecated)]
@@ -27,4 +35,5 @@ pub use self::fleet::Fleet;
 pub use self::host::{Host, Stranger};
 pub use self::identity::Identity;
 pub use self::invite::Token;
-pub use self::network::{Config, Network, Sockets, resolve};
+pub use self::network::{Config, Network};
+pub use self::sockets::{Sockets, resolve};

@@ -1,6 +1,10 @@
-//! Who is reachable, as foca decides, and whether their records have been repaired since.
+//! The failure detector: who is reachable, as foca's SWIM decides, and whether their records were repaired since.
+//!
+//! A member is current only if both hold. After this node has slept, nobody is until a new repair.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,26 +18,32 @@ use rand::rngs::SmallRng;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
+use tracing::{debug, info};
 
-use crate::network::Shared;
+use crate::links::Link;
+use crate::shared::Shared;
 
 /// A QUIC datagram is sure to hold a little more than this.
 const LARGEST_PACKET: NonZeroUsize = NonZeroUsize::new(1_100).expect("not zero");
-/// A gap this long between two ticks means that this node slept or was frozen.
-const SLEPT: Duration = Duration::from_secs(3);
+const GOSSIP_FANOUT: NonZeroUsize = NonZeroUsize::new(3).expect("not zero");
+const EXPECTED_MEMBERS: NonZeroU32 = NonZeroU32::new(32).expect("not zero");
+const ROUND: Duration = Duration::from_secs(1);
+/// A gap this long between two turns of [`run`] means that this node slept or was frozen.
+const SLEPT_AFTER: Duration = Duration::from_secs(3);
 
+/// A member as SWIM knows it. Its fields are on the wire by position.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-struct Peer {
+struct SwimId {
     node: NodeId,
     /// Raised to come back after being declared down.
-    life: u64,
+    generation: u64,
 }
 
-impl foca::Identity for Peer {
+impl foca::Identity for SwimId {
     type Addr = NodeId;
 
     fn renew(&self) -> Option<Self> {
-        Some(Self { life: self.life + 1, ..*self })
+        Some(Self { generation: self.generation + 1, ..*self })
     }
 
     fn addr(&self) -> NodeId {
@@ -41,148 +51,205 @@ impl foca::Identity for Peer {
     }
 
     fn win_addr_conflict(&self, other: &Self) -> bool {
-        self.life > other.life
+        self.generation > other.generation
     }
 }
 
 #[derive(Clone, Copy)]
-struct Standing {
-    reachable: bool,
+struct PeerState {
+    is_reachable: bool,
     since: Moment,
-    repaired: bool,
+    /// A repair has begun and ended since then.
+    is_repaired: bool,
 }
 
+/// What foca wants sent, scheduled and announced.
+type Effects = AccumulatingRuntime<SwimId>;
+
 struct Detector {
-    foca: Foca<Peer, PostcardCodec, SmallRng, NoCustomBroadcast>,
-    timers: BTreeMap<(Instant, u64), Timer<Peer>>,
+    foca: Foca<SwimId, PostcardCodec, SmallRng, NoCustomBroadcast>,
+    /// By deadline, and then in the order in which they were set.
+    timers: BTreeMap<(Instant, u64), Timer<SwimId>>,
     timers_set: u64,
+}
+
+impl Detector {
+    fn fire_due_timers(&mut self, effects: &mut Effects) {
+        while let Some(due) = self.timers.first_entry().filter(|timer| timer.key().0 <= Instant::now()) {
+            if let Err(error) = self.foca.handle_timer(due.remove(), &mut *effects) {
+                debug!(%error, "SWIM ignored a timer");
+            }
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        self.timers.keys().next().map(|(deadline, _)| *deadline)
+    }
 }
 
 pub(crate) struct Swim {
     detector: Mutex<Detector>,
-    /// Locked on its own and briefly, since the board and the ledger read it under their locks.
-    standings: Mutex<BTreeMap<NodeId, Standing>>,
+    /// Locked on its own and briefly, since every board reads it.
+    peers: Mutex<BTreeMap<NodeId, PeerState>>,
     started: Moment,
-    ticked: Mutex<Moment>,
-    rescheduled: Notify,
+    last_awake: Mutex<Moment>,
+    timer_added: Notify,
 }
 
 impl Swim {
     pub fn new(me: NodeId, incarnation: u64, now: Moment) -> Self {
-        let few = NonZeroUsize::MIN.saturating_add(2);
         let config = foca::Config {
             probe_period: Duration::from_secs(1),
             probe_rtt: Duration::from_millis(400),
             suspect_to_down_after: Duration::from_secs(3),
             max_packet_size: LARGEST_PACKET,
-            periodic_gossip: Some(PeriodicParams { frequency: Duration::from_millis(500), num_members: few }),
+            periodic_gossip: Some(PeriodicParams { frequency: Duration::from_millis(500), num_members: GOSSIP_FANOUT }),
             periodic_announce: None,
             periodic_announce_to_down_members: None,
-            ..foca::Config::new_lan(NonZeroU32::MIN.saturating_add(31))
+            ..foca::Config::new_lan(EXPECTED_MEMBERS)
         };
-        let foca = Foca::new(Peer { node: me, life: incarnation }, config, rand::make_rng(), PostcardCodec);
+        let foca = Foca::new(SwimId { node: me, generation: incarnation }, config, rand::make_rng(), PostcardCodec);
+
         Self {
             detector: Mutex::new(Detector { foca, timers: BTreeMap::new(), timers_set: 0 }),
-            standings: Mutex::default(),
+            peers: Mutex::default(),
             started: now,
-            ticked: Mutex::new(now),
-            rescheduled: Notify::new(),
+            last_awake: Mutex::new(now),
+            timer_added: Notify::new(),
         }
     }
 
     pub fn contact(&self, node: &NodeId, now: Moment) -> Contact {
-        let slept = now.since(*self.ticked.lock()) > SLEPT;
-        match self.standings.lock().get(node) {
-            Some(Standing { reachable: true, repaired: true, .. }) if !slept => Contact::Current,
-            Some(Standing { reachable: true, .. }) => Contact::Behind,
-            absent => Contact::Silent(now.since(absent.map_or(self.started, |standing| standing.since))),
+        let has_slept = self.has_slept(now);
+        match self.peers.lock().get(node) {
+            Some(PeerState { is_reachable: true, is_repaired: true, .. }) if !has_slept => Contact::Current,
+            Some(PeerState { is_reachable: true, .. }) => Contact::Behind,
+            Some(unreachable) => Contact::Silent(now.since(unreachable.since)),
+            None => Contact::Silent(now.since(self.started)),
         }
     }
 
     pub fn reachable(&self) -> Vec<NodeId> {
-        self.standings.lock().iter().filter(|(_, standing)| standing.reachable).map(|(node, _)| *node).collect()
+        self.peers.lock().iter().filter(|(_, peer)| peer.is_reachable).map(|(node, _)| *node).collect()
     }
 
     pub fn reachable_count(&self) -> usize {
-        self.standings.lock().values().filter(|standing| standing.reachable).count()
+        self.peers.lock().values().filter(|peer| peer.is_reachable).count()
     }
 
-    /// A repair that `began` after a member came back has brought its records, or word of them.
+    /// Notes a finished repair `with` one member. It also counts for the members that this node has no link to.
     pub fn note_repair(&self, shared: &Shared, with: NodeId, began: Moment) {
         let mut repaired = Vec::new();
-        for (node, standing) in
-            self.standings.lock().iter_mut().filter(|(_, standing)| standing.reachable && !standing.repaired)
-        {
-            if standing.since <= began && (*node == with || shared.links.to(node).is_none()) {
-                standing.repaired = true;
+        for (node, peer) in self.peers.lock().iter_mut() {
+            let awaits_this_repair = peer.is_reachable && !peer.is_repaired && peer.since <= began;
+            if awaits_this_repair && (*node == with || shared.links.to(node).is_none()) {
+                peer.is_repaired = true;
                 repaired.push(*node);
             }
         }
-        repaired.into_iter().for_each(|node| shared.host.contact_changed(node, true));
+
+        for node in repaired {
+            shared.host.contact_changed(node, true);
+        }
     }
 
-    pub fn introduce(&self, shared: &Shared, node: NodeId) {
-        self.drive(shared, |detector, runtime| detector.foca.announce(Peer { node, life: 0 }, runtime));
+    pub fn announce_to(&self, shared: &Shared, peer: NodeId) {
+        let id = SwimId { node: peer, generation: 0 };
+        if let Err(error) = self.drive(shared, |detector, effects| detector.foca.announce(id, effects)) {
+            debug!(%peer, %error, "SWIM did not announce this node; the next round repeats it");
+        }
     }
 
-    pub fn receive(&self, shared: &Shared, packet: &[u8]) {
-        self.drive(shared, |detector, runtime| detector.foca.handle_data(packet, runtime));
+    /// Hands the datagrams of `link` to foca until the link ends.
+    pub async fn receive_from(&self, shared: &Shared, link: &Link) -> io::Result<Infallible> {
+        loop {
+            let packet = link.connection.read_datagram().await?;
+            if let Err(error) = self.drive(shared, |detector, effects| detector.foca.handle_data(&packet, effects)) {
+                debug!(peer = %link.node, %error, "SWIM ignored a packet");
+            }
+        }
     }
 
     pub fn leave(&self, shared: &Shared) {
-        self.drive(shared, |detector, runtime| detector.foca.leave_cluster(runtime));
+        if let Err(error) = self.drive(shared, |detector, effects| detector.foca.leave_cluster(effects)) {
+            debug!(%error, "SWIM did not announce that this node leaves; the others' probes will show it");
+        }
     }
 
-    fn drive(
-        &self,
-        shared: &Shared,
-        act: impl FnOnce(&mut Detector, &mut AccumulatingRuntime<Peer>) -> Result<(), foca::Error>,
-    ) {
-        let mut runtime = AccumulatingRuntime::new();
+    /// Runs `act` on the detector, and carries out its effects in order, whether or not it failed.
+    fn drive<T>(&self, shared: &Shared, act: impl FnOnce(&mut Detector, &mut Effects) -> T) -> T {
+        let mut effects = Effects::new();
         let mut detector = self.detector.lock();
-        // Packets meant for an earlier life are normal, and foca has already ignored them.
-        drop(act(&mut detector, &mut runtime));
-        while let Some((after, timer)) = runtime.to_schedule() {
+        let result = act(&mut detector, &mut effects);
+
+        while let Some((after, timer)) = effects.to_schedule() {
             detector.timers_set += 1;
-            let slot = (Instant::now() + after, detector.timers_set);
-            detector.timers.insert(slot, timer);
-            self.rescheduled.notify_one();
+            let key = (Instant::now() + after, detector.timers_set);
+            detector.timers.insert(key, timer);
+            self.timer_added.notify_one();
         }
-        while let Some((to, packet)) = runtime.to_send() {
-            shared.links.to(&to.node).inspect(|link| drop(link.connection.send_datagram(packet)));
+        while let Some((to, packet)) = effects.to_send() {
+            // Without a link the packet is lost, and SWIM probes through other members instead.
+            if let Some(link) = shared.links.to(&to.node)
+                && let Err(error) = link.connection.send_datagram(packet)
+            {
+                debug!(peer = %to.node, %error, "a SWIM packet was not sent");
+            }
         }
-        while let Some(notification) = runtime.to_notify() {
+        while let Some(notification) = effects.to_notify() {
             match notification {
-                OwnedNotification::MemberUp(peer) => self.stand(shared, peer.node, true),
-                OwnedNotification::MemberDown(peer) => self.stand(shared, peer.node, false),
+                OwnedNotification::MemberUp(peer) => self.set_reachable(shared, peer.node, true),
+                OwnedNotification::MemberDown(peer) => self.set_reachable(shared, peer.node, false),
+                OwnedNotification::Rejoin(_) => info!("the others had declared this node down; it rejoins SWIM"),
                 _ => {}
             }
         }
+        result
     }
 
-    fn stand(&self, shared: &Shared, node: NodeId, reachable: bool) {
-        self.standings.lock().insert(node, Standing { reachable, since: shared.host.now(), repaired: false });
-        if reachable {
-            shared.links.to(&node).inspect(|link| link.repair.notify_one());
+    fn set_reachable(&self, shared: &Shared, peer: NodeId, is_reachable: bool) {
+        self.peers.lock().insert(peer, PeerState { is_reachable, since: shared.host.now(), is_repaired: false });
+        if is_reachable {
+            info!(%peer, "SWIM found a member reachable");
+            shared.links.request_repair(&peer);
         } else {
-            shared.links.close(&node);
-            shared.lines.hang_up(&node);
+            info!(%peer, "SWIM declared a member down");
+            shared.links.close(&peer);
+            shared.clients.disconnect(&peer);
         }
-        shared.redial.notify_one();
-        shared.host.contact_changed(node, reachable);
+
+        shared.wake_dialer.notify_one();
+        shared.host.contact_changed(peer, is_reachable);
+    }
+
+    fn has_slept(&self, now: Moment) -> bool {
+        now.since(*self.last_awake.lock()) > SLEPT_AFTER
     }
 
     /// After a sleep nothing known about others can be trusted, and no connection is likely to have survived.
-    fn tick(&self, shared: &Shared) {
+    fn reset_if_slept(&self, shared: &Shared) {
         let now = shared.host.now();
-        if now.since(*self.ticked.lock()) > SLEPT {
-            for standing in self.standings.lock().values_mut().filter(|standing| standing.reachable) {
-                *standing = Standing { reachable: true, since: now, repaired: false };
+        if self.has_slept(now) {
+            info!("this node slept or was frozen, so it makes its connections anew");
+            for peer in self.peers.lock().values_mut().filter(|peer| peer.is_reachable) {
+                peer.since = now;
+                peer.is_repaired = false;
             }
-            shared.links.all().iter().for_each(|link| shared.links.close(&link.node));
-            shared.lines.retain(|_| false);
+            shared.links.close_all();
+            shared.clients.disconnect_all();
         }
-        *self.ticked.lock() = now;
+        *self.last_awake.lock() = now;
+    }
+
+    /// Repeats what a linked member still needs before it counts as current, in case the first try was lost.
+    fn catch_up_linked_members(&self, shared: &Shared, now: Moment) {
+        for node in shared.links.nodes() {
+            match self.contact(&node, now) {
+                Contact::Silent(_) => self.announce_to(shared, node),
+                Contact::Behind => shared.links.request_repair(&node),
+                Contact::Current => {}
+            }
+        }
     }
 }
 
@@ -190,25 +257,17 @@ pub(crate) async fn run(shared: Arc<Shared>) {
     let swim = &shared.swim;
     let mut next_round = Instant::now();
     loop {
-        swim.tick(&shared);
+        swim.reset_if_slept(&shared);
         if Instant::now() >= next_round {
             let now = shared.host.now();
-            next_round = Instant::now() + now.until_next(Duration::from_secs(1));
-            for node in shared.links.nodes() {
-                match swim.contact(&node, now) {
-                    Contact::Silent(_) => swim.introduce(&shared, node),
-                    Contact::Behind => drop(shared.links.to(&node).inspect(|link| link.repair.notify_one())),
-                    Contact::Current => {}
-                }
-            }
+            next_round = Instant::now() + now.until_next(ROUND);
+            swim.catch_up_linked_members(&shared, now);
         }
-        swim.drive(&shared, |detector, runtime| {
-            while let Some(due) = detector.timers.first_entry().filter(|timer| timer.key().0 <= Instant::now()) {
-                drop(detector.foca.handle_timer(due.remove(), &mut *runtime));
-            }
-            Ok(())
-        });
-        let next_timer = swim.detector.lock().timers.first_key_value().map(|((at, _), _)| *at);
-        drop(timeout_at(next_timer.map_or(next_round, |at| at.min(next_round)), swim.rescheduled.notified()).await);
+        swim.drive(&shared, Detector::fire_due_timers);
+
+        let next_timer = swim.detector.lock().next_deadline();
+        let deadline = next_timer.map_or(next_round, |timer| timer.min(next_round));
+        // The loop looks again either way, so it does not matter which came first.
+        drop(timeout_at(deadline, swim.timer_added.notified()).await);
     }
 }

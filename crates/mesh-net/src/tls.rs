@@ -4,8 +4,11 @@
 
 use std::fmt;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 
+use futures_util::TryFutureExt;
+use futures_util::future::select_ok;
 use mesh_core::ids::{MeshId, NodeId};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls13_signature};
@@ -19,6 +22,7 @@ use rustls::{
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+use tracing::debug;
 
 use crate::identity::{Identity, key_of};
 
@@ -51,10 +55,14 @@ impl Trust {
         Self(Box::new(test))
     }
 
-    fn judge(&self, own: &CertificateDer<'_>, issuers: &[CertificateDer<'_>]) -> Result<(), Error> {
+    fn check(&self, own: &CertificateDer<'_>, issuers: &[CertificateDer<'_>]) -> Result<(), Error> {
         let chain: Vec<_> = std::iter::once(own).chain(issuers).cloned().collect();
-        let trusted = key_of(own).is_some_and(|key| (self.0)(key, &chain));
-        if trusted { Ok(()) } else { Err(CertificateError::ApplicationVerificationFailure.into()) }
+        match key_of(own) {
+            Some(key) if (self.0)(key, &chain) => return Ok(()),
+            Some(peer) => debug!(%peer, "refused a peer that is not a member, or not the node that was expected"),
+            None => debug!("refused a peer whose certificate holds no Ed25519 key"),
+        }
+        Err(CertificateError::ApplicationVerificationFailure.into())
     }
 }
 
@@ -100,7 +108,7 @@ impl ServerCertVerifier for Trust {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        self.judge(own, issuers).map(|()| ServerCertVerified::assertion())
+        self.check(own, issuers).map(|()| ServerCertVerified::assertion())
     }
 
     signature_checks!();
@@ -117,27 +125,36 @@ impl ClientCertVerifier for Trust {
         issuers: &[CertificateDer<'_>],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.judge(own, issuers).map(|()| ClientCertVerified::assertion())
+        self.check(own, issuers).map(|()| ClientCertVerified::assertion())
     }
 
     signature_checks!();
 }
 
+/// Shows its certificate only to a client that asks for `name`.
 #[derive(Debug)]
-struct OnlyAs(String, Arc<CertifiedKey>);
+struct CertificateForName {
+    name: String,
+    certificate: Arc<CertifiedKey>,
+}
 
-impl ResolvesServerCert for OnlyAs {
+impl ResolvesServerCert for CertificateForName {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        (hello.server_name() == Some(&self.0)).then(|| self.1.clone())
+        if hello.server_name() != Some(&self.name) {
+            debug!(asked_for = hello.server_name(), "refused a peer of another mesh or epoch");
+            return None;
+        }
+        Some(self.certificate.clone())
     }
 }
 
 pub(crate) fn server(identity: &Identity, name: &str, protocol: &[u8], trust: Trust) -> io::Result<Arc<ServerConfig>> {
+    let resolver = CertificateForName { name: name.to_owned(), certificate: identity.certified.clone() };
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&rustls::version::TLS13])
         .map_err(io::Error::other)?
         .with_client_cert_verifier(Arc::new(trust))
-        .with_cert_resolver(Arc::new(OnlyAs(name.to_owned(), identity.certified.clone())));
+        .with_cert_resolver(Arc::new(resolver));
     config.alpn_protocols = vec![protocol.to_vec()];
     // A resumed session would skip the membership check.
     config.session_storage = Arc::new(NoServerSessionStorage {});
@@ -161,20 +178,29 @@ pub(crate) fn client(identity: &Identity, protocol: &[u8], trust: Trust) -> io::
 pub(crate) async fn connect_any(
     config: Arc<ClientConfig>,
     name: &str,
-    addresses: impl IntoIterator<Item = std::net::SocketAddr>,
+    addresses: impl IntoIterator<Item = SocketAddr>,
 ) -> io::Result<TlsStream<TcpStream>> {
     let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
     let attempt = |address| {
-        let (connector, name) = (TlsConnector::from(config.clone()), name.clone());
-        Box::pin(async move {
-            let tcp = TcpStream::connect(address).await?;
-            tcp.set_nodelay(true)?;
-            connector.connect(name, tcp).await
-        })
+        // Only the last failure is returned, and it may not be the one that explains anything.
+        let log = move |error: &io::Error| debug!(%address, error = error.to_string(), "a TCP connection failed");
+        Box::pin(connect(config.clone(), name.clone(), address).inspect_err(log))
     };
+
     let attempts: Vec<_> = addresses.into_iter().map(attempt).collect();
     if attempts.is_empty() {
         return Err(io::Error::other("no address is known"));
     }
-    Ok(futures_util::future::select_ok(attempts).await?.0)
+    let (stream, _) = select_ok(attempts).await?;
+    Ok(stream)
+}
+
+async fn connect(
+    config: Arc<ClientConfig>,
+    name: ServerName<'static>,
+    address: SocketAddr,
+) -> io::Result<TlsStream<TcpStream>> {
+    let tcp = TcpStream::connect(address).await?;
+    tcp.set_nodelay(true)?;
+    TlsConnector::from(config).connect(name, tcp).await
 }
