@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mesh_core::lease::TRUSTED_SHARE;
 use mesh_core::level;
 use mesh_core::problem::{Code, Problem};
 use mesh_os::descriptors::{self, Budget};
@@ -23,6 +24,8 @@ use crate::{Result, logs, membership};
 
 /// How long the calls in progress get to send their last answer once the node has stopped.
 const LAST_ANSWERS_WITHIN: Duration = Duration::from_millis(200);
+
+const ENTRIES_PER_SNAPSHOT: u64 = 4_096;
 
 /// Runs the node of `home` in this process, with `changes` to its settings, until `down` or a signal.
 pub fn run(home: &Home, changes: &mesh_proto::Settings) -> Result<()> {
@@ -89,7 +92,12 @@ async fn serve(home: &Home, changes: &mesh_proto::Settings) -> Result<()> {
 }
 
 fn real_edges(home: &Home) -> Result<Edges> {
-    let machine = Machine { has_battery: mesh_os::has_battery(), highest_level: level::HIGHEST };
+    let machine = Machine {
+        has_battery: mesh_os::has_battery(),
+        highest_level: level::HIGHEST,
+        trusted_share: TRUSTED_SHARE,
+        entries_per_snapshot: ENTRIES_PER_SNAPSHOT,
+    };
     let network = Arc::new(SystemNetwork);
     let folder = Folder::open(home, || membership::first_contents(&mesh_os::host_name(), machine, &*network))?;
     let checkouts = GitCheckouts::start(home).map_err(|error| home.unusable(&error))?;

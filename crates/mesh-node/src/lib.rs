@@ -6,6 +6,8 @@
 // Plumbing
 mod keyed_lock;
 mod logs;
+#[cfg(test)]
+mod planted;
 mod random;
 mod refusals;
 mod reply_stream;
@@ -64,6 +66,10 @@ mod service;
 
 // The process
 mod daemon;
+
+// Whole nodes on simulated edges
+#[cfg(test)]
+mod simulation;
 
 pub use self::daemon::run;
 

@@ -53,6 +53,9 @@ pub(crate) struct Machine {
     pub has_battery: bool,
     /// The highest rule level that the node understands.
     pub highest_level: Level,
+    /// How much of a TTL its clock can be trusted for.
+    pub trusted_share: f64,
+    pub entries_per_snapshot: u64,
 }
 
 pub(crate) trait Clock: Send + Sync + 'static {

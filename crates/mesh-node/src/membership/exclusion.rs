@@ -159,6 +159,10 @@ impl Membership {
 
 /// `run` stops its command when it hears that the claim is lost. This is for one that is frozen or gone.
 async fn stop_commands(runs: Arc<Runs>, mut claims: Vec<Claim>) {
+    #[cfg(test)]
+    if crate::planted::Bug::ShutOutLeavesCommands.is_planted() {
+        return;
+    }
     while !claims.is_empty() {
         claims.retain(|claim| !runs.ensure_stopped(claim));
         tokio::time::sleep(STOP_POLL).await;

@@ -70,6 +70,12 @@ impl Incarnation {
             was_alone: self.is_alone(),
             claims_are_void: self.has_void_claims(),
         };
+        #[cfg(test)]
+        if crate::planted::Bug::JoinDropsTasks.is_planted() {
+            let mut carryover = departure.carryover(destination);
+            carryover.import.tasks.clear();
+            return carryover;
+        }
         departure.carryover(destination)
     }
 }

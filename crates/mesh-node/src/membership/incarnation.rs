@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 
 use mesh_core::claim::Claim;
 use mesh_core::ids::NodeId;
-use mesh_core::lease::TRUSTED_SHARE;
 use mesh_core::time::Moment;
 use mesh_ledger::{Options, Replicated, Write};
 use mesh_net::{Config, Identity};
@@ -22,7 +21,6 @@ use crate::edges::{Clock, Port};
 use crate::store::Store;
 use crate::{Result, refusals};
 
-const ENTRIES_PER_SNAPSHOT: u64 = 4_096;
 const LAST_NUMBER: &str = "incarnation";
 
 pub(super) struct Incarnation {
@@ -66,8 +64,8 @@ impl Incarnation {
             disk: base.store.storage().disk(),
             transport: host.clone(),
             surroundings: host,
-            trusted_share: TRUSTED_SHARE,
-            entries_per_snapshot: ENTRIES_PER_SNAPSHOT,
+            trusted_share: base.machine.trusted_share,
+            entries_per_snapshot: base.machine.entries_per_snapshot,
         };
         let ledger = Replicated::open(options).await.map_err(|error| base.store.unreadable(error))?;
         let import = ledger.carry().map_err(|error| base.store.unreadable(error))?;
@@ -140,6 +138,10 @@ impl Incarnation {
     pub fn exclude(&self, reason: Exclusion) {
         if self.exclusion().is_none() {
             self.exclusion.get_or_init(|| reason);
+        }
+        #[cfg(test)]
+        if crate::planted::Bug::ShutOutKeepsHolding.is_planted() {
+            return;
         }
         self.ledger.renounce();
     }

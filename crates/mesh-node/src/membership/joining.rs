@@ -236,6 +236,10 @@ fn is_in_step(incarnation: &Incarnation, board: &Board<'_>, inviter: &NodeId) ->
 
 /// A mesh's name and epoch prove nothing: two recoveries, or an old copy of a folder, have those in common.
 fn is_already_in(incarnation: &Incarnation, theirs: &Ledger) -> bool {
+    #[cfg(test)]
+    if crate::planted::Bug::JoinChangesNothing.is_planted() {
+        return incarnation.ledger.ledger().mesh() == theirs.mesh();
+    }
     let listed_id = theirs.members().get(&incarnation.me).map(|me| me.profile.raft_id);
     listed_id == Some(incarnation.ledger.raft_id())
         && incarnation.exclusion().is_none()

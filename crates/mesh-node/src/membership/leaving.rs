@@ -66,6 +66,12 @@ impl Membership {
         let was_alone = incarnation.is_alone();
         let tells_mesh = !request.force && !was_alone && incarnation.exclusion().is_none();
         if tells_mesh {
+            #[cfg(test)]
+            if crate::planted::Bug::LeaveReleasesFirst.is_planted() {
+                self.mesh
+                    .release(incarnation.held_claims().into_iter().map(|claim| claim.id).collect(), "", timeout)
+                    .await?;
+            }
             self.check_can_leave(&incarnation, timeout).await?;
             self.ask_to_be_removed(&incarnation, timeout).await?;
         }

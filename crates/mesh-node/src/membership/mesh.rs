@@ -199,6 +199,10 @@ impl Mesh {
     }
 
     pub(super) fn note_departure(&self) {
+        #[cfg(test)]
+        if crate::planted::Bug::WaiterOutlastsLeave.is_planted() {
+            return;
+        }
         self.departures.send_replace(());
     }
 

@@ -11,6 +11,8 @@ mod fleet;
 mod hosts;
 mod importing;
 mod incarnation;
+#[cfg(test)]
+mod inside;
 mod joining;
 mod leaving;
 mod listing;
@@ -36,6 +38,8 @@ use mesh_ledger::{Replicated, Write};
 use tokio_util::sync::CancellationToken;
 
 use self::incarnation::Incarnation;
+#[cfg(test)]
+pub(crate) use self::inside::Inside;
 pub(crate) use self::mesh::Mesh;
 use self::port::PortSlot;
 use self::settings::Settings;

@@ -77,6 +77,9 @@ impl Membership {
         let mut former = None;
         let new_ledger = |old: &Incarnation| {
             let local = old.whole_ledger()?;
+            #[cfg(test)]
+            let local =
+                backup.filter(|_| crate::planted::Bug::RestoreGoesBackInTime.is_planted()).cloned().unwrap_or(local);
             let recovery = RecoverySources { local: &local, backup, unentered: &unentered }.recover(&survivor);
             if !recovery.dropped.is_empty() {
                 former = backups::save_former(self.base.store.storage(), &local)?;

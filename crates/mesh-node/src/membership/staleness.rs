@@ -158,6 +158,10 @@ impl Incarnation {
     }
 
     async fn ask_all_members(&self) {
+        #[cfg(test)]
+        if crate::planted::Bug::SoleVoterAsksNobody.is_planted() {
+            return;
+        }
         join_all(self.other_members().into_iter().map(|member| self.ask_member(member, BRIEF_TIMEOUT))).await;
     }
 
