@@ -101,7 +101,8 @@ fn on_a_full_disk_a_new_sessions_edit_of_a_held_path_is_refused_and_up_names_the
         echo "$EDIT" | meshctl hook claude --timeout 50s
         meshctl --session another check src/lib.rs >/dev/null || echo "check exits $?"
         meshctl down; fill
-        meshctl up || echo "up exits $?""#;
+        # The store may have just enough free pages for a start. An emptied lock file has none.
+        meshctl up && { meshctl down; : > "$MESH_HOME/node.lock"; fill; meshctl up; } || echo "up exits $?""#;
     let ran = on_a_small_disk(&alone, script).env("EDIT", edit.to_string()).ok();
     ran.says(r#""permissionDecision":"deny""#).says("check exits 3").says("up exits 1").says("No space left on device");
 }

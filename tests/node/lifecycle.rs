@@ -104,3 +104,19 @@ fn unreadable_or_newer_state_is_an_error_and_is_left_untouched() {
     fs::write(&format, "3\r\n").unwrap();
     alone.sees(&id, "held");
 }
+
+#[test]
+fn mesh_log_adds_the_peer_and_the_cause_of_what_is_otherwise_routine() {
+    let world = World::new();
+    let [quiet, mut verbose, gone] = world.mesh(["quiet", "verbose", "gone"]);
+    verbose.ctl("down").ok();
+    verbose.environment.push(("MESH_LOG".into(), "debug".into()));
+    verbose.ctl("up").ok();
+    gone.kill();
+
+    let log = |machine: &Machine| fs::read_to_string(machine.home.join("logs/node.log")).unwrap();
+    let names_peer_and_cause = |line: &str| ["DEBUG", "peer=", "error="].iter().all(|part| line.contains(part));
+    until(|| log(&verbose).lines().any(names_peer_and_cause));
+    until(|| log(&quiet).contains("gone is not answering"));
+    assert!(!log(&quiet).contains("DEBUG"));
+}

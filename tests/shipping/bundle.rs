@@ -73,6 +73,16 @@ fn a_bundle_describes_the_node_and_holds_none_of_the_secrets_that_passed_through
 }
 
 #[test]
+fn the_title_of_a_task_that_stayed_behind_is_in_the_history_and_not_in_the_log() {
+    let [_studio, laptop] = World::new().mesh(["studio", "laptop"]);
+    laptop.ctl("task add PLANTED-title").ok();
+    laptop.ctl("leave").ok();
+
+    laptop.ctl("events").ok().says("PLANTED-title) was not brought along");
+    assert!(!fs::read_to_string(laptop.home.join("logs/node.log")).unwrap().contains("PLANTED"));
+}
+
+#[test]
 fn a_bundle_is_written_when_the_node_is_down_or_cannot_start() {
     let desk = World::new().node("desk");
     desk.ctl("down").ok();

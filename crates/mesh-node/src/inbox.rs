@@ -75,7 +75,7 @@ impl Inbox {
 
         let arrival = self.accept_beyond_limit(notice);
         self.store.stage([arrival.write()]);
-        arrival.finish();
+        arrival.deliver();
     }
 
     pub fn hand_over(&self, to: &Name, room: Room) -> HandedOver {
@@ -118,7 +118,7 @@ impl Arrival<'_> {
     }
 
     /// Shows the message to its reader, once [`Self::write`] has been stored.
-    pub fn finish(self) {
+    pub fn deliver(self) {
         let is_full = {
             let mut state = self.inbox.state.lock();
             state.unread.insert(self.number, self.message.clone());

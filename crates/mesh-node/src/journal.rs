@@ -82,15 +82,15 @@ impl Journal {
 
     /// Records an event of this node's own. `ledger` gives the name of its session's node.
     pub fn record(&self, event: Event, ledger: &Ledger) {
-        // What concerns a session may quote its user, and the log goes into bug reports.
-        if event.repo.is_empty() && event.session.is_none() {
-            tracing::info!("{}", printable(&event.text));
-        }
         let line = self.line_in(ledger, Arc::new(event));
         self.tell(&line.event);
-        let writes = self.state.lock().append(line);
-        self.store.stage(writes);
-        self.changes.publish(Topic::Journal);
+        self.append(line);
+    }
+
+    /// Records what happened to a node, and logs it. The log goes into bug reports, so `text` must quote no user.
+    pub fn record_and_log(&self, kind: &str, text: String) {
+        tracing::info!("{}", printable(&text));
+        self.append(self.line(Event::new(self.clock.wall_time(), kind, text)));
     }
 
     /// The event that stands for `missed` others.
@@ -172,6 +172,12 @@ impl Journal {
         }
         lines.extend(state.recent.range(state.recent.len() - kept as usize..).cloned());
         Some(Excerpt { lines, next: state.next })
+    }
+
+    fn append(&self, line: Line) {
+        let writes = self.state.lock().append(line);
+        self.store.stage(writes);
+        self.changes.publish(Topic::Journal);
     }
 
     fn tell(&self, event: &Event) {

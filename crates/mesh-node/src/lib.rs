@@ -15,8 +15,9 @@ mod reply_stream;
 // What is outside the node
 mod edges;
 
-// Wake-ups, the disk, and the commands of runs
+// Wake-ups, processes and the disk
 mod changes;
+mod probing;
 mod runs;
 mod store;
 

@@ -69,7 +69,7 @@ impl Numbers {
     pub async fn list(&self, request: NumbersRequest) -> Result<NumberList> {
         let caller = request.caller.unwrap_or_default();
         let series = Name::from(request.series);
-        let owner = self.sessions.recognise(&caller).await?;
+        let owner = self.sessions.enter_unless_looking(&caller).await?;
         let repo = owner.place.repo.clone();
         self.mesh.settle().await;
 

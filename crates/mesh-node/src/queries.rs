@@ -156,7 +156,7 @@ impl Queries {
 
     /// Who asks, once there is something to tell them.
     async fn reader(&self, caller: &Caller) -> Result<Owner> {
-        let owner = self.sessions.recognise(caller).await?;
+        let owner = self.sessions.enter_unless_looking(caller).await?;
         self.mesh.settle().await;
         let is_read = || !self.footprints.is_unread(&caller.checkout);
         self.mesh.subscribe(&[Topic::Checkouts]).within(FIRST_SURVEY_WITHIN, is_read).await;

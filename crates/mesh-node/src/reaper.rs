@@ -3,8 +3,7 @@
 //! It sleeps while there is nothing that could end. The system signals no exit of a stranger's process without a
 //! descriptor for each, so while anything is tied to a process, that is looked at in each round.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +18,7 @@ use crate::changes::{Topic, next_round_if};
 use crate::edges::{Clock, Processes};
 use crate::local_claims::LocalClaims;
 use crate::membership::Mesh;
+use crate::probing::{Probe, judge_with_processes};
 use crate::runs::Runs;
 use crate::sessions::Sessions;
 
@@ -64,7 +64,8 @@ impl Reaper {
         let mut due = Some(Duration::ZERO);
         loop {
             changes.next_round(due, ROUND).await;
-            let Inspection { findings, abandoned, watches_processes } = self.inspect();
+            let Inspection { findings, abandoned, watches_processes } =
+                judge_with_processes(&*self.processes, |probe| self.inspect(probe));
 
             // What is being ended is looked at again, in case that fails.
             let next_end = findings.next_end.map(|end| end.since(self.clock.steady()));
@@ -73,10 +74,11 @@ impl Reaper {
         }
     }
 
-    fn inspect(&self) -> Inspection {
-        let probed = RefCell::new(BTreeMap::new());
+    fn inspect(&self, probe: Probe<'_>) -> Inspection {
+        let watches_processes = Cell::new(false);
         let liveness = |process: &Process| {
-            *probed.borrow_mut().entry(*process).or_insert_with(|| self.processes.liveness(process))
+            watches_processes.set(true);
+            probe(process)
         };
         let probes = Probes {
             now: self.clock.steady(),
@@ -92,8 +94,7 @@ impl Reaper {
         let mut waiters = self.claims.waiters();
         waiters.retain(|_, client| liveness(client).is_gone());
 
-        let watches_processes = !probed.borrow().is_empty();
-        Inspection { findings, abandoned: waiters.into_keys().collect(), watches_processes }
+        Inspection { findings, abandoned: waiters.into_keys().collect(), watches_processes: watches_processes.get() }
     }
 
     async fn act(&self, findings: Findings, abandoned: Vec<ClaimId>) {

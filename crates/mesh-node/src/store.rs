@@ -1,7 +1,8 @@
 //! The one queue through which the parts write to the disk. The ledger has its own.
 //!
-//! Writes reach the disk in the order in which they were queued, and all that wait together share one sync. A write is
-//! either committed, and its caller waits for the sync, or staged, and goes out within a second.
+//! A write is either committed, and its caller waits for the sync, or staged, and goes out within a second. Commits reach
+//! the disk in order, and all that wait together share one sync. A staged write goes ahead of the commits that are waiting,
+//! so no key may be written both ways at once.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -204,5 +205,71 @@ fn slot(write: &Write) -> (Table, Vec<u8>) {
         Write::Put(table, key, _) | Write::Delete(table, key) => (*table, key.clone()),
         // Longer than any numbered key, so it follows them.
         Write::DeleteRange(table, ..) => (*table, vec![u8::MAX; 9]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use async_trait::async_trait;
+    use futures_util::future::join_all;
+
+    use super::*;
+    use crate::edges::SystemClock;
+
+    const VALUES: Collection = Collection("value");
+
+    /// Notes the keys of each commit that succeeds, and fails the first `failures`.
+    #[derive(Default)]
+    struct NotingDisk {
+        commits: Mutex<Vec<Vec<String>>>,
+        failures: Mutex<usize>,
+    }
+
+    #[async_trait]
+    impl Disk for NotingDisk {
+        async fn commit(&self, writes: Vec<Write>) -> io::Result<()> {
+            let mut failures = self.failures.lock();
+            if let Some(left) = failures.checked_sub(1) {
+                *failures = left;
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            let keys = writes.iter().map(|write| String::from_utf8_lossy(&slot(write).1).replace("value/", ""));
+            self.commits.lock().push(keys.collect());
+            Ok(())
+        }
+
+        fn get(&self, _: Table, _: &[u8]) -> io::Result<Option<Vec<u8>>> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+
+        fn scan_back(&self, _: Table, _: &mut dyn FnMut(&[u8], &[u8]) -> io::Result<bool>) -> io::Result<()> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+    }
+
+    /// Queues one commit for each of `names`, and returns which of those succeeded.
+    async fn write(disk: &Arc<NotingDisk>, staged: &Arc<Staged>, names: &[&str]) -> Vec<bool> {
+        let (commits, queue) = mpsc::channel(QUEUED_COMMITS);
+        let mut results = Vec::new();
+        for name in names {
+            let (synced, result) = oneshot::channel();
+            assert!(commits.try_send(Commit { writes: vec![VALUES.delete(name)], synced }).is_ok());
+            results.push(result);
+        }
+        drop(commits);
+        write_in_order(disk.clone(), staged.clone(), queue, Arc::new(SystemClock::start())).await;
+        join_all(results).await.into_iter().map(|result| matches!(result, Ok(Ok(())))).collect()
+    }
+
+    #[tokio::test]
+    async fn waiting_commits_share_a_sync_and_a_failure_drops_them_but_keeps_what_is_staged() {
+        let disk = Arc::new(NotingDisk { failures: Mutex::new(1), ..NotingDisk::default() });
+        let staged = Arc::new(Staged::default());
+        let write_later = VALUES.delete("staged");
+        staged.writes.lock().insert(slot(&write_later), write_later);
+
+        assert_eq!(write(&disk, &staged, &["x", "y"]).await, [false, false]);
+        assert_eq!(write(&disk, &staged, &["b", "a"]).await, [true, true]);
+        assert_eq!(*disk.commits.lock(), [["staged", "b", "a"]]);
     }
 }

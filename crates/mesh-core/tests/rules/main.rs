@@ -4,10 +4,13 @@
 
 mod claims;
 mod duties;
+mod ending;
 mod forks;
 mod gossip;
 mod leases;
 mod levels;
+mod local;
+mod mail;
 mod members;
 mod mesh;
 mod numbers;
@@ -15,6 +18,7 @@ mod overlap;
 mod paths;
 mod queue;
 mod tasks;
+mod viewpoint;
 mod voters;
 
 use proptest::test_runner::{Config, RngSeed};

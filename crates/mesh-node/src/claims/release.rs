@@ -48,7 +48,7 @@ impl Claims {
         if request.force && why.trim().is_empty() {
             return Err(Problem::usage("--force needs a reason", "add -m WHY; it is recorded, and the holder is told"));
         }
-        let owner = self.sessions.recognise(&caller).await?;
+        let owner = self.sessions.enter_unless_looking(&caller).await?;
         self.mesh.settle().await;
 
         let release = Release { by: &owner, ids: &ids, targets: &targets, all: request.all, force: request.force };

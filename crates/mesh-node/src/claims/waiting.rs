@@ -101,7 +101,7 @@ impl Claims {
                 return Ok(Attempt::Obstructed(refusals::denied(denial)));
             }
             Ok(outcome) => {
-                flight.finish(&outcome)?;
+                flight.before_answering(&outcome)?;
                 return Ok(Attempt::Answered(outcome));
             }
             Err(no_leader) => return Ok(Attempt::Obstructed(no_leader)),
@@ -125,7 +125,7 @@ impl Claims {
         match timeout_at(deadline, exit).await {
             Ok(QueueExit::Granted(grant)) => {
                 let outcome = self.restart_clock(grant, &request, wait.lasts, timeout).await;
-                flight.finish(&outcome)?;
+                flight.before_answering(&outcome)?;
                 entry.grant = None;
                 Ok(Attempt::Answered(outcome))
             }

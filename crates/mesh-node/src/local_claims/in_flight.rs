@@ -49,7 +49,7 @@ impl Flight<'_> {
     }
 
     /// Must succeed before the client is told `outcome`.
-    pub fn finish(self, outcome: &Outcome) -> Result<()> {
+    pub fn before_answering(self, outcome: &Outcome) -> Result<()> {
         let (Outcome::Granted(grant) | Outcome::Taken { grant, .. }) = outcome else { return Ok(()) };
         // A repeated claim keeps the id of an earlier request, which may itself still be in flight.
         let storage = self.claims.store.storage();

@@ -58,7 +58,7 @@ impl LocalClaims {
     /// Stores and gossips an advisory claim, or refreshes the one that it repeats.
     pub async fn announce(self: &Arc<Self>, wanted: Claim) -> Result<Claim> {
         let this = self.clone();
-        finish(async move {
+        run_to_completion(async move {
             let _writing = this.advisory_writes.lock(lock_key(&wanted.targets)).await;
             let claim = this.new_or_refreshed(wanted)?;
             this.records.commit(Batch::put(Record::Claim(claim.clone()))).await?;
@@ -71,7 +71,7 @@ impl LocalClaims {
     pub async fn acquire(&self, request: GrantRequest, timeout: Duration) -> Result<Outcome> {
         let flight = self.begin_flight(&request.claim.id);
         let outcome = self.mesh.claim(request, timeout).await?;
-        flight.finish(&outcome)?;
+        flight.before_answering(&outcome)?;
         Ok(outcome)
     }
 
@@ -79,7 +79,7 @@ impl LocalClaims {
     pub async fn take_task(&self, request: TakeRequest, timeout: Duration) -> Result<Outcome> {
         let flight = self.begin_flight(&request.ask.claim.id);
         let outcome = self.mesh.take(request, timeout).await?;
-        flight.finish(&outcome)?;
+        flight.before_answering(&outcome)?;
         Ok(outcome)
     }
 
@@ -95,7 +95,7 @@ impl LocalClaims {
         }
 
         if !advisory.is_empty() {
-            finish(self.clone().withdraw(advisory)).await?;
+            run_to_completion(self.clone().withdraw(advisory)).await?;
         }
         self.mesh.release(exclusive, why, timeout).await
     }
@@ -129,6 +129,6 @@ fn lock_key(targets: &Targets) -> String {
 }
 
 /// Runs `work` on a task of its own, so that a client that hangs up cannot leave a record stored but not gossiped.
-async fn finish<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+async fn run_to_completion<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     tokio::spawn(work).await.map_err(|_| refusals::node_stopping())?
 }

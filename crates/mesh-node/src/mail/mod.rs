@@ -128,7 +128,7 @@ impl Mail {
     /// Syncs an arriving message together with `batch`, and then shows it.
     async fn store(&self, arrival: Arrival<'_>, batch: Batch) -> Result<()> {
         self.records.commit(batch.with(arrival.write())).await?;
-        arrival.finish();
+        arrival.deliver();
         Ok(())
     }
 }

@@ -7,7 +7,6 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use mesh_core::codec;
-use mesh_core::event::Event;
 use mesh_core::ids::NodeId;
 use mesh_core::ledger::{Admission, Command, Denial, Ledger, Outcome, Profile};
 use mesh_core::level::{self, Level};
@@ -158,8 +157,7 @@ async fn admit(
     if understands < level {
         let name = &profile.name;
         let text = format!("{name} was not admitted: upgrade meshctl there, as the mesh runs at rule level {level}");
-        let event = Event::new(incarnation.base.clock.wall_time(), "node_too_old", text);
-        incarnation.base.journal.record(event, &incarnation.ledger.ledger());
+        incarnation.base.journal.record_and_log("node_too_old", text);
         return too_old(understands, level);
     }
 

@@ -136,7 +136,7 @@ impl Membership {
         incarnation.end(false).await;
         self.port.close();
         self.mesh.publish(Topic::Peers);
-        self.mesh.record(Event::new(self.base.clock.wall_time(), "node_shut_out", exclusion.problem().message));
+        self.base.journal.record_and_log("node_shut_out", exclusion.problem().message);
 
         if exclusion.outlasts_restart() {
             let settings = Settings { exclusion: Some(exclusion), ..self.mesh.settings() };

@@ -9,7 +9,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use mesh_core::board::Contact;
 use mesh_core::claim::Claim;
-use mesh_core::event::Event;
 use mesh_core::gossip::{Delta, Gossip};
 use mesh_core::ids::NodeId;
 use mesh_core::level::Level;
@@ -161,7 +160,7 @@ impl Host for NetworkHost {
             let ledger = self.incarnation.ledger.ledger();
             let (kind, what) = if reachable { ("node_back", "is back") } else { ("node_away", "is not answering") };
             let text = format!("{} {what}", ledger.node_name(&node));
-            base.journal.record(Event::new(base.clock.wall_time(), kind, text), &ledger);
+            base.journal.record_and_log(kind, text);
         }
         base.changes.publish(Topic::Peers);
     }

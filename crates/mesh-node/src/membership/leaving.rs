@@ -29,7 +29,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What becomes of this node's exclusive claims in a new mesh of one.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Claims {
+pub(super) enum ExclusiveClaims {
     Kept,
     /// Other machines could hold the same by now.
     Voided,
@@ -84,7 +84,9 @@ impl Membership {
             settings.key = key.map_err(|error| self.base.store.unwritable(error))?.into();
         }
         let undelivered = self.mesh.board(Outbox::of).undelivered.len();
-        let founded = self.found_new_mesh(settings, if was_alone { Claims::Kept } else { Claims::Voided }).await;
+        let founded = self
+            .found_new_mesh(settings, if was_alone { ExclusiveClaims::Kept } else { ExclusiveClaims::Voided })
+            .await;
         let dropped = founded.map_err(|cause| if tells_mesh { removed_but_not_alone(cause) } else { cause })?;
 
         let mut warnings = Vec::from_iter(dropped);
@@ -157,7 +159,11 @@ impl Membership {
     }
 
     /// Begins a new mesh of one that knows every number. Returns a warning if tasks stay behind.
-    pub(super) async fn found_new_mesh(self: &Arc<Self>, settings: Settings, claims: Claims) -> Result<Option<String>> {
+    pub(super) async fn found_new_mesh(
+        self: &Arc<Self>,
+        settings: Settings,
+        claims: ExclusiveClaims,
+    ) -> Result<Option<String>> {
         let me = settings.identity()?.id();
         let raft_id = random::id();
         let profile = self.profile(&settings, raft_id);
@@ -175,7 +181,7 @@ impl Membership {
             let mut ledger = at_level_of(self.base.machine, former.refounded(new_mesh_id(), me, profile));
             ledger.absorb_numbers(&std::mem::take(&mut import.numbers));
 
-            if claims == Claims::Voided {
+            if claims == ExclusiveClaims::Voided {
                 import.claims.clear();
                 voided = old.claims_to_void();
                 self.mesh.note_departure();

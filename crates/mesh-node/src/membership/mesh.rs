@@ -110,7 +110,7 @@ impl Mesh {
         let mut gaps = Vec::from_iter(self.membership_problem(caller).map(|problem| problem.message));
         gaps.extend(snapshot.view(None, |view| view.board.gaps(repo)));
         gaps.extend(self.fork_warnings());
-        if self.incarnation().import.is_pending() {
+        if snapshot.import_is_pending {
             gaps.push("what this node held before it joined has yet to be entered".into());
         }
         gaps

@@ -10,7 +10,7 @@ use mesh_ledger::Write;
 use super::Membership;
 use super::exclusion::Exclusion;
 use super::incarnation::Incarnation;
-use super::leaving::Claims;
+use super::leaving::ExclusiveClaims;
 use super::settings::Settings;
 use crate::changes::Topic;
 use crate::journal::Journal;
@@ -43,7 +43,7 @@ impl Membership {
                 if let Some(exclusion) = self.mesh.settings().exclusion {
                     self.mesh.incarnation().start_excluded(exclusion);
                 }
-                return self.found_new_mesh(settings, Claims::Kept).await.map(drop);
+                return self.found_new_mesh(settings, ExclusiveClaims::Kept).await.map(drop);
             }
         }
         self.begin(self.mesh.incarnation(), Occasion::ProcessStart);
@@ -54,7 +54,7 @@ impl Membership {
         let _reconfiguring = self.reconfiguration.lock().await;
         match self.check_settings(changes)? {
             SettingsChange::None => Ok(()),
-            SettingsChange::NewKey(settings) => self.found_new_mesh(settings, Claims::Kept).await.map(drop),
+            SettingsChange::NewKey(settings) => self.found_new_mesh(settings, ExclusiveClaims::Kept).await.map(drop),
             SettingsChange::SameKey(settings) if self.mesh.settings().need_restart_for(&settings) => {
                 self.restart(settings, |_| Ok(Vec::new())).await
             }

@@ -22,6 +22,7 @@ pub(crate) struct Snapshot {
     me: NodeId,
     leader: Option<NodeId>,
     ledger_is_current: bool,
+    pub(super) import_is_pending: bool,
     ledger: Arc<Ledger>,
     holdings: Arc<HolderState>,
     contacts: BTreeMap<NodeId, Contact>,
@@ -38,6 +39,7 @@ impl Snapshot {
         let takes_part = incarnation.exclusion().is_none();
         let leader = incarnation.ledger.leader().filter(|_| takes_part);
         let ledger_is_current = takes_part && incarnation.ledger.is_current();
+        let import_is_pending = incarnation.import.is_pending();
         let mesh_ledger::Snapshot { ledger, holdings } = incarnation.ledger.snapshot();
 
         let members: Vec<_> = ledger.members().keys().copied().collect();
@@ -55,6 +57,7 @@ impl Snapshot {
             me: incarnation.me,
             leader,
             ledger_is_current,
+            import_is_pending,
             ledger,
             holdings,
             contacts,

@@ -36,7 +36,7 @@ impl Sessions {
     }
 
     /// The same, except that merely looking from a checkout puts nobody on the board.
-    pub async fn recognise(&self, caller: &Caller) -> Result<Owner> {
+    pub async fn enter_unless_looking(&self, caller: &Caller) -> Result<Owner> {
         let is_someone = !caller.session.is_empty() || caller.agent.is_some();
         self.identify(caller, if is_someone { Purpose::Ask } else { Purpose::Look }).await
     }

@@ -62,7 +62,7 @@ impl Tasks {
 
     pub async fn list(&self, mut request: TasksRequest) -> Result<TaskList> {
         let caller = request.caller.take().unwrap_or_default();
-        let owner = self.sessions.recognise(&caller).await?;
+        let owner = self.sessions.enter_unless_looking(&caller).await?;
         self.mesh.settle().await;
 
         if request.for_supervisor {
@@ -80,7 +80,7 @@ impl Tasks {
     /// Sends the list whenever more than its ages has changed.
     pub async fn watch(&self, mut request: TasksRequest, replies: ReplyStream<TaskList>) -> Result<()> {
         let caller = request.caller.take().unwrap_or_default();
-        let owner = self.sessions.recognise(&caller).await?;
+        let owner = self.sessions.enter_unless_looking(&caller).await?;
         self.mesh.settle().await;
 
         let mut changes = self.mesh.subscribe(Topic::BOARD);

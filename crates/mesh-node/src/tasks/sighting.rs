@@ -3,7 +3,7 @@
 //! Nothing signals that a worktree or a process has gone, so each is looked at in each round while a task is held here.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use crate::changes::{Topic, next_round_if};
 use crate::edges::{Checkouts, Clock, Processes, Worktree, WorktreeSearch};
 use crate::footprints::Footprints;
 use crate::membership::Mesh;
+use crate::probing::{Probe, judge_with_processes};
 use crate::store::{Collection, Store};
 
 /// The git folder of each task's worktree, by the task's number.
@@ -91,7 +92,9 @@ impl Sightings {
         let mut holds_tasks = true;
         loop {
             changes.next_round(next_round_if(holds_tasks), ROUND).await;
-            let held = self.mesh.view(None, |view| view.board.ledger_is_current.then(|| self.held_tasks(view)));
+            let held = judge_with_processes(&*self.processes, |probe| {
+                self.mesh.view(None, |view| view.board.ledger_is_current.then(|| self.held_tasks(view, probe)))
+            });
             holds_tasks = held.as_ref().is_some_and(|held| !held.is_empty());
             let Some(held) = held else { continue };
 
@@ -106,9 +109,9 @@ impl Sightings {
         }
     }
 
-    fn held_tasks(&self, view: &Viewer<'_>) -> Vec<HeldTask> {
+    fn held_tasks(&self, view: &Viewer<'_>, probe: Probe<'_>) -> Vec<HeldTask> {
         let board = &view.board;
-        let may_run = |process: &_| !self.processes.liveness(process).is_gone();
+        let may_run = |process: &_| !probe(process).is_gone();
         let held_here = |task: &Task| {
             let holder = task.held_by().filter(|holder| holder.owner.session.node == board.me)?;
             let latest = board.bulletin.session(&holder.owner.session).and_then(|session| session.place_in(&task.repo));
@@ -153,7 +156,9 @@ impl Sightings {
             Lookup::Absent => {}
             Lookup::Unreadable(cause) => evidence.work_remains = evidence.work_remains.and(Err(cause)),
             Lookup::Found(found) => {
-                evidence.work_remains = evidence.work_remains.and(Ok(true));
+                // That the old folder cannot be read says nothing of a worktree that has moved.
+                let has_moved = *found.root != *Path::new(&*known.checkout);
+                evidence.work_remains = if has_moved { Ok(true) } else { evidence.work_remains.and(Ok(true)) };
                 worktree = Some(place_of(found, known)).filter(|place| !holder.has_worktree || place != known);
             }
         }

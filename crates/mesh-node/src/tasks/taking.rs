@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use mesh_core::board::Board;
 use mesh_core::claim::Owner;
+use mesh_core::ids::Process;
 use mesh_core::ledger::{Denial, Outcome, TakeRequest};
 use mesh_core::problem::{Code, Problem};
 use mesh_core::task::{Stage, Task};
@@ -14,6 +15,7 @@ use super::{Tasks, find, reply};
 use crate::changes::{Topic, longest_wait};
 use crate::claims::{required_process, ttl_of};
 use crate::local_claims::new_claim_id;
+use crate::probing::judge_with_processes;
 use crate::{Result, refusals};
 
 impl Tasks {
@@ -64,7 +66,9 @@ impl Tasks {
 
     async fn try_take(&self, caller: &Caller, take: &TakeRequest) -> Result<Option<TaskReply>> {
         self.mesh.check_may_grant(caller).await?;
-        let mut informed = self.mesh.board(|board| self.informed(board, take));
+        let mut informed = judge_with_processes(&*self.processes, |probe| {
+            self.mesh.board(|board| take.informed(board, &|process| !probe(process).is_gone()))
+        });
         informed.ask.claim.id = new_claim_id();
 
         match self.claims.take_task(informed, caller.timeout()).await? {
@@ -81,15 +85,12 @@ impl Tasks {
 
     /// Returns once asking again could bring a task, or never can.
     async fn wait_for_a_chance(&self, take: &TakeRequest, longest: Duration) {
+        let may_run = |process: &Process| !self.processes.liveness(process).is_gone();
         let has_news = |board: &Board<'_>| {
-            take.is_hopeless(board) || board.ledger.best_task(&self.informed(board, take)).is_some()
+            take.is_hopeless(board) || board.ledger.best_task(&take.informed(board, &may_run)).is_some()
         };
         let changes = self.mesh.subscribe(&[Topic::Ledger, Topic::Claims, Topic::Sessions]);
         changes.within(longest, || self.mesh.board(has_news)).await;
-    }
-
-    fn informed(&self, board: &Board<'_>, take: &TakeRequest) -> TakeRequest {
-        take.informed(board, &|process| !self.processes.liveness(process).is_gone())
     }
 
     /// The refusal, with why each task that was asked for cannot be had.
