@@ -74,9 +74,13 @@ fn a_bundle_describes_the_node_and_holds_none_of_the_secrets_that_passed_through
 
 #[test]
 fn the_title_of_a_task_that_stayed_behind_is_in_the_history_and_not_in_the_log() {
-    let [_studio, laptop] = World::new().mesh(["studio", "laptop"]);
+    let world = World::new();
+    let [studio, laptop] = world.mesh(["studio", "laptop"]);
     laptop.ctl("task add PLANTED-title").ok();
-    laptop.ctl("leave").ok();
+    studio.ctl("nodes remove laptop").ok();
+    until(|| laptop.status()["warnings"].to_string().contains("removed"));
+    let desk = world.node("desk");
+    laptop.join(&desk);
 
     laptop.ctl("events").ok().says("PLANTED-title) was not brought along");
     assert!(!fs::read_to_string(laptop.home.join("logs/node.log")).unwrap().contains("PLANTED"));
