@@ -120,3 +120,25 @@ fn mesh_log_adds_the_peer_and_the_cause_of_what_is_otherwise_routine() {
     until(|| log(&quiet).contains("gone is not answering"));
     assert!(!log(&quiet).contains("DEBUG"));
 }
+
+#[test]
+fn the_usual_log_explains_a_failed_join_a_member_that_is_down_from_the_start_and_a_removal() {
+    let world = World::new();
+    let [studio, laptop] = world.mesh(["studio", "laptop"]);
+    let logs = |machine: &Machine, words: &[&str]| {
+        let log = || fs::read_to_string(machine.home.join("logs/node.log")).unwrap();
+        eventually(log, |log| log.lines().any(|line| words.iter().all(|word| line.contains(word))));
+    };
+
+    let late = world.node("late");
+    late.ctl(&format!("join {}", studio.token("--for 1ms"))).exits(1);
+    logs(&late, &["join", "bad_invite"]);
+    logs(&studio, &["not admitted", "late"]);
+
+    laptop.kill();
+    studio.ctl("down").ok();
+    studio.ctl("up").ok();
+    logs(&studio, &["does not answer", "laptop", "refused"]);
+    studio.ctl("nodes remove laptop").ok();
+    logs(&studio, &["no longer a member", "laptop"]);
+}

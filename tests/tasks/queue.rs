@@ -179,3 +179,15 @@ fn no_reason_for_a_release_undoes_a_take() {
     assert_eq!((studio.state_of(&claim), &studio.task(id)["state"]), ("gone".into(), &"taken".into()));
     studio.ctl("events").ok().says("released: its client had given up");
 }
+
+#[test]
+fn a_waiting_take_ends_when_its_node_leaves_or_is_removed() {
+    for is_removed in [false, true] {
+        let [studio, laptop] = World::new().mesh(["studio", "laptop"]);
+        let waiter = laptop.by("bo", "task take --wait").spawn();
+        until(|| each(&studio.board()["sessions"], "name").contains(&"bo".to_owned()));
+
+        if is_removed { studio.ctl("nodes remove laptop") } else { laptop.ctl("leave") }.ok();
+        waiter.wait().exited(5);
+    }
+}

@@ -17,7 +17,7 @@ use crate::Result;
 use crate::connection::Stub;
 
 /// Sets the log level of a node, and turns on the log of a command.
-pub const LOG_VARIABLE: &str = "MESH_LOG";
+pub const LOG_VARIABLE: &str = mesh_os::log_filter::VARIABLE;
 /// The claims of the runs that a process is inside, outermost first.
 pub(crate) const RUNS_VARIABLE: &str = "MESH_RUNS";
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use mesh_core::problem::Problem;
 use mesh_proto::{JoinReply, JoinRequest, LeaveRequest, RecoverRequest, RemoveNodeRequest, Settings, StatusReply};
 use tracing::warn;
 
@@ -40,7 +41,7 @@ impl Admin {
     }
 
     pub async fn join(&self, request: JoinRequest) -> Result<JoinReply> {
-        let joined = self.membership.join(request).await?;
+        let joined = self.membership.join(request).await.inspect_err(log_failure("join"))?;
         Ok(JoinReply {
             status: Some(with_warnings(self.status(), joined.warnings)),
             lost: joined.lost,
@@ -50,7 +51,7 @@ impl Admin {
     }
 
     pub async fn leave(&self, request: LeaveRequest) -> Result<StatusReply> {
-        let warnings = self.membership.leave(request).await?;
+        let warnings = self.membership.leave(request).await.inspect_err(log_failure("leave"))?;
         if let Err(problem) = self.mail.clear_outbox().await {
             warn!(%problem, "undelivered messages have yet to be returned");
         }
@@ -58,12 +59,12 @@ impl Admin {
     }
 
     pub async fn remove_node(&self, request: RemoveNodeRequest) -> Result<StatusReply> {
-        self.membership.remove_node(request).await?;
+        self.membership.remove_node(request).await.inspect_err(log_failure("nodes remove"))?;
         Ok(self.status())
     }
 
     pub async fn recover(&self, request: RecoverRequest) -> Result<StatusReply> {
-        let warnings = self.membership.recover(request).await?;
+        let warnings = self.membership.recover(request).await.inspect_err(log_failure("recover"))?;
         Ok(with_warnings(self.settled_status().await, warnings))
     }
 
@@ -91,6 +92,11 @@ impl Admin {
             warn!("{problem}");
         }
     }
+}
+
+/// These requests are rare and quote nothing of a user's work, so the cause is logged in full.
+fn log_failure(command: &'static str) -> impl FnOnce(&Problem) {
+    move |problem| warn!(command, code = problem.code, %problem, "a change of membership failed")
 }
 
 fn with_warnings(mut status: StatusReply, warnings: Vec<String>) -> StatusReply {

@@ -110,6 +110,10 @@ pub(crate) fn removed() -> Problem {
     Problem::of(Code::Removed, "this node was removed from its mesh", REJOIN)
 }
 
+pub(crate) fn left_while_waiting(awaited: &str, hint: &str) -> Problem {
+    Problem::of(Code::LeftMesh, format!("this node left its mesh while {awaited} was awaited"), hint)
+}
+
 pub(crate) fn node_stopping() -> Problem {
     Problem::of(Code::NodeStopping, "the node is stopping", "start it again with `meshctl up`")
 }

@@ -3,6 +3,7 @@
 pub mod descriptors;
 mod home;
 pub mod installed;
+pub mod log_filter;
 pub mod namespace;
 mod platform;
 pub mod process;

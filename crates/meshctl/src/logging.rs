@@ -2,29 +2,25 @@
 
 use std::io::{self, Write};
 
-use mesh_client::LOG_VARIABLE;
 use mesh_core::text::printable;
-use tracing_subscriber::filter::{LevelFilter, Targets};
+use mesh_os::log_filter;
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::output::Output;
 
 pub fn start() {
-    let Some(setting) = std::env::var(LOG_VARIABLE).ok().filter(|setting| !setting.is_empty()) else { return };
-
-    // A bare level applies to meshctl's own crates only, since the HTTP/2 library logs every frame.
-    let filter = match setting.parse::<LevelFilter>() {
-        Ok(level) => Ok(Targets::new().with_target("mesh", level)),
-        Err(_) => setting.parse::<Targets>(),
-    };
-    match filter {
+    let setting = log_filter::setting();
+    if setting.is_empty() {
+        return;
+    }
+    match log_filter::apply(Targets::new(), &setting) {
         Ok(filter) => {
             let lines = tracing_subscriber::fmt::layer().with_writer(|| EscapedStderr).log_internal_errors(false);
             tracing_subscriber::registry().with(lines.with_filter(filter)).init();
         }
         Err(error) => Output::new(false).note(|text| {
-            text.line(format!("warning: {LOG_VARIABLE} is not valid: {error}"));
-            text.line("hint: set it to a level such as `debug`, or to targets such as `mesh_net=debug`");
+            text.line(format!("warning: {} is not valid, and is ignored: {error}", log_filter::VARIABLE));
         }),
     }
 }

@@ -92,8 +92,14 @@ fn write_new(path: &Path, bundle: &Value) -> io::Result<()> {
 fn unwritable(file: &Path, error: &io::Error) -> Problem {
     let file = file.display();
     if error.kind() == ErrorKind::AlreadyExists {
-        return Problem::of(Code::Unwritable, format!("{file} already exists"), "name a new file, or delete that one");
+        return Problem::of(
+            Code::Unwritable,
+            format!("{file} already exists"),
+            "name a new file, or move that one away",
+        );
     }
     let hint = "name a new file in a folder that exists and has room";
-    Problem::of(Code::Unwritable, format!("cannot write {file}: {}", error.kind()), hint)
+    // The error's own text would name the draft.
+    let cause = if error.kind() == ErrorKind::NotFound { "no such folder".into() } else { error.kind().to_string() };
+    Problem::of(Code::Unwritable, format!("cannot write {file}: {cause}"), hint)
 }

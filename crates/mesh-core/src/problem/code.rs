@@ -90,7 +90,7 @@ codes! {
     Interrupted, "interrupted", Error, "The landing was interrupted";
     InviterNotFound, "inviter_not_found", Error, "The node that made the invite cannot be reached";
     LastVoter, "last_voter", Error, "No other node could take over the ledger";
-    LeftMesh, "left_mesh", NoLeader, "This node left its mesh while a claim was awaited";
+    LeftMesh, "left_mesh", NoLeader, "This node left its mesh while a claim or a task was awaited";
     Limit, "limit", Error, "A size or a count is past its limit";
     Mcp, "mcp", Error, "The MCP session failed";
     MergeFailed, "merge_failed", Error, "git could not merge the branch";

@@ -7,7 +7,7 @@ use mesh_core::board::{Board, ClaimState};
 use mesh_core::claim::Claim;
 use mesh_core::ledger::{Denial, Grant, GrantRequest, Outcome};
 use mesh_core::lifetime::ClaimEnd;
-use mesh_core::problem::{Code, Problem};
+use mesh_core::problem::Problem;
 use mesh_proto::{Caller, ClaimReply};
 use tokio::time::{Instant, timeout_at};
 
@@ -66,7 +66,8 @@ impl Claims {
             self.mesh.check_may_grant(caller).await?;
             // Alone, the node would grant at once what another machine still holds.
             if departures.has_changed().unwrap_or(true) {
-                return Err(left_while_waiting());
+                let hint = "its holder may still be at work in that mesh; join it again, or claim anew to work alone";
+                return Err(refusals::left_while_waiting("the claim", hint));
             }
 
             let timeout = caller.timeout().min(deadline.duration_since(Instant::now()).max(SHORTEST_TIMEOUT));
@@ -214,9 +215,4 @@ fn rival_holders(board: &Board<'_>, claim: &Claim) -> Vec<Arc<Grant>> {
     let overlapping = board.claims_over(&claim.targets).into_iter();
     let rivals = overlapping.filter(|listed| listed.blocks() && !listed.claim.shares_holder(claim));
     rivals.filter_map(|listed| listed.grant.cloned().map(Arc::new)).collect()
-}
-
-fn left_while_waiting() -> Problem {
-    let hint = "its holder may still be at work in that mesh; join it again, or claim anew to work alone";
-    Problem::of(Code::LeftMesh, "this node left its mesh while the claim was awaited", hint)
 }

@@ -11,11 +11,12 @@ use mesh_core::ids::NodeId;
 use mesh_core::ledger::{Admission, Command, Denial, Ledger, Outcome, Profile};
 use mesh_core::level::{self, Level};
 use mesh_core::problem::Problem;
+use mesh_core::session::Name;
 use mesh_ledger::{NoLeader, Watermark};
 use mesh_net::{ExpectedPeer, Stranger, Token};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use tracing::debug;
+use tracing::{debug, info};
 
 use super::exclusion::Exclusion;
 use super::incarnation::Incarnation;
@@ -23,6 +24,7 @@ use super::incarnation::Incarnation;
 const ADMISSION_TIMEOUT: Duration = Duration::from_millis(3_500);
 /// An admission carries the whole ledger, perhaps over a slow link.
 const KNOCK_TIMEOUT: Duration = Duration::from_secs(60);
+const REFUSALS_LOGGED_APART: Duration = Duration::from_secs(60);
 const ADDRESSES_KEPT: usize = 8;
 
 #[derive(Serialize, Deserialize)]
@@ -75,20 +77,15 @@ impl Incarnation {
         node: NodeId,
         addresses: Vec<SocketAddr>,
         timeout: Duration,
-    ) -> Option<Exclusion> {
+    ) -> io::Result<Option<Exclusion>> {
         let mesh = self.ledger.ledger().mesh();
         let your_watermarks = self.ledger.watermarks_of(&node);
         let query = Knock::StillMember(MembershipQuery { id: mesh.id, epoch: mesh.epoch, your_watermarks });
 
         let answer = tokio::time::timeout(timeout, self.knock(ExpectedPeer::Key(node), addresses, &query)).await;
-        match answer.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-            Ok(Answer::Exclusion(exclusion)) => exclusion,
-            Ok(_) => None,
-            Err(error) => {
-                // The usual case, as most silent members are asleep.
-                debug!(peer = %node, %error, "no answer at a member's door");
-                None
-            }
+        match answer?? {
+            Answer::Exclusion(exclusion) => Ok(exclusion),
+            _ => Err(io::Error::other("the answer does not fit the question")),
         }
     }
 }
@@ -101,7 +98,7 @@ pub(super) async fn answer(incarnation: &Incarnation, stranger: Stranger, reques
             match admission(incarnation, &stranger, secret) {
                 Some(admission) => admit(incarnation, stranger.key, profile, admission, understands).await,
                 None => {
-                    debug!(peer = %stranger.key, "a node with no valid invite or certificate was not admitted");
+                    log_refusal(incarnation, &stranger.key, &profile.name);
                     Answer::Denied(Denial::BadInvite)
                 }
             }
@@ -109,6 +106,18 @@ pub(super) async fn answer(incarnation: &Incarnation, stranger: Stranger, reques
         Knock::StillMember(query) => Answer::Exclusion(answer_query(incarnation, &stranger.key, &query)),
     };
     Ok(codec::encode(&answer))
+}
+
+/// Anyone can knock, so at the usual level this is logged only now and then.
+fn log_refusal(incarnation: &Incarnation, peer: &NodeId, name: &Name) {
+    const WHY: &str = "a node was not admitted, as its invite is expired, used up or unknown, or it has no certificate";
+    let now = incarnation.base.clock.now();
+    let mut last = incarnation.last_refusal_logged.lock();
+    if last.is_some_and(|last| now.since(last) < REFUSALS_LOGGED_APART) {
+        return debug!(%peer, ?name, "{WHY}");
+    }
+    *last = Some(now);
+    info!(%peer, ?name, "{WHY}");
 }
 
 fn answer_query(incarnation: &Incarnation, asker: &NodeId, query: &MembershipQuery) -> Option<Exclusion> {

@@ -3,6 +3,7 @@
 //! Once it is excluded it holds nothing, and the first reason stands. Once it has ended it grants, writes and sends
 //! nothing more.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use mesh_core::claim::Claim;
@@ -10,6 +11,7 @@ use mesh_core::ids::NodeId;
 use mesh_core::time::Moment;
 use mesh_ledger::{Options, Replicated, Write};
 use mesh_net::{Config, Identity};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::Foundation;
@@ -31,6 +33,10 @@ pub(super) struct Incarnation {
     pub import: PendingImport,
     /// When it was last seen to be running. Held while it asks its peers after a pause.
     pub last_awake: tokio::sync::Mutex<Moment>,
+    /// The members whose doors have not answered since that was logged.
+    pub unanswering: Mutex<BTreeSet<NodeId>>,
+    /// When a stranger's refusal at the door was last logged at the usual level.
+    pub last_refusal_logged: Mutex<Option<Moment>>,
     pub base: Arc<Foundation>,
     number: u64,
     /// A reason that the ledger does not know. Its own are in [`Replicated::halted`].
@@ -78,6 +84,8 @@ impl Incarnation {
             peers,
             import: PendingImport::new(import),
             last_awake: tokio::sync::Mutex::new(base.clock.now()),
+            unanswering: Mutex::default(),
+            last_refusal_logged: Mutex::default(),
             base: base.clone(),
             number,
             exclusion: OnceLock::new(),

@@ -267,7 +267,13 @@ async fn check_free_to_join(incarnation: &Incarnation, token: &Token) -> Result<
 async fn is_successor(incarnation: &Incarnation, token: &Token) -> bool {
     let mut addresses = token.addresses.clone();
     addresses.extend(incarnation.peers.links().iter().flat_map(|links| links.addresses_of(&token.key)));
-    incarnation.ask_if_excluded(token.key, addresses, QUERY_TIMEOUT).await == Some(Exclusion::Superseded)
+    match incarnation.ask_if_excluded(token.key, addresses, QUERY_TIMEOUT).await {
+        Ok(exclusion) => exclusion == Some(Exclusion::Superseded),
+        Err(error) => {
+            debug!(peer = %token.key, %error, "the inviter did not say which mesh it is in");
+            false
+        }
+    }
 }
 
 fn inviter_not_found(tried: &[std::net::SocketAddr], tried_mdns: bool) -> Problem {

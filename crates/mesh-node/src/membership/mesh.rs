@@ -204,6 +204,7 @@ impl Mesh {
             return;
         }
         self.departures.send_replace(());
+        self.publish(Topic::Ledger);
     }
 
     /// One for each member that was lately seen with another history.

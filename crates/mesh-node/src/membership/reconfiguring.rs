@@ -1,10 +1,12 @@
 //! Changing settings, and replacing one incarnation with the next. All of it runs under the reconfiguration lock.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use mesh_core::ids::NodeId;
 use mesh_core::ledger::Denial;
 use mesh_core::problem::{Code, Problem};
+use mesh_core::session::Name;
 use mesh_ledger::Write;
 
 use super::Membership;
@@ -199,17 +201,19 @@ impl Membership {
 async fn follow_ledger(incarnation: Arc<Incarnation>) {
     let base = &incarnation.base;
     let mut changes = incarnation.ledger.changes();
-    let mut members = BTreeSet::new();
+    let mut members = BTreeMap::new();
     loop {
         let ledger = incarnation.ledger.snapshot().ledger;
         base.journal.copy_from(&ledger);
-        if !ledger.members().keys().eq(&members) {
-            members = ledger.members().keys().copied().collect();
-            base.records.keep_only(&members);
+        if !ledger.members().keys().eq(members.keys()) {
+            let listed = ledger.members().iter().map(|(node, member)| (*node, member.profile.name.clone())).collect();
+            log_member_changes(&members, &listed);
+            members = listed;
+            base.records.keep_only(&members.keys().copied().collect());
             if let Some(links) = incarnation.peers.links() {
                 links.members_changed();
             }
-            if !members.contains(&incarnation.me) {
+            if !members.contains_key(&incarnation.me) {
                 incarnation.exclude(Exclusion::Removed);
             }
             base.changes.publish(Topic::Members);
@@ -221,6 +225,16 @@ async fn follow_ledger(incarnation: Arc<Incarnation>) {
         if changes.changed().await.is_err() {
             return;
         }
+    }
+}
+
+/// Also gives the name that goes with each peer's key, which is all that the network's lines have.
+fn log_member_changes(before: &BTreeMap<NodeId, Name>, after: &BTreeMap<NodeId, Name>) {
+    for (node, name) in after.iter().filter(|(node, _)| !before.contains_key(node)) {
+        tracing::info!(peer = %node, ?name, "a node is a member");
+    }
+    for (node, name) in before.iter().filter(|(node, _)| !after.contains_key(node)) {
+        tracing::info!(peer = %node, ?name, "a node is no longer a member");
     }
 }
 

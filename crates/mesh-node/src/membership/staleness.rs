@@ -13,7 +13,7 @@ use mesh_core::ids::NodeId;
 use mesh_ledger::Write;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
-use tracing::{debug, warn};
+use tracing::{debug, info, warn};
 
 use super::Membership;
 use super::incarnation::Incarnation;
@@ -138,6 +138,7 @@ impl Incarnation {
             while asking.try_join_next().is_some() {}
 
             let mut silent = self.silent_members();
+            self.unanswering.lock().retain(|member| silent.contains(member));
             if slowdown > 1 && !silent.is_empty() {
                 silent = vec![silent[round % silent.len()]];
             }
@@ -167,9 +168,17 @@ impl Incarnation {
 
     async fn ask_member(&self, member: NodeId, timeout: Duration) {
         let Some(links) = self.peers.links() else { return };
-        if let Some(exclusion) = self.ask_if_excluded(member, links.addresses_of(&member), timeout).await {
-            warn!(peer = %member, ?exclusion, "a member says that this node no longer belongs");
-            self.exclude(exclusion);
+        match self.ask_if_excluded(member, links.addresses_of(&member), timeout).await {
+            Ok(None) => {}
+            Ok(Some(exclusion)) => {
+                warn!(peer = %member, ?exclusion, "a member says that this node no longer belongs");
+                self.exclude(exclusion);
+            }
+            // A member that sleeps fails in this way all night.
+            Err(error) if self.unanswering.lock().insert(member) => {
+                info!(peer = %member, name = self.ledger.ledger().node_name(&member), %error, "a member does not answer");
+            }
+            Err(error) => debug!(peer = %member, %error, "a member still does not answer"),
         }
     }
 }

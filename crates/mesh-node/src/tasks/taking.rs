@@ -9,6 +9,7 @@ use mesh_core::ledger::{Denial, Outcome, TakeRequest};
 use mesh_core::problem::{Code, Problem};
 use mesh_core::task::{Stage, Task};
 use mesh_proto::{Caller, TaskReply};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{Tasks, find, reply};
@@ -23,6 +24,7 @@ impl Tasks {
         let caller = request.caller.take().unwrap_or_default();
         let ttl = ttl_of(request.ttl_ms)?;
         let process = required_process(&*self.processes, request.pid)?;
+        let departures = self.mesh.departures();
         self.mesh.check_may_grant(&caller).await?;
         let owner = self.sessions.enter(&caller).await?;
 
@@ -34,6 +36,11 @@ impl Tasks {
         let began = Instant::now();
         self.mesh.settle().await;
         loop {
+            // Alone, the node has other tasks than those that its caller is waiting for.
+            if departures.has_changed().unwrap_or(true) {
+                let hint = "that mesh's tasks stay there; join it again, or take one anew to work alone";
+                return Err(refusals::left_while_waiting("a task", hint));
+            }
             let tried = self.try_take(&caller, &take).await;
             let left = longest.saturating_sub(began.elapsed());
             match tried {
@@ -41,7 +48,7 @@ impl Tasks {
                 Ok(None) if left.is_zero() || self.mesh.board(|board| take.is_hopeless(board)) => {
                     return self.nothing_to_take(&caller, &take);
                 }
-                Ok(None) => self.wait_for_a_chance(&take, left).await,
+                Ok(None) => self.wait_for_a_chance(&take, left, &departures).await,
                 Err(problem) if !left.is_zero() && may_pass(&problem) => self.mesh.wait_to_retry(left).await,
                 Err(problem) => return Err(problem),
             }
@@ -84,13 +91,14 @@ impl Tasks {
     }
 
     /// Returns once asking again could bring a task, or never can.
-    async fn wait_for_a_chance(&self, take: &TakeRequest, longest: Duration) {
+    async fn wait_for_a_chance(&self, take: &TakeRequest, longest: Duration, departures: &watch::Receiver<()>) {
         let may_run = |process: &Process| !self.processes.liveness(process).is_gone();
         let has_news = |board: &Board<'_>| {
             take.is_hopeless(board) || board.ledger.best_task(&take.informed(board, &may_run)).is_some()
         };
         let changes = self.mesh.subscribe(&[Topic::Ledger, Topic::Claims, Topic::Sessions]);
-        changes.within(longest, || self.mesh.board(has_news)).await;
+        let is_out = || self.mesh.is_excluded() || departures.has_changed().unwrap_or(true);
+        changes.within(longest, || is_out() || self.mesh.board(has_news)).await;
     }
 
     /// The refusal, with why each task that was asked for cannot be had.
