@@ -13,6 +13,7 @@ use futures_util::future::join_all;
 use mesh_core::ids::RaftId;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{error, info, warn};
 
@@ -31,6 +32,8 @@ const RETRY_AFTER_FAILURE: Duration = Duration::from_millis(500);
 pub(crate) struct RaftRunner {
     id: AtomicU64,
     instance: RwLock<Option<Arc<RaftInstance>>>,
+    /// The task that stops the last instance, until someone has seen it end.
+    stopping: tokio::sync::Mutex<Option<JoinHandle<()>>>,
     /// When another node last called this Raft id.
     last_call: Mutex<Option<Instant>>,
     /// A peer has proved that this folder lacks writes made under the present id.
@@ -49,6 +52,7 @@ impl RaftRunner {
         Ok(Self {
             id: id.into(),
             instance: RwLock::default(),
+            stopping: tokio::sync::Mutex::default(),
             last_call: Mutex::default(),
             is_rolled_back: AtomicBool::new(false),
             is_shutting_down: AtomicBool::new(false),
@@ -141,11 +145,26 @@ pub(crate) async fn supervise(shared: Arc<Shared>, cleared: impl Future<Output =
 }
 
 /// Returns once the instance, if there is one, will write nothing more.
+///
+/// The stop runs on a task of its own, since the caller may be aborted. openraft panics in every later call once a wait
+/// for its end has been dropped, and the next caller must still wait for the last write.
 pub(crate) async fn stop_raft(shared: &Shared) {
-    let Some(instance) = shared.raft.instance.write().take() else { return };
-    shared.replica.notify();
-    instance.stop().await;
-    info!(raft_id = instance.id, "Raft stopped");
+    let mut stopping = shared.raft.stopping.lock().await;
+    let instance = shared.raft.instance.write().take();
+    if let Some(instance) = instance {
+        shared.replica.notify();
+        *stopping = Some(tokio::spawn(async move {
+            instance.stop().await;
+            info!(raft_id = instance.id, "Raft stopped");
+        }));
+    }
+
+    if let Some(task) = stopping.as_mut()
+        && let Err(error) = task.await
+    {
+        warn!(%error, "Raft did not stop cleanly");
+    }
+    *stopping = None;
 }
 
 /// A sole voter needs nobody's consent to grant, so it first lets the others prove it an old copy or a clone.
