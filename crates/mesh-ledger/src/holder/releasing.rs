@@ -133,7 +133,8 @@ async fn send_deferred(shared: &Shared) -> Retry {
         }
     }
 
-    for (reason, claims) in ready {
+    // One batch a round. While it commits, an answered request may take back a release of the next.
+    if let Some((reason, claims)) = ready.pop_first() {
         shared.holder.begin_release(&claims);
         shared.replica.notify();
         match shared.propose(reason.command(claims.clone()), PROPOSAL_TIMEOUT).await {
