@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use mesh_core::ids::{ClaimId, Process};
 use mesh_core::lifetime::{ClaimEnd, SessionEnd};
 use mesh_core::session::Unchecked;
@@ -104,20 +105,20 @@ impl Reaper {
             }
             self.sessions.update(&name, |session| session.unchecked = unchecked);
         }
-        for name in findings.died {
-            self.sessions.end(&name, SessionEnd::ProcessGone).await;
-        }
 
-        for id in abandoned {
-            if let Err(problem) = self.release_abandoned(&id).await {
+        // All begin at once. While one waited for the disk, a session could resume, and the next finding be out of date.
+        let sessions = findings.died.iter().map(|name| self.sessions.end(name, SessionEnd::ProcessGone));
+        let waits = abandoned.iter().map(|id| async move {
+            if let Err(problem) = self.release_abandoned(id).await {
                 warn!(claim = %id, %problem, "a claim was not released, though its waiter left");
             }
-        }
-        for (why, ids) in findings.ended_claims {
+        });
+        let claims = findings.ended_claims.into_iter().map(|(why, ids)| async move {
             if let Err(problem) = self.claims.release(ids, why.as_str(), Duration::ZERO).await {
                 warn!(%problem, "claims that are over were not released");
             }
-        }
+        });
+        tokio::join!(join_all(sessions), join_all(waits), join_all(claims));
 
         findings.unlisted.iter().for_each(|name| self.sessions.update(name, |_| {}));
         findings.over.iter().for_each(|name| self.sessions.unlist(name));

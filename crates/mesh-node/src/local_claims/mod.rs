@@ -15,6 +15,7 @@ use mesh_core::ids::ClaimId;
 use mesh_core::ledger::{Denial, GrantRequest, Outcome, TakeRequest};
 use mesh_core::limits;
 use mesh_ledger::Released;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::waiters::Waiters;
@@ -28,6 +29,8 @@ pub(crate) struct LocalClaims {
     /// Held from looking for an advisory claim until the change to it is synced.
     advisory_writes: KeyedLock<String>,
     waiters: Waiters,
+    /// The claims of failed requests that are still marked as in flight.
+    failed_flights: Mutex<Vec<ClaimId>>,
     mesh: Arc<Mesh>,
     records: Arc<Records>,
     store: Arc<Store>,
@@ -48,6 +51,7 @@ impl LocalClaims {
         Ok(Self {
             advisory_writes: KeyedLock::new(),
             waiters: Waiters::load(store)?,
+            failed_flights: Mutex::default(),
             mesh: mesh.clone(),
             records: records.clone(),
             store: store.clone(),
@@ -94,10 +98,12 @@ impl LocalClaims {
             }
         }
 
-        if !advisory.is_empty() {
-            run_to_completion(self.clone().withdraw(advisory)).await?;
-        }
-        self.mesh.release(exclusive, why, timeout).await
+        // Side by side. After a wait for the disk, an exclusive claim might be someone's anew under the same id.
+        let withdrawing = async {
+            if advisory.is_empty() { Ok(()) } else { run_to_completion(self.clone().withdraw(advisory)).await }
+        };
+        let (withdrawn, released) = tokio::join!(withdrawing, self.mesh.release(exclusive, why, timeout));
+        withdrawn.and(released)
     }
 
     async fn withdraw(self: Arc<Self>, claims: Vec<Claim>) -> Result<()> {
