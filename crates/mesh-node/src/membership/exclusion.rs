@@ -105,22 +105,28 @@ impl Exclusion {
 impl Membership {
     pub(super) async fn halt_when_excluded(self: Arc<Self>, incarnation: Arc<Incarnation>) {
         let exclusion = incarnation.until_excluded().await;
-        let held = incarnation.held_claims();
 
         let what = format!("is no longer held: {}", exclusion.problem().message);
-        for claim in &held {
+        for claim in &incarnation.held_claims() {
             self.record_claim_lost(claim, &what);
         }
         self.record_duplicate_numbers(&incarnation);
         // The runs in a clone's ledger are the original's.
         if exclusion != Exclusion::Clone {
-            let stopping = stop_commands(self.base.runs.clone(), held);
-            tokio::spawn(self.base.stopping.clone().run_until_cancelled_owned(stopping));
+            self.stop_all_commands(&incarnation);
         }
         self.mesh.publish(Topic::Ledger);
 
         // On a task of its own, since it ends the incarnation that this one belongs to.
         tokio::spawn(self.halt(incarnation, exclusion));
+    }
+
+    /// Also those of claims that were already being revoked or released, since a halted ledger no longer sees to that.
+    pub(super) fn stop_all_commands(&self, incarnation: &Incarnation) {
+        let ledger = incarnation.ledger.snapshot().ledger;
+        let claims = ledger.grants().of_node(&incarnation.me).map(|grant| grant.claim.clone()).collect();
+        let stopping = stop_commands(self.base.runs.clone(), claims);
+        tokio::spawn(self.base.stopping.clone().run_until_cancelled_owned(stopping));
     }
 
     /// Tells the holder of `claim`. `what` completes the sentence that its targets begin.

@@ -157,7 +157,10 @@ impl Membership {
         match incarnation.exclusion() {
             None => self.take_part(&incarnation, occasion),
             Some(Exclusion::AwaitingFleet) => incarnation.spawn(self.clone().seek_fleet(incarnation.clone())),
-            Some(exclusion) => tracing::info!(?exclusion, "this node takes no part in its mesh"),
+            Some(exclusion) => {
+                tracing::info!(?exclusion, "this node takes no part in its mesh");
+                self.stop_all_commands(&incarnation);
+            }
         }
     }
 
