@@ -21,9 +21,12 @@ use super::importing::PendingImport;
 use super::settings::Settings;
 use crate::edges::{Clock, Port};
 use crate::store::Store;
-use crate::{Result, refusals};
+use crate::{Result, random, refusals};
 
 const LAST_NUMBER: &str = "incarnation";
+/// Quick restarts can take the number a few milliseconds past the clock.
+const SET_BACK_BY_MS: u64 = 1_000;
+const LONGEST_STEP: u64 = 1 << 24;
 
 pub(super) struct Incarnation {
     pub me: NodeId,
@@ -46,8 +49,12 @@ pub(super) struct Incarnation {
 
 /// Higher than at any earlier start, even one that a restored folder has forgotten.
 pub(super) async fn next_number(store: &Store, clock: &dyn Clock) -> Result<u64> {
-    let after_last = store.meta::<u64>(LAST_NUMBER)?.map_or(0, |last| last + 1);
-    let next = after_last.max(clock.wall_time().0);
+    let last = store.meta::<u64>(LAST_NUMBER)?.unwrap_or(0);
+    let now = clock.wall_time().0;
+    // Once the clock has been set back, it no longer tells two starts from one copy of the folder apart.
+    let was_set_back = last > now + SET_BACK_BY_MS;
+    let step = if was_set_back { 1 + random::number() % LONGEST_STEP } else { 1 };
+    let next = now.max(last + step);
     store.commit(vec![Write::meta(LAST_NUMBER, &next)]).await?;
     Ok(next)
 }
