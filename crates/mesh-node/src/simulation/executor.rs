@@ -3,35 +3,39 @@
 //! They outlive the nodes' runtimes, and they start and drop those, which tokio allows to no task of its own.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Wake, Waker};
 
-use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
-use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
-
-type Task = LocalBoxFuture<'static, ()>;
 
 #[derive(Default)]
 pub struct Executor {
     /// In milliseconds.
     now: Cell<u64>,
     timers: RefCell<BTreeMap<u64, Vec<oneshot::Sender<()>>>>,
-    spawned: RefCell<Vec<Task>>,
-    running: RefCell<FuturesUnordered<Task>>,
-    woken: Arc<Woken>,
+    last_id: Cell<u64>,
+    tasks: RefCell<BTreeMap<u64, Task>>,
+    /// Tasks run in the order of their ids, not of their waking. A runtime that is dropped wakes them in an order that
+    /// depends on every other thread, and a seed would not replay.
+    woken: Arc<Mutex<BTreeSet<u64>>>,
 }
 
-#[derive(Default)]
-struct Woken(AtomicBool);
+struct Task {
+    future: LocalBoxFuture<'static, ()>,
+    waker: Waker,
+}
 
-impl Wake for Woken {
+struct TaskWaker {
+    id: u64,
+    woken: Arc<Mutex<BTreeSet<u64>>>,
+}
+
+impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
+        self.woken.lock().insert(self.id);
     }
 }
 
@@ -40,8 +44,12 @@ impl Executor {
         self.now.get()
     }
 
-    pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.spawned.borrow_mut().push(Box::pin(task));
+    pub fn spawn(&self, future: impl Future<Output = ()> + 'static) {
+        self.last_id.update(|id| id + 1);
+        let id = self.last_id.get();
+        let waker = Waker::from(Arc::new(TaskWaker { id, woken: self.woken.clone() }));
+        waker.wake_by_ref();
+        self.tasks.borrow_mut().insert(id, Task { future: Box::pin(future), waker });
     }
 
     /// Even a sleep of no length lets the machines take one step.
@@ -60,18 +68,21 @@ impl Executor {
             }
         }
 
-        let waker = Waker::from(self.woken.clone());
-        let mut context = Context::from_waker(&waker);
-        let mut running = self.running.borrow_mut();
-        while self.woken.0.swap(false, Relaxed) || !self.spawned.borrow().is_empty() {
-            running.extend(self.spawned.take());
-            while running.poll_next_unpin(&mut context) == Poll::Ready(Some(())) {}
+        while let Some(id) = self.next_woken() {
+            // It is taken out while it runs, since it may spawn others.
+            let Some(mut task) = self.tasks.borrow_mut().remove(&id) else { continue };
+            if task.future.as_mut().poll(&mut Context::from_waker(&task.waker)).is_pending() {
+                self.tasks.borrow_mut().insert(id, task);
+            }
         }
+    }
+
+    fn next_woken(&self) -> Option<u64> {
+        self.woken.lock().pop_first()
     }
 
     /// Drops every task. They refer to the world that owns this, which would otherwise never be freed.
     pub fn clear(&self) {
-        drop(self.running.take());
-        drop(self.spawned.take());
+        drop(self.tasks.take());
     }
 }

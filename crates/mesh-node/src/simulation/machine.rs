@@ -95,6 +95,11 @@ impl Machine {
         self.running.borrow().as_ref().map(|running| running.started_at)
     }
 
+    /// A node that has left its mesh closes its port, and can then tell nobody anything.
+    pub fn is_listening(&self) -> bool {
+        self.running.borrow().as_ref().is_some_and(|running| running.network.is_listening())
+    }
+
     /// Looks at the started node from inside its runtime, where its clock can be read and tasks can be spawned.
     pub fn look<T>(&self, at: impl FnOnce(&Arc<Node>) -> T) -> Option<T> {
         let running = self.running.borrow();

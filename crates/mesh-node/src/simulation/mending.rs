@@ -80,9 +80,11 @@ impl Operator {
 
     async fn recover_latest(&self) {
         let progress = |machine: &&Machine| {
-            machine.ledger().map(|ledger| (ledger.mesh().id == self.mesh, ledger.mesh().epoch, ledger.applied()))
+            machine.ledger().map(|ledger| (ledger.mesh().id == self.mesh.get(), ledger.mesh().epoch, ledger.applied()))
         };
         let latest = self.world.machines.iter().max_by_key(progress).unwrap();
+        // Every machine may have left the first mesh, or been put back to before it.
+        latest.ledger().inspect(|ledger| self.mesh.set(ledger.mesh().id));
         let recovered = self.recover(latest, None).await;
         self.world.trace(|| format!("mending: n{} recovers: {recovered:?}", latest.index));
     }

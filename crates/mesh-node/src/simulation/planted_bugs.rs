@@ -46,8 +46,12 @@ fn assert_caught(bug: Bug, narrowed: Setup, by: &[Promise]) {
 
 #[test]
 fn a_lease_with_no_margin() {
-    let setup = narrowed(&[Request::Wait, Request::LongClaim, Request::Release], &[Fault::Isolate], &[]);
-    assert_caught(Bug::NoLeaseMargin, Setup { rates: vec![1_050, 950, 950], ..setup }, &[Promise::OneHolder]);
+    let setup = narrowed(&[Request::Wait], &[Fault::Partition], &[]);
+    assert_caught(
+        Bug::NoLeaseMargin,
+        Setup { rates: vec![1_050, 950, 950], longest_rest_ms: 100, ..setup },
+        &[Promise::OneHolder],
+    );
 }
 
 #[test]
@@ -81,8 +85,8 @@ fn histories_that_are_not_compared() {
 
 #[test]
 fn a_claim_in_flight_that_is_left_held() {
-    let setup = narrowed(&[Request::Claim, Request::Release], &[Fault::KillNode, Fault::StallDisk], &[]);
-    assert_caught(Bug::ClaimsInFlightForgotten, Setup { targets: 6, ..setup }, &[Promise::FailureChangesNothing]);
+    let setup = narrowed(&[Request::FreshClaim], &[Fault::KillNode, Fault::StallDisk], &[]);
+    assert_caught(Bug::ClaimsInFlightForgotten, setup, &[Promise::FailureChangesNothing]);
 }
 
 #[test]

@@ -22,15 +22,17 @@ use super::verdict;
 use super::world::{Counts, World};
 
 const TROUBLE_FOR_MS: u64 = 20_000;
-const QUICK_BATCH: Range<u64> = 0..16;
+const QUICK_BATCH: Range<u64> = 0..12;
+const ENOUGH_TO_COVER: u64 = 200;
 
-/// What the quick batch must bring about, beside every kind of fault.
+/// What the seeds must bring about, beside every kind of fault.
 const COVERED: &[&str] = &[
     "request Claim: granted",
     "request Claim: refused",
     "request Claim: no answer",
     "request Claim: no_leader",
     "request LongClaim: granted",
+    "request FreshClaim: granted",
     "request Wait: granted from the queue",
     "request Announce: granted",
     "request Release: done",
@@ -101,7 +103,8 @@ async fn suffer(world: &Rc<World>, operator: &mut Operator, agents: &[Agent]) {
         world.is_ending.set(true);
     });
 
-    let workers = (0..world.setup.workers_per_session).flat_map(|_| agents).map(Agent::work);
+    // `join_all` polls in a fixed order only a short list whose length it knows, and a seed must replay.
+    let workers: Vec<_> = (0..world.setup.workers_per_session).flat_map(|_| agents).map(Agent::work).collect();
     let gates = world.indexes().filter(|_| world.setup.has_fixed_members()).map(|index| gate::keep_using(world, index));
     let finished = Cell::new(false);
     let working = async {
@@ -161,26 +164,38 @@ fn simulate_all(seeds: Range<u64>) -> (Counts, Vec<u64>) {
     (totals.into_inner(), failed.into_inner())
 }
 
+/// The kinds of request, fault and operation that `totals` lack.
+fn uncovered(totals: &Counts) -> Vec<String> {
+    let faults = Fault::USUAL.iter().map(|fault| format!("fault {fault:?}"));
+    let wanted = COVERED.iter().map(ToString::to_string).chain(faults);
+    wanted.filter(|what| !totals.contains_key(what)).collect()
+}
+
 #[test]
 fn the_promises_hold() {
-    let seeds = chosen_seeds().unwrap_or(QUICK_BATCH);
-    let (totals, failed) = simulate_all(seeds.clone());
+    let mut seeds = chosen_seeds().unwrap_or(QUICK_BATCH);
+    let (mut totals, mut failed) = simulate_all(seeds.clone());
+
+    // Any change to the node shuffles every run, so the quick batch grows until it has seen the rare kinds too.
+    while chosen_seeds().is_none() && !uncovered(&totals).is_empty() && seeds.end < ENOUGH_TO_COVER {
+        let (counts, failures) = simulate_all(seeds.end..seeds.end + 4);
+        counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
+        failed.extend(failures);
+        seeds.end += 4;
+    }
+
     totals.iter().for_each(|(what, count)| println!("{count:>10} {what}"));
     println!("seeds {seeds:?}: {} failed", failed.len());
     assert!(failed.is_empty(), "seeds {failed:?} failed; replay one with SIM_SEEDS={} SIM_TRACE=1", failed[0]);
-
-    if seeds.end - seeds.start >= QUICK_BATCH.end {
-        let faults = Fault::USUAL.iter().map(|fault| format!("fault {fault:?}"));
-        let wanted = COVERED.iter().map(ToString::to_string).chain(faults);
-        let missing: Vec<_> = wanted.filter(|what| !totals.contains_key(what)).collect();
-        assert!(missing.is_empty(), "these seeds never led to {missing:?}");
+    if seeds.end - seeds.start >= ENOUGH_TO_COVER {
+        assert_eq!(uncovered(&totals), [""; 0], "these never came about");
     }
 }
 
 #[test]
 fn a_seed_replays_exactly() {
     let trace = |seed| simulate(seed, |_| {}).unwrap();
-    let first = trace(3);
+    let first = trace(4);
     assert!(first != trace(2));
-    assert!(first == trace(3));
+    assert!(first == trace(4));
 }

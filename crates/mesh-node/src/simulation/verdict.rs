@@ -11,36 +11,42 @@ use mesh_proto::{BoardReply, BoardRequest, EventsRequest};
 use super::checks::numbers::Reserved;
 use super::checks::{Broken, Promise};
 use super::connection::Reply;
+use super::faults;
 use super::load::{Agent, SESSIONS, onlooker};
-use super::machine::Machine;
+use super::machine::{Machine, machine_named};
 use super::operator::all_tasks;
 use super::world::World;
 use crate::reply_stream::ReplyStream;
 
 /// Longer than the longest TTL of the load, which a recovery waits out.
 const AT_REST_WITHIN_MS: u64 = 25_000;
+const RESTARTS_AFTER_MS: u64 = 10_000;
 const ROUND_MS: u64 = 250;
 
 pub async fn judge(world: &Rc<World>, agents: &[Agent]) {
     join_all(agents.iter().step_by(SESSIONS.len()).map(|agent| show_progress(world, agent))).await;
 
     let deadline = world.now() + AT_REST_WITHIN_MS;
-    let board = loop {
+    let mut restarts_at = Some(world.now() + RESTARTS_AFTER_MS);
+    loop {
+        if restarts_at.take_if(|due| world.now() > *due).is_some() {
+            restart_nodes_behind_old_copies(world).await;
+        }
         match check_at_rest(world, agents).await {
-            Ok(board) => break board,
+            Ok(()) => break,
             Err(broken) if world.now() > deadline => world.fail(broken),
             Err(_) => {}
         }
         world.sleep(ROUND_MS).await;
-    };
-    world.require(check_nothing_lost(world, &board).await);
+    }
+    world.require(check_nothing_lost(world).await);
 }
 
 async fn show_progress(world: &World, agent: &Agent) {
     let deadline = world.now() + AT_REST_WITHIN_MS;
     loop {
         agent.resume_if_dead().await;
-        let claimed = agent.claim_own_seat().await;
+        let claimed = agent.claim_fresh_seat().await;
         if claimed == Ok("granted") && agent.take_number().await.is_ok() {
             return;
         }
@@ -49,23 +55,36 @@ async fn show_progress(world: &World, agent: &Agent) {
     }
 }
 
+/// The remedy of `docs/recovery.md` for a node that awaits records which a folder lost when it was put back.
+async fn restart_nodes_behind_old_copies(world: &World) {
+    for machine in &world.machines {
+        let Ok(board) = board_of(machine).await else { continue };
+        let was_put_back = |name: &str| world.history.borrow().put_back.contains(&machine_named(name));
+        if board.nodes.iter().any(|member| member.state == "syncing" && was_put_back(&member.name)) {
+            world.count("restart behind an old copy");
+            faults::shut_down(world, machine);
+        }
+    }
+}
+
 fn answered<T>(reply: Reply<T>) -> Result<T, Broken> {
     reply.map_err(|failure| Promise::Progress.broken(format!("{failure:?}")))
 }
 
-/// What may take a while to come true. Returns the board on which all nodes agree.
-async fn check_at_rest(world: &World, agents: &[Agent]) -> Result<BoardReply, Broken> {
+/// What may take a while to come true.
+async fn check_at_rest(world: &World, agents: &[Agent]) -> Result<(), Broken> {
     check_claims_have_ended(world)?;
     check_mail_was_read(world, agents).await?;
 
     let boards = join_all(world.machines.iter().map(board_of)).await;
-    let mut boards = boards.into_iter().map(answered).collect::<Result<Vec<_>, _>>()?;
+    let boards = boards.into_iter().map(answered).collect::<Result<Vec<_>, _>>()?;
     for (machine, board) in boards.iter().enumerate() {
         let in_doubt = board.claims.iter().find(|claim| matches!(&*claim.state, "uncertain" | "revoking" | "waiting"));
         let describe = || format!("n{machine} has the gaps {:?}, and {in_doubt:?} in doubt", board.gaps);
         Promise::Progress.require(board.complete && in_doubt.is_none(), describe)?;
-        Promise::Progress
-            .require(claim_ids(board) == claim_ids(&boards[0]), || format!("n{machine} has other claims"))?;
+        Promise::Progress.require(claim_ids(board) == claim_ids(&boards[0]), || {
+            format!("n{machine} lists {:?}, and n0 {:?}", claim_ids(board), claim_ids(&boards[0]))
+        })?;
     }
 
     let ledgers: Vec<_> = world.machines.iter().filter_map(Machine::ledger).collect();
@@ -74,7 +93,7 @@ async fn check_at_rest(world: &World, agents: &[Agent]) -> Result<BoardReply, Br
     let first = codec::encode(&*ledgers[0]);
     Promise::OneLedger
         .require(ledgers.iter().all(|ledger| codec::encode(&**ledger) == first), || "at the end".into())?;
-    Ok(boards.swap_remove(0))
+    Ok(())
 }
 
 fn check_claims_have_ended(world: &World) -> Result<(), Broken> {
@@ -104,7 +123,8 @@ async fn check_mail_was_read(world: &World, agents: &[Agent]) -> Result<(), Brok
     first_unread().map_or(Ok(()), |unread| Err(Promise::NothingLost.broken(unread)))
 }
 
-async fn check_nothing_lost(world: &World, board: &BoardReply) -> Result<(), Broken> {
+async fn check_nothing_lost(world: &World) -> Result<(), Broken> {
+    let board = &answered(board_of(&world.machines[0]).await)?;
     let tasks = answered(all_tasks(&world.machines[0]).await)?;
     let reserved: Reserved =
         board.numbers.iter().map(|held| (held.number.parse().unwrap(), held.why.parse().unwrap())).collect();

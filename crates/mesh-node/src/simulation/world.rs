@@ -44,6 +44,7 @@ pub struct World {
     broken: RefCell<Option<Broken>>,
     executor: Executor,
     is_traced: bool,
+    events_traced: RefCell<BTreeMap<usize, u64>>,
 }
 
 impl World {
@@ -87,6 +88,7 @@ impl World {
             broken: RefCell::default(),
             executor: Executor::default(),
             is_traced: std::env::var_os("SIM_TRACE").is_some(),
+            events_traced: RefCell::default(),
         }
     }
 
@@ -97,6 +99,20 @@ impl World {
 
         let checked = self.holders.borrow_mut().check(self).and_then(|()| self.replicas.borrow_mut().check(self));
         self.require(checked);
+        if self.is_traced {
+            self.machines.iter().for_each(|machine| self.trace_events(machine));
+        }
+    }
+
+    /// Prints what its ledger has recorded since the last step, if it leads.
+    fn trace_events(&self, machine: &Machine) {
+        let Some(ledger) = machine.ledger() else { return };
+        let known = self.events_traced.borrow_mut().insert(machine.index, ledger.event_count()).unwrap_or(0);
+        if machine.inside(|inside| inside.leader() == Some(inside.me())) == Some(true) {
+            for event in ledger.events_after(known).1 {
+                self.trace(|| format!("n{} records {} {}: {}", machine.index, event.kind, event.subject, event.text));
+            }
+        }
     }
 
     fn run_machines(&self, end: u64) {

@@ -72,7 +72,10 @@ impl History {
                 let was_open = asked.began < *at && (asked.ended > *since || asked.told != Told::Refused);
                 asked.is_exclusive && asked.is_for(claim) && !asked.got(&claim.id) && was_open
             };
-            let has_cause = self.claims.meddled_with.contains(&claim.id)
+            // A request that went unanswered can show as held for a moment, before its node releases it.
+            let was_told = |asked: &Asked| asked.got(&claim.id) && claim.process.is_some_and(|it| it.pid == asked.pid);
+            let has_cause = !self.claims.asked.iter().any(was_told)
+                || self.claims.meddled_with.contains(&claim.id)
                 || self.first_disaster.is_some_and(|disaster| disaster < *at)
                 || self.has_moved(*machine, *since, *at)
                 || self.claims.asked.iter().filter(|asked| asked.ended > *since).any(may_have_replaced);
@@ -119,7 +122,7 @@ impl History {
                 released.is_none() && !was_granted
             }
             // Asking again takes a release back, if the node died before it could tell whether it had answered.
-            Told::Nothing if was_granted => true,
+            Told::Nothing | Told::Failed if was_granted => self.was_interrupted_since(asked.machine, asked.began),
             Told::Nothing | Told::Failed => self.lost_power_since(asked.machine, asked.began),
             Told::Granted(_) | Told::Refused => false,
         };

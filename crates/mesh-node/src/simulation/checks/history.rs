@@ -26,6 +26,7 @@ pub struct History {
     /// A node has left without telling its mesh, or there was a disaster, so a majority may be gone for good.
     pub may_need_recovery: bool,
     pub put_back: BTreeSet<usize>,
+    pub recovered: BTreeSet<usize>,
     /// When each machine last began a `leave`.
     pub last_leave: BTreeMap<usize, Tick>,
     moves: Vec<Move>,
@@ -88,6 +89,11 @@ impl History {
 
     /// Whether what `machine` asked for at `since` may be gone. After a disaster only its own copy can vouch for it.
     pub fn may_be_forgotten(&self, machine: usize, since: Tick) -> bool {
-        self.first_disaster.is_some() && self.may_forget.get(&machine).is_some_and(|forgot| *forgot > since)
+        self.first_disaster.is_some() && self.was_interrupted_since(machine, since)
+    }
+
+    /// Whether its node has been killed or stopped, or has left its mesh.
+    pub fn was_interrupted_since(&self, machine: usize, since: Tick) -> bool {
+        self.may_forget.get(&machine).is_some_and(|forgot| *forgot > since)
     }
 }

@@ -73,7 +73,11 @@ impl Holder {
         let history = world.history.borrow();
         let ledger_of = |holder: &Self| {
             let ledger = world.machines[holder.machine].ledger()?;
-            (ledger.mesh() == holder.mesh && !history.put_back.contains(&holder.machine)).then_some(ledger)
+            // Two survivors that each recover are two meshes under one name and epoch.
+            let was_voided =
+                history.recovered.contains(&holder.machine) && ledger.grants().get(holder.grant.id()).is_none();
+            let has_forgotten = was_voided || history.put_back.contains(&holder.machine);
+            (ledger.mesh() == holder.mesh && !has_forgotten).then_some(ledger)
         };
         let share_history = || Some(ledger_of(self)?.shares_history_with(&*ledger_of(other)?));
         history.first_disaster.is_some() && share_history() != Some(true)

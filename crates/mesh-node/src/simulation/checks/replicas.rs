@@ -61,7 +61,10 @@ impl Replicas {
             let is_later = |(theirs, since): &(MeshId, u64)| supersedes(*theirs, mesh) && *since < started;
             let is_known = peer.inside(|inside| !inside.is_shut_out() && own.members().contains_key(&inside.me()));
             let was_up = peer.started_at().is_some_and(|since| since + 1_000 < started);
-            was_up && is_known == Some(true) && self.epochs.get(&peer.index).is_some_and(is_later)
+            was_up
+                && peer.is_listening()
+                && is_known == Some(true)
+                && self.epochs.get(&peer.index).is_some_and(is_later)
         };
         world.machines.iter().find(could_have_told).map_or(Ok(()), |peer| {
             Err(Promise::SoleVoterAsksFirst.broken(format!("n{} granted beside n{}", machine.index, peer.index)))
@@ -76,7 +79,7 @@ fn supersedes(later: MeshId, earlier: MeshId) -> bool {
 /// Two nodes that list each other, and of which neither has stopped although one should have.
 pub fn unsettled_fork(world: &World) -> Option<String> {
     let active = |machine: &Machine| Some((machine.inside(|inside| inside.me())?, machine.ledger_if_active()?));
-    let sides: Vec<_> = world.machines.iter().filter_map(active).collect();
+    let sides: Vec<_> = world.machines.iter().filter(|machine| machine.is_listening()).filter_map(active).collect();
     let have_forked = |one: &Ledger, other: &Ledger| one.mesh() == other.mesh() && !one.shares_history_with(other);
 
     for (node, own) in &sides {

@@ -18,6 +18,7 @@ use mesh_net::{Config, Host, Stranger};
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::network::{SimNetwork, machine_at};
 use super::packets::{Body, Gossip, Packet, Route};
@@ -37,11 +38,11 @@ pub struct SimLinks {
     host: Weak<dyn Host>,
     started: Moment,
     state: Mutex<State>,
+    closed: CancellationToken,
 }
 
 #[derive(Default)]
 struct State {
-    is_closed: bool,
     last_round: Moment,
     peers: BTreeMap<NodeId, Peer>,
     pushed: Version,
@@ -72,19 +73,19 @@ impl SimLinks {
             host: Arc::downgrade(&host),
             started: host.now(),
             state: Mutex::new(State { last_round: host.now(), ..State::default() }),
+            closed: CancellationToken::new(),
         });
         tokio::spawn(links.clone().keep_probing(host));
         links
     }
 
     pub fn close(&self) {
-        let mut state = self.state.lock();
-        state.is_closed = true;
-        state.answering.values().for_each(AbortHandle::abort);
+        self.closed.cancel();
+        self.state.lock().answering.values().for_each(AbortHandle::abort);
     }
 
     fn host(&self) -> Option<Arc<dyn Host>> {
-        self.host.upgrade().filter(|_| !self.state.lock().is_closed)
+        self.host.upgrade().filter(|_| !self.closed.is_cancelled())
     }
 
     async fn keep_probing(self: Arc<Self>, host: Arc<dyn Host>) {
@@ -246,7 +247,8 @@ impl Links for SimLinks {
         let known = self.state.lock().peers.get(&to).map(|peer| peer.machine);
         let machine = known.map_or_else(|| machine_at(&self.addresses_of(&to)), Ok)?;
         let route = self.route_to(to);
-        self.network.request(machine, |id| Body::Call { id, route, request: on_the_wire(request) }).await
+        let calling = self.network.request(machine, |id| Body::Call { id, route, request: on_the_wire(request) });
+        self.closed.run_until_cancelled(calling).await.unwrap_or_else(|| Err(io::Error::other("the links closed")))
     }
 
     async fn ping(&self, node: &NodeId, _: Duration) -> bool {
@@ -304,7 +306,7 @@ impl Links for SimLinks {
         if farewell {
             self.broadcast(&Gossip::Farewell);
         }
-        if !self.state.lock().is_closed {
+        if !self.closed.is_cancelled() {
             self.network.close_port();
         }
     }

@@ -70,6 +70,10 @@ impl SimNetwork {
         }
     }
 
+    pub fn is_listening(&self) -> bool {
+        self.0.serving.lock().is_some()
+    }
+
     pub fn close_port(&self) {
         let serving = self.0.serving.lock().take();
         if let Some(links) = serving {

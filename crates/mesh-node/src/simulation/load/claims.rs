@@ -65,9 +65,9 @@ impl Agent {
     }
 
     /// A seat that nobody else wants, so only a mesh that cannot grant refuses it.
-    pub async fn claim_own_seat(&self) -> Reply<&'static str> {
-        let targets = Some(targets(&[], &[&self.session]));
-        self.ask_for(ClaimRequest { targets, exclusive: true, ..ClaimRequest::default() }).await
+    pub async fn claim_fresh_seat(&self) -> Reply<&'static str> {
+        let targets = Some(targets(&[], &[&format!("seat{}", self.tick())]));
+        self.ask_for(ClaimRequest { targets, exclusive: true, ttl_ms: 8_000, ..ClaimRequest::default() }).await
     }
 
     async fn ask_for(&self, request: ClaimRequest) -> Reply<&'static str> {

@@ -40,6 +40,8 @@ pub enum Request {
     Claim,
     /// With a TTL that outlasts any fault.
     LongClaim,
+    /// Of a seat that nobody has asked for before.
+    FreshClaim,
     Wait,
     Announce,
     Release,
@@ -65,6 +67,7 @@ impl Request {
         Self::Claim,
         Self::Claim,
         Self::LongClaim,
+        Self::FreshClaim,
         Self::Wait,
         Self::Wait,
         Self::Announce,
@@ -129,6 +132,7 @@ impl Agent {
         let outcome = match request {
             Request::Claim => self.claim(pick(&[2_000, 2_000, 3_000, 5_000]), false).await,
             Request::LongClaim => self.claim(12_000, false).await,
+            Request::FreshClaim => self.claim_fresh_seat().await,
             Request::Wait => self.claim(pick(&[2_000, 3_000]), true).await,
             Request::Announce => self.announce().await,
             Request::Release => self.release().await,
@@ -148,7 +152,10 @@ impl Agent {
                 Ok("done")
             }
         };
-        let name = outcome.as_ref().map_or_else(|failure| failure.name(), |name| name);
+        let name = match &outcome {
+            Ok(name) => *name,
+            Err(failure) => failure.name(),
+        };
         self.world.count(format_args!("request {request:?}: {name}"));
         self.world.trace(|| format!("{} {request:?}: {outcome:?}", self.session));
     }

@@ -95,6 +95,7 @@ impl Operator {
     pub async fn recover(&self, machine: &Machine, backup: Option<Vec<u8>>) -> Reply<()> {
         let before = TasksBefore::of(machine).await?;
         self.world.history.borrow_mut().note_disaster();
+        self.world.history.borrow_mut().recovered.insert(machine.index);
         let request = RecoverRequest { backup, force: true };
         let status = machine.ask_to_finish(|node| async move { node.admin.recover(request).await }).await?;
         self.check_tasks(machine, before, &status.warnings).await;

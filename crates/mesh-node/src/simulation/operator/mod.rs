@@ -2,6 +2,7 @@
 
 mod commands;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use mesh_core::level;
@@ -42,8 +43,8 @@ impl Operation {
 
 pub struct Operator {
     pub world: Rc<World>,
-    /// The mesh that all machines begin and end in. A machine that leaves it stays alone until it joins again.
-    pub mesh: u64,
+    /// The mesh that all machines are to be in. A machine that leaves it stays alone until it joins again.
+    pub mesh: Cell<u64>,
     /// Every machine's folder, as it was at one moment.
     copies: Vec<Contents>,
     backup: Option<Vec<u8>>,
@@ -54,7 +55,7 @@ impl Operator {
     pub async fn form_mesh(world: &Rc<World>) -> Self {
         world.until("the nodes have started", || world.machines.iter().all(|machine| machine.ledger().is_some())).await;
         let mesh = world.machines[0].ledger().unwrap().mesh().id;
-        let mut operator = Self { world: world.clone(), mesh, copies: Vec::new(), backup: None };
+        let mut operator = Self { world: world.clone(), mesh: mesh.into(), copies: Vec::new(), backup: None };
 
         for joiner in &world.machines[1..] {
             if joiner.index == 1 || one_in(6) {
@@ -82,7 +83,8 @@ impl Operator {
         let members: Vec<_> = world.machines.iter().filter(|machine| self.is_member(machine)).collect();
         let anyone = &world.machines[fastrand::usize(world.indexes())];
         let Some(member) = fastrand::choice(members.iter().copied()) else {
-            return self.recover(anyone, None).await.map(Some);
+            let may_recover = world.history.borrow().may_need_recovery;
+            return if may_recover { self.recover(anyone, None).await.map(Some) } else { Ok(None) };
         };
         world.trace(|| format!("operation {operation:?} begins, with member n{} or n{}", member.index, anyone.index));
 
@@ -99,7 +101,9 @@ impl Operator {
                 let Some(joiner) = fastrand::choice(apart) else { return Ok(None) };
                 self.join(joiner, member).await?;
             }
-            Operation::Leave | Operation::ForceLeave | Operation::Remove if members.len() < 2 => return Ok(None),
+            Operation::Leave | Operation::ForceLeave | Operation::Remove if members.len() < 2 || is_alone(member) => {
+                return Ok(None);
+            }
             Operation::Leave => self.leave(member, false).await?,
             Operation::ForceLeave => self.leave(member, true).await?,
             Operation::Remove => {
@@ -122,7 +126,7 @@ impl Operator {
 
     /// Whether its node is up, in the mesh, and not shut out.
     pub fn is_member(&self, machine: &Machine) -> bool {
-        machine.ledger_if_active().is_some_and(|ledger| ledger.mesh().id == self.mesh)
+        machine.ledger_if_active().is_some_and(|ledger| ledger.mesh().id == self.mesh.get())
     }
 
     pub fn upgrade(&self, machine: &Machine) {
@@ -180,6 +184,10 @@ pub fn are_together(one: &Machine, other: &Machine) -> bool {
         Some(is_listed && ledger.shares_history_with(&*peer.ledger()?))
     };
     lists(one, other) == Some(true) && lists(other, one) == Some(true)
+}
+
+fn is_alone(machine: &Machine) -> bool {
+    machine.ledger().is_some_and(|ledger| ledger.members().len() == 1)
 }
 
 fn any_other_member(machine: &Machine) -> Option<String> {

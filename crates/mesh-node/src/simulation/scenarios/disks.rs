@@ -1,14 +1,16 @@
 //! Disks that fill up, and folders that are put back.
 
 use futures_util::future::join_all;
+use mesh_core::board::Board;
 use mesh_core::ledger::Outcome;
-use mesh_ledger::Table;
+use mesh_ledger::{Table, Write};
 
 use super::{play, secs};
 use crate::simulation::connection::Inside;
 use crate::simulation::edges::checkouts::REPO;
-use crate::simulation::load::SERIES;
 use crate::simulation::load::gate::seat_request;
+use crate::simulation::load::{Agent, Request, SERIES};
+use crate::simulation::machine::Machine;
 use crate::simulation::setup::Setup;
 
 #[test]
@@ -47,6 +49,40 @@ fn a_sole_voter_that_starts_from_an_old_copy_repeats_no_number() {
         world.machines[0].drive.lock().put_back(copy, true);
         assert_eq!(world.number(0).await, None);
         assert_eq!(world.number(1).await, None);
+    });
+}
+
+#[test]
+fn gossip_tells_two_starts_from_one_copy_apart_although_the_clock_was_set_back() {
+    play(Setup { anchors: 1, ..Setup::of(3) }, async |world, _| {
+        let machine = &world.machines[1];
+        let announce = async |name| {
+            world.until("the node has started", || machine.ledger().is_some()).await;
+            Agent::new(&world, 1, name).make(Request::Announce).await;
+        };
+        machine.kill_node();
+        let next_century = 5_000_000_000_000_u64;
+        machine.drive.lock().contents.apply(vec![Write::meta("incarnation", &next_century)]);
+        let copy = machine.drive.lock().contents.clone();
+        announce("ada").await;
+        world.sleep(2_000).await;
+
+        machine.lose_power();
+        machine.drive.lock().put_back(copy, true);
+        world.isolate(1);
+        for name in ["bo", "cy", "di"] {
+            announce(name).await;
+        }
+        world.wires.borrow_mut().cuts.clear();
+        world.sleep(5_000).await;
+
+        let claimants = |machine: &Machine| {
+            let names =
+                |board: &Board<'_>| board.bulletin.claims().map(|claim| claim.owner.session.name.clone()).collect();
+            machine.look(|node| node.membership.mesh().board::<Vec<_>>(names)).unwrap()
+        };
+        assert_eq!(claimants(machine).len(), 3);
+        assert_eq!(claimants(&world.machines[0]), claimants(machine));
     });
 }
 

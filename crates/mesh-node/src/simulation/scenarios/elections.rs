@@ -3,6 +3,7 @@
 use std::pin::pin;
 
 use futures_util::FutureExt;
+use futures_util::future::join_all;
 use mesh_core::board::ClaimState;
 use mesh_core::ledger::{Command, Outcome};
 use mesh_core::limits::DEFAULT_TTL;
@@ -10,7 +11,8 @@ use mesh_core::limits::DEFAULT_TTL;
 use super::{play, secs};
 use crate::simulation::edges::packets::Weather;
 use crate::simulation::load::gate::seat_request;
-use crate::simulation::machine::Halt;
+use crate::simulation::load::{Agent, Request};
+use crate::simulation::machine::{Halt, Machine};
 use crate::simulation::setup::Setup;
 use crate::simulation::world::World;
 
@@ -147,4 +149,26 @@ fn an_absent_voter_is_replaced_and_a_removed_leader_hands_on() {
         world.keep_down(leader);
         assert_eq!(world.number(other).await, Some(1));
     });
+}
+
+#[test]
+fn a_voter_that_is_shut_out_while_it_answers_calls_stops_without_a_panic() {
+    for busy_for_ms in [100, 130, 170, 220] {
+        play(
+            Setup { requests: vec![Request::Number], longest_rest_ms: 20, ..Setup::of(4) },
+            async move |world, operator| {
+                let survivor = world.indexes().find(|machine| !world.voters().contains(machine)).unwrap();
+                let agents = Agent::all(&world);
+                let superseding = async {
+                    world.sleep(busy_for_ms).await;
+                    operator.recover(&world.machines[survivor], None).await.unwrap();
+                    let active = || world.machines.iter().filter_map(Machine::ledger_if_active).count();
+                    world.until("the others are shut out", || active() == 1).await;
+                    world.is_ending.set(true);
+                };
+                tokio::join!(join_all(agents.iter().map(Agent::work)), superseding);
+                assert!(world.machines.iter().all(|machine| machine.started_at() == Some(0)));
+            },
+        );
+    }
 }

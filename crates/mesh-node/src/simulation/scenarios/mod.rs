@@ -1,5 +1,6 @@
 //! Particular misfortunes, step by step. The checks for two holders and for forked ledgers run throughout.
 
+mod claims;
 mod disks;
 mod elections;
 mod levels;
