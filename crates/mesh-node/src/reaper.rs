@@ -18,7 +18,7 @@ use crate::Result;
 use crate::changes::{Topic, next_round_if};
 use crate::edges::{Clock, Processes};
 use crate::local_claims::LocalClaims;
-use crate::membership::Mesh;
+use crate::membership::{Mesh, Snapshot};
 use crate::probing::{Probe, judge_with_processes};
 use crate::runs::Runs;
 use crate::sessions::Sessions;
@@ -35,6 +35,7 @@ pub(crate) struct Reaper {
 }
 
 struct Inspection {
+    seen: Snapshot,
     findings: Findings,
     /// The queued claims whose clients exited without an answer.
     abandoned: Vec<ClaimId>,
@@ -65,13 +66,13 @@ impl Reaper {
         let mut due = Some(Duration::ZERO);
         loop {
             changes.next_round(due, ROUND).await;
-            let Inspection { findings, abandoned, watches_processes } =
+            let Inspection { seen, findings, abandoned, watches_processes } =
                 judge_with_processes(&*self.processes, |probe| self.inspect(probe));
 
             // What is being ended is looked at again, in case that fails.
             let next_end = findings.next_end.map(|end| end.since(self.clock.steady()));
             due = next_round_if(watches_processes || findings.ends_anything()).or(next_end);
-            self.act(findings, abandoned).await;
+            self.act(&seen, findings, abandoned).await;
         }
     }
 
@@ -88,17 +89,23 @@ impl Reaper {
             has_expired_unseen: &|claim| self.runs.has_expired_unseen(claim),
         };
 
-        let findings = self.mesh.board(|board| {
-            self.runs.review(board.local_claims().filter_map(|listed| listed.grant));
-            Findings::of(board, &probes)
+        let seen = self.mesh.snapshot();
+        let findings = seen.view(None, |view| {
+            self.runs.review(view.board.local_claims().filter_map(|listed| listed.grant));
+            Findings::of(&view.board, &probes)
         });
         let mut waiters = self.claims.waiters();
         waiters.retain(|_, client| liveness(client).is_gone());
 
-        Inspection { findings, abandoned: waiters.into_keys().collect(), watches_processes: watches_processes.get() }
+        Inspection {
+            seen,
+            findings,
+            abandoned: waiters.into_keys().collect(),
+            watches_processes: watches_processes.get(),
+        }
     }
 
-    async fn act(&self, findings: Findings, abandoned: Vec<ClaimId>) {
+    async fn act(&self, seen: &Snapshot, findings: Findings, abandoned: Vec<ClaimId>) {
         for (name, unchecked) in findings.unchecked {
             if let Some(Unchecked { process, doubt }) = unchecked.first() {
                 warn!("process {} of {name} cannot be checked, so its claims are kept: {doubt}", process.pid);
@@ -114,7 +121,7 @@ impl Reaper {
             }
         });
         let claims = findings.ended_claims.into_iter().map(|(why, ids)| async move {
-            if let Err(problem) = self.claims.release(ids, why.as_str(), Duration::ZERO).await {
+            if let Err(problem) = self.claims.release_as_seen(seen, &ids, why.as_str()).await {
                 warn!(%problem, "claims that are over were not released");
             }
         });

@@ -23,7 +23,7 @@ pub(crate) use self::claiming::claim;
 use self::pending::Pending;
 pub(crate) use self::pending::{Reason, erase_pending};
 pub use self::releasing::Released;
-pub(crate) use self::releasing::{finish_releases, release};
+pub(crate) use self::releasing::{finish_releases, release, release_unchanged};
 pub(crate) use self::renewing::renew_lease;
 use crate::disk::Disk;
 

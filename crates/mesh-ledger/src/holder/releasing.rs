@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::ids::{ClaimId, RequestId};
-use mesh_core::ledger::{Command, GrantState};
+use mesh_core::ledger::{Command, Grant, GrantState};
 use tokio::time::sleep;
 use tracing::{debug, warn};
 
@@ -45,6 +45,34 @@ pub(crate) async fn release(
     let before = shared.requests.next_id();
     let claims: Vec<_> = ids.into_iter().map(|id| (id, before)).collect();
     shared.holder.begin_release(&claims);
+    commit_or_defer(shared, claims, reason, timeout).await
+}
+
+/// Releases `grants` only as they were read. A later request for one of them outlasts this, if it is answered.
+pub(crate) async fn release_unchanged(shared: Arc<Shared>, grants: Vec<Grant>, reason: Reason) -> io::Result<Released> {
+    // No entry is applied meanwhile. So such a request either shows here, or is answered later and takes this back.
+    let claims = shared.replica.peek(|ledger| {
+        let is_unchanged = |read: &&Grant| {
+            let present = ledger.grants().get(read.id());
+            present.is_some_and(|present| present.asked == read.asked && present.claim.owner == read.claim.owner)
+        };
+        let unchanged = grants.iter().filter(is_unchanged);
+        let claims: Vec<_> = unchanged.map(|grant| (grant.id().clone(), request_after(grant.asked))).collect();
+        shared.holder.begin_release(&claims);
+        claims
+    });
+    if claims.is_empty() {
+        return Ok(Released::Now);
+    }
+    commit_or_defer(shared, claims, reason, Duration::ZERO).await
+}
+
+async fn commit_or_defer(
+    shared: Arc<Shared>,
+    claims: Vec<(ClaimId, RequestId)>,
+    reason: Reason,
+    timeout: Duration,
+) -> io::Result<Released> {
     shared.replica.notify();
 
     let releasing = async {

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use mesh_core::ids::ClaimId;
-use mesh_core::ledger::{Command, GrantRequest, Outcome, TakeRequest};
+use mesh_core::ledger::{Command, Grant, GrantRequest, Outcome, TakeRequest};
 use mesh_core::level::Level;
 
 use super::Replicated;
@@ -43,6 +43,14 @@ impl Replicated {
     /// The same for claims whose clients never heard of them. A task that came with one is given back.
     pub async fn abandon(&self, claims: Vec<ClaimId>, timeout: Duration) -> io::Result<Released> {
         self.release_for(Reason::Abandoned, claims, timeout).await
+    }
+
+    /// Releases this node's `grants` without waiting for a leader, except any that is asked for again since it was read.
+    ///
+    /// This is for a release that rests on what the grant said, such as the process that it ends with.
+    pub async fn release_unchanged(&self, grants: Vec<Grant>, why: &str) -> io::Result<Released> {
+        let reason = Reason::Stated(why.to_owned());
+        tokio::spawn(holder::release_unchanged(self.shared.clone(), grants, reason)).await?
     }
 
     async fn release_for(&self, reason: Reason, claims: Vec<ClaimId>, timeout: Duration) -> io::Result<Released> {

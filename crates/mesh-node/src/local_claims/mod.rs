@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::waiters::Waiters;
 use crate::keyed_lock::KeyedLock;
-use crate::membership::Mesh;
+use crate::membership::{Mesh, Snapshot};
 use crate::records::{Batch, Records};
 use crate::store::Store;
 use crate::{Result, random, refusals};
@@ -35,6 +35,13 @@ pub(crate) struct LocalClaims {
     records: Arc<Records>,
     store: Arc<Store>,
     stopping: CancellationToken,
+}
+
+/// What a withdrawal does to an advisory claim that has been refreshed since it was chosen.
+#[derive(Clone, Copy, PartialEq)]
+enum Refreshed {
+    EndsToo,
+    IsKept,
 }
 
 pub(crate) fn new_claim_id() -> ClaimId {
@@ -99,20 +106,47 @@ impl LocalClaims {
         }
 
         // Side by side. After a wait for the disk, an exclusive claim might be someone's anew under the same id.
-        let withdrawing = async {
-            if advisory.is_empty() { Ok(()) } else { run_to_completion(self.clone().withdraw(advisory)).await }
-        };
-        let (withdrawn, released) = tokio::join!(withdrawing, self.mesh.release(exclusive, why, timeout));
+        let (withdrawn, released) =
+            tokio::join!(self.withdraw(advisory, Refreshed::EndsToo), self.mesh.release(exclusive, why, timeout));
         withdrawn.and(released)
     }
 
-    async fn withdraw(self: Arc<Self>, claims: Vec<Claim>) -> Result<()> {
-        let keys: BTreeSet<_> = claims.iter().map(|claim| lock_key(&claim.targets)).collect();
-        let mut writing = Vec::new();
-        for key in keys {
-            writing.push(self.advisory_writes.lock(key).await);
+    /// Ends claims for what `seen` says of them. One that is repeated meanwhile, perhaps by a new process, is kept.
+    pub async fn release_as_seen(self: &Arc<Self>, seen: &Snapshot, ids: &[ClaimId], why: &str) -> Result<()> {
+        let mut exclusive = Vec::new();
+        let mut advisory = Vec::new();
+        seen.view(None, |view| {
+            for listed in ids.iter().filter_map(|id| view.board.claim(id)) {
+                match listed.grant {
+                    Some(grant) => exclusive.push(grant.clone()),
+                    None => advisory.push(listed.claim.clone()),
+                }
+            }
+        });
+
+        let (withdrawn, released) =
+            tokio::join!(self.withdraw(advisory, Refreshed::IsKept), self.mesh.release_unchanged(exclusive, why));
+        withdrawn.and(released).map(drop)
+    }
+
+    async fn withdraw(self: &Arc<Self>, claims: Vec<Claim>, refreshed: Refreshed) -> Result<()> {
+        if claims.is_empty() {
+            return Ok(());
         }
-        self.records.commit(Batch::delete(claims.iter().map(|claim| Record::claim_key(&claim.id)).collect())).await
+        let this = self.clone();
+        run_to_completion(async move {
+            let locks: BTreeSet<_> = claims.iter().map(|claim| lock_key(&claim.targets)).collect();
+            let mut writing = Vec::new();
+            for lock in locks {
+                writing.push(this.advisory_writes.lock(lock).await);
+            }
+
+            let bulletin = this.records.bulletin();
+            let ends = |claim: &&Claim| refreshed == Refreshed::EndsToo || bulletin.claim(&claim.id) == Some(claim);
+            let keys = claims.iter().filter(ends).map(|claim| Record::claim_key(&claim.id)).collect();
+            this.records.commit(Batch::delete(keys)).await
+        })
+        .await
     }
 
     fn new_or_refreshed(&self, wanted: Claim) -> Result<Claim> {

@@ -22,6 +22,7 @@ use super::exclusion::Exclusion;
 use super::incarnation::Incarnation;
 
 const ADMISSION_TIMEOUT: Duration = Duration::from_millis(3_500);
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(2);
 /// An admission carries the whole ledger, perhaps over a slow link.
 const KNOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const REFUSALS_LOGGED_APART: Duration = Duration::from_secs(60);
@@ -103,7 +104,7 @@ pub(super) async fn answer(incarnation: &Incarnation, stranger: Stranger, reques
                 }
             }
         }
-        Knock::StillMember(query) => Answer::Exclusion(answer_query(incarnation, &stranger.key, &query)),
+        Knock::StillMember(query) => Answer::Exclusion(answer_query(incarnation, &stranger.key, &query).await),
     };
     Ok(codec::encode(&answer))
 }
@@ -120,19 +121,20 @@ fn log_refusal(incarnation: &Incarnation, peer: &NodeId, name: &Name) {
     info!(%peer, ?name, "{WHY}");
 }
 
-fn answer_query(incarnation: &Incarnation, asker: &NodeId, query: &MembershipQuery) -> Option<Exclusion> {
+async fn answer_query(incarnation: &Incarnation, asker: &NodeId, query: &MembershipQuery) -> Option<Exclusion> {
     let replicated = &incarnation.ledger;
-    let ledger = replicated.ledger();
-    let ours = ledger.mesh();
+    let ours = replicated.ledger().mesh();
     if ours.id != query.id || ours.epoch < query.epoch {
         return None;
     }
     if ours.epoch > query.epoch {
         return Some(Exclusion::Superseded);
     }
-    if ledger.was_removed(asker) {
-        // A stale copy could still list as removed a key that has since been let back in.
-        return replicated.is_current().then_some(Exclusion::Removed);
+    let was_removed = || replicated.ledger().was_removed(asker);
+    if was_removed() {
+        // Even a copy that is only seconds old could list as removed a key that has since been let back in.
+        let is_confirmed = replicated.is_current() && replicated.sync(CONFIRMATION_TIMEOUT).await.is_ok();
+        return (is_confirmed && was_removed()).then_some(Exclusion::Removed);
     }
 
     // Members that this node knows show it the same in their calls, and it can catch up from those.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mesh_core::board::Board;
 use mesh_core::ids::{ClaimId, NodeId};
-use mesh_core::ledger::{Command, Denial, GrantRequest, Outcome, TakeRequest};
+use mesh_core::ledger::{Command, Denial, Grant, GrantRequest, Outcome, TakeRequest};
 use mesh_core::problem::{Code, Problem};
 use mesh_core::{level, voters};
 use mesh_ledger::{NoLeader, Released};
@@ -88,7 +88,13 @@ impl Mesh {
         released.map_err(|error| self.base.store.unwritable(error))
     }
 
-    /// The same without waiting, for claims whose clients never heard of them. A task that came with one is given back.
+    /// The same without waiting, except for any of `grants` that is asked for again since it was read.
+    pub async fn release_unchanged(&self, grants: Vec<Grant>, why: &str) -> Result<Released> {
+        let released = self.incarnation().ledger.release_unchanged(grants, why).await;
+        released.map_err(|error| self.base.store.unwritable(error))
+    }
+
+    /// Releases without waiting, for claims whose clients never heard of them. A task that came with one is given back.
     pub async fn abandon(&self, claims: Vec<ClaimId>) -> Result<Released> {
         let released = self.incarnation().ledger.abandon(claims, Duration::ZERO).await;
         released.map_err(|error| self.base.store.unwritable(error))

@@ -12,18 +12,18 @@ use crate::simulation::connection::{Failure, Reply};
 use crate::simulation::load::onlooker;
 use crate::simulation::machine::{Machine, machine_named};
 
-const PATIENCE_MS: u64 = 2_000;
+const TIMEOUT_MS: u64 = 2_000;
 
 impl Operator {
     pub async fn join(&self, joiner: &Machine, inviter: &Machine) -> Reply<()> {
-        let request = InviteRequest { patience_ms: PATIENCE_MS, ..InviteRequest::default() };
+        let request = InviteRequest { patience_ms: TIMEOUT_MS, ..InviteRequest::default() };
         let invite = inviter.ask_to_finish(|node| async move { node.membership.invite(request).await }).await?;
         let (inviter_key, theirs) = inviter.inside(|inside| (inside.me(), inside.ledger())).ok_or(Failure::NodeDown)?;
 
         let own = joiner.ledger().ok_or(Failure::NodeDown)?;
         let brings_tasks = own.members().len() == 1 || own.mesh().id == theirs.mesh().id;
         let before = TasksBefore::of(joiner).await?;
-        let request = JoinRequest { token: invite.token, ephemeral: false, patience_ms: PATIENCE_MS };
+        let request = JoinRequest { token: invite.token, ephemeral: false, patience_ms: TIMEOUT_MS };
         let joining = joiner.ask_to_finish(|node| async move { node.admin.join(request).await });
         let reply = self.as_move(joiner.index, joining).await?;
 
@@ -48,7 +48,7 @@ impl Operator {
             history.may_need_recovery |= force;
             history.note_may_forget(machine.index);
         }
-        let request = LeaveRequest { force, patience_ms: PATIENCE_MS };
+        let request = LeaveRequest { force, patience_ms: TIMEOUT_MS };
         let leaving = machine.ask_to_finish(|node| async move { node.admin.leave(request).await });
         let left = self.as_move(machine.index, leaving).await;
 
@@ -78,7 +78,7 @@ impl Operator {
     }
 
     pub async fn remove_name(&self, machine: &Machine, name: String) -> Reply<()> {
-        let request = RemoveNodeRequest { name, patience_ms: PATIENCE_MS };
+        let request = RemoveNodeRequest { name, patience_ms: TIMEOUT_MS };
         machine.ask(|node| async move { node.admin.remove_node(request).await }).await.map(drop)
     }
 

@@ -135,3 +135,36 @@ fn a_removed_node_stops_a_command_whose_claim_was_being_revoked_even_across_a_re
         });
     }
 }
+
+#[test]
+fn a_claim_that_is_asked_for_again_outlasts_a_release_that_rests_on_its_older_terms() {
+    play(one_voter(), async |world, _| {
+        let id = world.hold(1, "seat", secs(60)).await;
+        let present = || Grant::clone(world.ledger(1).grants().get(&id).unwrap());
+        let release = |grant: Grant| {
+            world.on_ledger(1, |ledger| async move { ledger.release_unchanged(vec![grant], "dead").await.unwrap() })
+        };
+        let older = present();
+
+        // The request commits, and its answer is held up until the release has begun.
+        world.wires.borrow_mut().cuts.extend([(0, 1), (2, 1)]);
+        let again = seat_request(world.key(1), "seat", secs(60));
+        let asking = world.on_ledger(1, |ledger| async move { ledger.claim(again, secs(20)).await });
+        let releasing = async {
+            world.sleep(500).await;
+            assert_eq!(release(older.clone()).await, Released::Pending);
+            world.sleep(500).await;
+            world.wires.borrow_mut().cuts.clear();
+        };
+        let (outcome, ()) = tokio::join!(asking, releasing);
+        assert!(matches!(outcome, Ok(Outcome::Granted(grant)) if *grant.id() == id));
+
+        release(older).await;
+        world.sleep(5_000).await;
+        assert_eq!(world.state(1, &id), Some(ClaimState::Held));
+
+        release(present()).await;
+        world.sleep(1_000).await;
+        assert_eq!(world.state(1, &id), None);
+    });
+}

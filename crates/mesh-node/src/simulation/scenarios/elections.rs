@@ -172,3 +172,20 @@ fn a_voter_that_is_shut_out_while_it_answers_calls_stops_without_a_panic() {
         );
     }
 }
+
+#[test]
+fn a_follower_that_missed_a_nodes_return_does_not_tell_it_that_it_was_removed() {
+    play(Setup { anchors: 1, ..Setup::of(3) }, async |world, operator| {
+        let returning = &world.machines[1];
+        let key = world.key(1);
+        operator.remove(&world.machines[0], "n1".into()).await.unwrap();
+        let both_know = || returning.ledger_if_active().is_none() && world.ledger(2).was_removed(&key);
+        world.until("the removal is known", both_know).await;
+
+        // The follower's copy counts as current for some seconds yet.
+        world.wires.borrow_mut().cuts.extend([(0, 2), (2, 0)]);
+        operator.join(returning, &world.machines[0]).await.unwrap();
+        world.sleep(8_000).await;
+        assert!(returning.ledger_if_active().is_some());
+    });
+}
