@@ -2,7 +2,7 @@
 
 use crate::board::HolderState;
 use crate::ids::NodeId;
-use crate::ledger::{Import, Ledger};
+use crate::ledger::{DuplicateNumber, Import, Ledger};
 
 /// All that a node has as it gives up its ledger.
 pub struct Departure<'a> {
@@ -21,6 +21,10 @@ pub struct Carryover {
     pub import: Import,
     /// The open tasks that do not come along.
     pub dropped: Vec<String>,
+    /// Numbers that it had yet to enter, and that the ledger which it gives up gave out too.
+    ///
+    /// `import` has room for one holder of each, so no later ledger could report them.
+    pub duplicates: Vec<DuplicateNumber>,
 }
 
 impl Departure<'_> {
@@ -28,9 +32,10 @@ impl Departure<'_> {
     pub fn carryover(self, destination: Option<&Ledger>) -> Carryover {
         // A copy that is merely stale has nothing new, and would bring back tasks that were closed and forgotten since.
         if destination.is_some_and(|destination| destination.contains(self.ledger)) {
-            return Carryover { import: self.unentered, dropped: Vec::new() };
+            return Carryover { import: self.unentered, dropped: Vec::new(), duplicates: Vec::new() };
         }
 
+        let duplicates = self.ledger.duplicate_numbers(&self.unentered.numbers);
         let mut ledger = self.ledger.clone();
         ledger.absorb_numbers(&self.unentered.numbers);
         let mut import = ledger.salvage(&self.node);
@@ -49,6 +54,6 @@ impl Departure<'_> {
             dropped.extend(open.map(|task| task.label()));
         }
         import.tasks.extend(self.unentered.tasks);
-        Carryover { import, dropped }
+        Carryover { import, dropped, duplicates }
     }
 }

@@ -116,7 +116,7 @@ impl Reaper {
         // All begin at once. While one waited for the disk, a session could resume, and the next finding be out of date.
         let sessions = findings.died.iter().map(|name| self.sessions.end(name, SessionEnd::ProcessGone));
         let waits = abandoned.iter().map(|id| async move {
-            if let Err(problem) = self.release_abandoned(id).await {
+            if let Err(problem) = self.release_abandoned(seen, id).await {
                 warn!(claim = %id, %problem, "a claim was not released, though its waiter left");
             }
         });
@@ -132,8 +132,14 @@ impl Reaper {
         self.sessions.forget_old();
     }
 
-    async fn release_abandoned(&self, id: &ClaimId) -> Result<()> {
-        self.claims.release(vec![id.clone()], ClaimEnd::WaiterLeft.as_str(), Duration::ZERO).await?;
+    async fn release_abandoned(&self, seen: &Snapshot, id: &ClaimId) -> Result<()> {
+        let why = ClaimEnd::WaiterLeft.as_str();
+        // Just after a restart the ledger may not yet reach as far as the claim.
+        if seen.view(None, |view| view.board.claim(id).is_some()) {
+            self.claims.release_as_seen(seen, std::slice::from_ref(id), why).await?;
+        } else {
+            self.claims.release(vec![id.clone()], why, Duration::ZERO).await?;
+        }
         self.claims.remove_waiter(id).await
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::naming::{name_of, rival_processes};
 pub use self::told::Told;
 use crate::claim::Claim;
-use crate::ids::Process;
+use crate::ids::{ClaimId, Process};
 use crate::ledger::GrantRequest;
 use crate::lifetime::ACTIVITY_RESOLUTION;
 use crate::session::{Place, Session, SessionState};
@@ -169,11 +169,16 @@ impl LocalSession {
         !self.suspended.is_empty() || !self.suspended_advisory.is_empty()
     }
 
-    pub fn take_suspended(&mut self) -> Suspended {
-        Suspended {
-            exclusive: std::mem::take(&mut self.suspended),
-            advisory: std::mem::take(&mut self.suspended_advisory),
-        }
+    /// What it gets back if it resumes.
+    pub fn suspended(&self) -> Suspended {
+        Suspended { exclusive: self.suspended.clone(), advisory: self.suspended_advisory.clone() }
+    }
+
+    /// It will not get the claim `id` back. Returns whether it would have.
+    pub fn forget_suspended(&mut self, id: &ClaimId) -> bool {
+        let exclusive = self.suspended.extract_if(.., |request| request.claim.id == *id).count();
+        let advisory = self.suspended_advisory.extract_if(.., |claim| claim.id == *id).count();
+        exclusive + advisory > 0
     }
 }
 

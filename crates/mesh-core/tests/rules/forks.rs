@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 
+use mesh_core::board::HolderState;
+use mesh_core::carryover::Departure;
 use mesh_core::fork::{self, HistoryReport, Verdict};
+use mesh_core::lease::HolderLease;
 use mesh_core::ledger::{Change, Command, Ledger, NumberRequest, Outcome, RecoverySources, Relation, Survivor};
 use mesh_core::time::WallTime;
 use proptest::prelude::*;
@@ -102,6 +105,24 @@ fn two_recoveries_of_one_mesh_are_two_histories() {
     });
     assert_eq!(one.mesh(), two.mesh());
     assert!(!one.shares_history_with(&two));
+}
+
+#[test]
+fn a_node_that_moves_on_before_its_numbers_are_entered_names_those_that_were_given_twice() {
+    let (mut first, mut second) = (raised(2, &[1]).apart(2), raised(2, &[1]).apart(3));
+    assert_eq!([first.next_number("ada@1", "one"), second.next_number("bo@2", "another")], [1, 1]);
+
+    let departure = Departure {
+        node: node(1),
+        ledger: &second.ledger,
+        holdings: &HolderState { lease: HolderLease::new(0.9), releasing: BTreeMap::new() },
+        unentered: first.ledger.salvage(&node(1)),
+        was_alone: false,
+        claims_are_void: false,
+    };
+    let duplicates = departure.carryover(None).duplicates;
+    assert_eq!(duplicates.len(), 1);
+    assert_eq!(duplicates[0].events.len(), 2, "both holders are told");
 }
 
 #[test]

@@ -49,7 +49,12 @@ pub(crate) async fn release(
 }
 
 /// Releases `grants` only as they were read. A later request for one of them outlasts this, if it is answered.
-pub(crate) async fn release_unchanged(shared: Arc<Shared>, grants: Vec<Grant>, reason: Reason) -> io::Result<Released> {
+pub(crate) async fn release_unchanged(
+    shared: Arc<Shared>,
+    grants: Vec<Grant>,
+    reason: Reason,
+    timeout: Duration,
+) -> io::Result<Released> {
     // No entry is applied meanwhile. So such a request either shows here, or is answered later and takes this back.
     let claims = shared.replica.peek(|ledger| {
         let is_unchanged = |read: &&Grant| {
@@ -64,7 +69,7 @@ pub(crate) async fn release_unchanged(shared: Arc<Shared>, grants: Vec<Grant>, r
     if claims.is_empty() {
         return Ok(Released::Now);
     }
-    commit_or_defer(shared, claims, reason, Duration::ZERO).await
+    commit_or_defer(shared, claims, reason, timeout).await
 }
 
 async fn commit_or_defer(

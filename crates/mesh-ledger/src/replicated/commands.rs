@@ -45,12 +45,12 @@ impl Replicated {
         self.release_for(Reason::Abandoned, claims, timeout).await
     }
 
-    /// Releases this node's `grants` without waiting for a leader, except any that is asked for again since it was read.
+    /// Releases this node's `grants`, except any that is asked for again since it was read.
     ///
     /// This is for a release that rests on what the grant said, such as the process that it ends with.
-    pub async fn release_unchanged(&self, grants: Vec<Grant>, why: &str) -> io::Result<Released> {
+    pub async fn release_unchanged(&self, grants: Vec<Grant>, why: &str, timeout: Duration) -> io::Result<Released> {
         let reason = Reason::Stated(why.to_owned());
-        tokio::spawn(holder::release_unchanged(self.shared.clone(), grants, reason)).await?
+        tokio::spawn(holder::release_unchanged(self.shared.clone(), grants, reason, timeout)).await?
     }
 
     async fn release_for(&self, reason: Reason, claims: Vec<ClaimId>, timeout: Duration) -> io::Result<Released> {

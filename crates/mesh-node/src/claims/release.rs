@@ -120,7 +120,12 @@ impl Releasing<'_> {
             }
         }
 
-        let Claims { mesh, local, clock, .. } = self.claims;
+        let Claims { mesh, sessions, local, clock, .. } = self.claims;
+        // With no leader, a session that has ended still shows its claims, and it may be resuming.
+        for Ending { claim, .. } in &endings {
+            sessions.forget_suspended(&claim.owner.session.name, &claim.id);
+        }
+
         // With no leader in sight the release is stored for later, and its client need not wait long for that.
         let timeout = if mesh.is_current() { self.caller.timeout() } else { self.caller.timeout() / 4 };
         let ids = endings.iter().map(|ending| ending.claim.id.clone()).collect();

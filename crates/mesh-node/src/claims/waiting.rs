@@ -200,14 +200,11 @@ impl Drop for QueueEntry<'_> {
     }
 }
 
+/// A later request of the same session may be taking the entry over, and then keeps it.
 async fn withdraw(mesh: Arc<Mesh>, queued: Arc<Grant>) {
-    let id = queued.id();
-    // A later request of the same session may have taken the entry over.
-    if mesh.ledger().grants().get(id).is_none_or(|present| present.asked != queued.asked) {
-        return;
-    }
-    if let Err(problem) = mesh.release(vec![id.clone()], ClaimEnd::WaiterLeft.as_str(), SHORTEST_TIMEOUT).await {
-        tracing::warn!(claim = %id, %problem, "a claim stays in the queue, though its waiter left");
+    let why = ClaimEnd::WaiterLeft.as_str();
+    if let Err(problem) = mesh.release_unchanged(vec![Grant::clone(&queued)], why, SHORTEST_TIMEOUT).await {
+        tracing::warn!(claim = %queued.id(), %problem, "a claim stays in the queue, though its waiter left");
     }
 }
 

@@ -124,8 +124,10 @@ impl LocalClaims {
             }
         });
 
-        let (withdrawn, released) =
-            tokio::join!(self.withdraw(advisory, Refreshed::IsKept), self.mesh.release_unchanged(exclusive, why));
+        let (withdrawn, released) = tokio::join!(
+            self.withdraw(advisory, Refreshed::IsKept),
+            self.mesh.release_unchanged(exclusive, why, Duration::ZERO)
+        );
         withdrawn.and(released).map(drop)
     }
 

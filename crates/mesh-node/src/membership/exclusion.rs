@@ -156,10 +156,7 @@ impl Membership {
     fn record_duplicate_numbers(&self, incarnation: &Incarnation) {
         let halt = incarnation.ledger.halted().borrow().clone();
         let Some(Halt::Outvoted(theirs) | Halt::Deadlocked(theirs)) = halt else { return };
-        let duplicates = incarnation.ledger.ledger().duplicate_numbers(&theirs);
-        for event in duplicates.into_iter().flat_map(|duplicate| duplicate.events) {
-            self.mesh.record(Event { at: self.base.clock.wall_time(), ..event });
-        }
+        self.mesh.record_duplicates(&incarnation.ledger.ledger().duplicate_numbers(&theirs));
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use mesh_core::carryover::{Carryover, Departure};
 use mesh_core::event::Event;
-use mesh_core::ledger::{Command, Grant, Import, Ledger, Outcome};
+use mesh_core::ledger::{Command, DuplicateNumber, Grant, Import, Ledger, Outcome};
 use parking_lot::Mutex;
 
 use super::Mesh;
@@ -106,6 +106,13 @@ impl Mesh {
         *pending.import.lock() = None;
         self.publish(Topic::Ledger);
         Ok(())
+    }
+
+    /// Tells the holders of numbers that were given twice, where no ledger will.
+    pub(super) fn record_duplicates(&self, duplicates: &[DuplicateNumber]) {
+        for event in duplicates.iter().flat_map(|duplicate| &duplicate.events) {
+            self.record(Event { at: self.base.clock.wall_time(), ..event.clone() });
+        }
     }
 
     pub(super) fn record_dropped(&self, dropped: &[String]) {

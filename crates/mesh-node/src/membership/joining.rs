@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mesh_core::board::{Board, Contact};
 use mesh_core::ids::{ClaimId, NodeId, RaftId};
-use mesh_core::ledger::{Command, Denial, Invite, Ledger, Profile};
+use mesh_core::ledger::{Command, Denial, DuplicateNumber, Invite, Ledger, Profile};
 use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
 use mesh_core::voters::{self, Presence};
@@ -50,6 +50,8 @@ pub(super) struct LeftBehind {
     tasks: Vec<String>,
     /// This node's exclusive claims in the former ledger.
     claims: BTreeSet<ClaimId>,
+    /// Numbers with two holders, of which only one came along.
+    duplicates: Vec<DuplicateNumber>,
     /// A backup of the former ledger.
     backup: Option<PathBuf>,
 }
@@ -101,7 +103,9 @@ impl Membership {
             format!("what this node brought is not yet entered, and clashes will show in `meshctl events`: {problem}")
         }));
         let lost = self.mesh.view(None, |view| view.grants(&imported.lost));
-        Ok(Joined { lost, repeated_numbers: imported.repeated, dropped, warnings })
+        let duplicates = left_behind.duplicates.into_iter().map(|duplicate| duplicate.text);
+        let repeated_numbers = duplicates.chain(imported.repeated).collect();
+        Ok(Joined { lost, repeated_numbers, dropped, warnings })
     }
 
     async fn enter_mesh(self: &Arc<Self>, token: &Token, ephemeral: bool, timeout: Duration) -> Result<LeftBehind> {
@@ -190,12 +194,14 @@ impl Membership {
                 claims: own.filter(|id| !carried.contains(id)).cloned().collect(),
                 backup: backups::save_former(self.base.store.storage(), &former)?,
                 tasks: carryover.dropped,
+                duplicates: carryover.duplicates,
             };
             Ok(Replicated::start_from(ledger, raft_id, Some(&carryover.import)))
         };
         self.restart(settings, new_ledger).await?;
 
         self.mesh.record_dropped(&left_behind.tasks);
+        self.mesh.record_duplicates(&left_behind.duplicates);
         self.end_claims_left_behind(&old, &left_behind.claims).await;
         Ok(left_behind)
     }

@@ -170,10 +170,12 @@ impl Membership {
         let unentered = self.mesh.incarnation().import.remainder().await;
 
         let mut voided = Vec::new();
+        let mut given_twice = Vec::new();
         let mut warning = None;
         let new_ledger = |old: &Incarnation| {
             let former = old.whole_ledger()?;
-            let Carryover { mut import, dropped } = old.carryover(&former, unentered, None);
+            let Carryover { mut import, dropped, duplicates } = old.carryover(&former, unentered, None);
+            given_twice = duplicates;
             if !dropped.is_empty() {
                 let backup = backups::save_former(self.base.store.storage(), &former)?;
                 warning = dropped_warning(&dropped, backup.as_deref());
@@ -192,6 +194,7 @@ impl Membership {
         };
         self.restart(settings, new_ledger).await?;
 
+        self.mesh.record_duplicates(&given_twice);
         for mut claim in voided {
             claim.owner.session.node = me;
             self.record_claim_lost(&claim, "ended as its node left the mesh");

@@ -15,7 +15,7 @@ use crate::changes::Topic;
 use crate::{Result, refusals};
 
 /// Keeps a request that fails at once from being repeated in a tight loop.
-const SHORTEST_RETRY: Duration = Duration::from_millis(50);
+const SHORTEST_RETRY: Duration = Duration::from_millis(250);
 
 impl Mesh {
     /// Refuses unless this node may ask for claims and numbers on behalf of `caller`.
@@ -88,9 +88,9 @@ impl Mesh {
         released.map_err(|error| self.base.store.unwritable(error))
     }
 
-    /// The same without waiting, except for any of `grants` that is asked for again since it was read.
-    pub async fn release_unchanged(&self, grants: Vec<Grant>, why: &str) -> Result<Released> {
-        let released = self.incarnation().ledger.release_unchanged(grants, why).await;
+    /// The same, except for any of `grants` that is asked for again since it was read.
+    pub async fn release_unchanged(&self, grants: Vec<Grant>, why: &str, timeout: Duration) -> Result<Released> {
+        let released = self.incarnation().ledger.release_unchanged(grants, why, timeout).await;
         released.map_err(|error| self.base.store.unwritable(error))
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mesh_core::claim::{Claim, Owner};
 use mesh_core::event::Event;
+use mesh_core::ids::ClaimId;
 use mesh_core::ledger::{GrantRequest, Ledger, Outcome};
 use mesh_core::lifetime::{ClaimEnd, SessionEnd};
 use mesh_core::local_session::LocalSession;
@@ -35,8 +36,11 @@ impl Sessions {
     }
 
     /// Gives a resumed session back what is still free.
+    ///
+    /// Each claim stays on the session's list until it is asked for, so that a release meanwhile can take it off.
     pub async fn resume(self: Arc<Self>, caller: Caller, owner: Owner) {
-        let mut suspended = self.update_local(&owner.session.name, LocalSession::take_suspended);
+        let name = &owner.session.name;
+        let suspended = self.local(name, LocalSession::suspended).unwrap_or_default();
         let process = self.agent_process(&caller, &owner);
         let renewed = |claim: &Claim| Claim {
             id: new_claim_id(),
@@ -46,32 +50,48 @@ impl Sessions {
         };
 
         for former in &suspended.advisory {
-            if let Err(problem) = self.claims.announce(renewed(former)).await {
+            if self.forget_suspended(name, &former.id)
+                && let Err(problem) = self.claims.announce(renewed(former)).await
+            {
                 warn!(claim = %former.id, %problem, "a resumed session did not get an advisory claim back");
             }
         }
 
-        suspended.exclusive.retain(|request| is_still_wanted(&self.mesh.ledger(), &request.claim, &owner.session));
-        for former in &suspended.exclusive {
-            let outcome = self.acquire_again(&caller, GrantRequest { claim: renewed(&former.claim), ..former.clone() });
-            let what = match outcome.await {
-                Ok(Outcome::Granted(_)) => continue,
-                Ok(Outcome::Refused { ref blockers, .. }) if let Some(holder) = blockers.first() => {
-                    format!("is now held by {}", self.mesh.address(&holder.claim.owner.session))
-                }
-                other => {
-                    debug!(claim = %former.claim.id, problem = ?other.err(), "a claim was not granted again");
-                    "could not be claimed again, as no leader granted it".to_owned()
-                }
+        for former in suspended.exclusive {
+            let may_grant = self.mesh.check_may_grant(&caller).await;
+            let is_listed = self.forget_suspended(name, &former.claim.id);
+            if !is_listed || !is_still_wanted(&self.mesh.ledger(), &former.claim, &owner.session) {
+                continue;
+            }
+
+            // The hook that brought the session back does not wait for this, so its short timeout does not apply.
+            let request = GrantRequest { claim: renewed(&former.claim), ..former.clone() };
+            let outcome = match may_grant {
+                Ok(()) => self.claims.acquire(request, Caller::default().timeout()).await,
+                Err(problem) => Err(problem),
             };
-            self.mesh.record(Event::about_claim(self.clock.wall_time(), "claim_lost", &former.claim, &what).told());
+            self.tell_unless_granted(&former.claim, outcome);
         }
     }
 
-    async fn acquire_again(&self, caller: &Caller, request: GrantRequest) -> Result<Outcome> {
-        self.mesh.check_may_grant(caller).await?;
-        // The hook that brought the session back does not wait for this, so its short timeout does not apply.
-        self.claims.acquire(request, Caller::default().timeout()).await
+    /// Keeps a session from getting the claim `id` back when it resumes. Returns whether it would have.
+    pub fn forget_suspended(&self, name: &Name, id: &ClaimId) -> bool {
+        let has_any = self.local(name, LocalSession::has_suspended_claims) == Some(true);
+        has_any && self.update_local(name, |local| local.forget_suspended(id))
+    }
+
+    fn tell_unless_granted(&self, former: &Claim, outcome: Result<Outcome>) {
+        let what = match outcome {
+            Ok(Outcome::Granted(_)) => return,
+            Ok(Outcome::Refused { ref blockers, .. }) if let Some(holder) = blockers.first() => {
+                format!("is now held by {}", self.mesh.address(&holder.claim.owner.session))
+            }
+            other => {
+                debug!(claim = %former.id, problem = ?other.err(), "a claim was not granted again");
+                "could not be claimed again, as no leader granted it".to_owned()
+            }
+        };
+        self.mesh.record(Event::about_claim(self.clock.wall_time(), "claim_lost", former, &what).told());
     }
 }
 

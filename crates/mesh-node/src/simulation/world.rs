@@ -18,6 +18,7 @@ use super::checks::{Broken, Promise};
 use super::edges::packets::Wires;
 use super::executor::Executor;
 use super::machine::Machine;
+use super::node_logs;
 use super::setup::Setup;
 use crate::planted::Bug;
 
@@ -52,6 +53,7 @@ impl World {
     pub fn run<T: 'static>(setup: Setup, story: impl AsyncFnOnce(Rc<Self>) -> T + 'static) -> Result<T, Broken> {
         Bug::plant(setup.bug);
         let world = Rc::new(Self::new(setup));
+        let _printing = world.is_traced.then(node_logs::print);
         world.trace(|| format!("{:?}", world.setup));
 
         let ending = Rc::new(Cell::new(None));
@@ -121,6 +123,7 @@ impl World {
             self.machines[packet.to].inbox.borrow_mut().push(packet);
         }
         for machine in &self.machines {
+            node_logs::note_running(machine.index, self.now());
             for packet in machine.run(&self.setup, self.now(), end) {
                 wires.send(packet, end);
             }

@@ -157,7 +157,7 @@ impl Agent {
     }
 
     /// Returns whether it is pending.
-    pub(super) async fn send_release(&self, id: &str, force: bool) -> Reply<bool> {
+    pub async fn send_release(&self, id: &str, force: bool) -> Reply<bool> {
         let request = ReleaseRequest {
             caller: self.caller(),
             ids: vec![id.to_owned()],

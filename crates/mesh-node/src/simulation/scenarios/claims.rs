@@ -142,7 +142,10 @@ fn a_claim_that_is_asked_for_again_outlasts_a_release_that_rests_on_its_older_te
         let id = world.hold(1, "seat", secs(60)).await;
         let present = || Grant::clone(world.ledger(1).grants().get(&id).unwrap());
         let release = |grant: Grant| {
-            world.on_ledger(1, |ledger| async move { ledger.release_unchanged(vec![grant], "dead").await.unwrap() })
+            world.on_ledger(
+                1,
+                |ledger| async move { ledger.release_unchanged(vec![grant], "dead", secs(0)).await.unwrap() },
+            )
         };
         let older = present();
 
@@ -166,5 +169,31 @@ fn a_claim_that_is_asked_for_again_outlasts_a_release_that_rests_on_its_older_te
         release(present()).await;
         world.sleep(1_000).await;
         assert_eq!(world.state(1, &id), None);
+    });
+}
+
+#[test]
+fn a_claim_that_is_released_while_its_session_resumes_does_not_come_back() {
+    play(one_voter(), async |world, _| {
+        let agent = Agent::new(&world, 1, "ada");
+        // Once the run is ending, requests wait long enough for an answer.
+        world.is_ending.set(true);
+        while world.ledger(1).grants().len() < 2 {
+            agent.make(Request::FreshClaim).await;
+        }
+        let ids: Vec<_> = world.ledger(1).grants().iter().map(|grant| grant.id().clone()).collect();
+
+        // The session asks for its claims one by one, so the second waits for as long as the first finds no leader.
+        world.isolate(1);
+        agent.make(Request::Die).await;
+        world.sleep(1_000).await;
+        agent.resume_if_dead().await;
+        for id in &ids {
+            assert_eq!(agent.send_release(id.as_str(), false).await, Ok(true));
+        }
+
+        world.wires.borrow_mut().cuts.clear();
+        world.sleep(10_000).await;
+        assert_eq!(world.ledger(0).grants().len(), 0);
     });
 }
