@@ -15,6 +15,7 @@ mod halt;
 mod hint;
 mod holder;
 mod leader_transfer;
+mod ordered_disk;
 mod proposer;
 mod raft;
 mod raising;

@@ -59,11 +59,15 @@ fn is_alone(shared: &Shared) -> bool {
 
 async fn review(shared: &Shared) -> io::Result<Progress> {
     let Some(raft) = shared.raft.instance() else { return Ok(Progress::Stable) };
-    let Some(leader) = raft.leader_state() else { return Ok(Progress::Stable) };
+    let Some(quorum_acked_ago) = raft.quorum_acked_ago() else { return Ok(Progress::Stable) };
 
     // So that the copy still counts as current for a while after this node has stepped down.
-    shared.confirm(Some(shared.me), shared.now() - leader.quorum_acked_ago);
+    shared.confirm(Some(shared.me), shared.now() - quorum_acked_ago);
     remove_absent_ephemeral_members(shared).await;
+
+    // A leader has applied all that earlier leaders wrote, so with the lock no removal is left to apply.
+    let _locked = raft.members_lock.lock().await;
+    let Some(leader) = raft.leader_state() else { return Ok(Progress::Stable) };
     make_next_change(shared, &raft, leader).await
 }
 

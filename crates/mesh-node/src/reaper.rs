@@ -24,6 +24,7 @@ use crate::runs::Runs;
 use crate::sessions::Sessions;
 
 const ROUND: Duration = Duration::from_millis(500);
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Reaper {
     mesh: Arc<Mesh>,
@@ -121,6 +122,7 @@ impl Reaper {
             }
         });
         let claims = findings.ended_claims.into_iter().map(|(why, ids)| async move {
+            let ids = if why == ClaimEnd::WaiterLeft { self.still_queued(ids).await } else { ids };
             if let Err(problem) = self.claims.release_as_seen(seen, &ids, why.as_str()).await {
                 warn!(%problem, "claims that are over were not released");
             }
@@ -130,6 +132,18 @@ impl Reaper {
         findings.unlisted.iter().for_each(|name| self.sessions.update(name, |_| {}));
         findings.over.iter().for_each(|name| self.sessions.unlist(name));
         self.sessions.forget_old();
+    }
+
+    /// Those of `ids` that a leader confirms to be queued. With no leader none is, and the next round asks again.
+    ///
+    /// After a restart the ledger may be behind, and show a claim as queued whose client exited because it was granted.
+    async fn still_queued(&self, mut ids: Vec<ClaimId>) -> Vec<ClaimId> {
+        if !self.mesh.is_current() || self.mesh.sync(CONFIRMATION_TIMEOUT).await.is_err() {
+            return Vec::new();
+        }
+        let ledger = self.mesh.ledger();
+        ids.retain(|id| ledger.grants().get(id).is_some_and(|grant| grant.ticket().is_some()));
+        ids
     }
 
     async fn release_abandoned(&self, seen: &Snapshot, id: &ClaimId) -> Result<()> {

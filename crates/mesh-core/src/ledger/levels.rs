@@ -59,6 +59,11 @@ impl Command {
         })
     }
 
+    /// Whether it is a [`Self::Remove`], sealed or not.
+    pub fn is_removal(&self) -> bool {
+        self.unseal(level::HIGHEST).is_ok_and(|(command, _)| matches!(*command, Self::Remove { .. }))
+    }
+
     /// The command that was proposed, and the level whose rules apply to it.
     ///
     /// That is its proposer's level and not the ledger's, since a request can be overtaken by a raise.

@@ -68,6 +68,12 @@ impl Ledger {
         &self.members
     }
 
+    /// Those that could keep the ledger: neither ephemeral nor being removed.
+    pub fn lasting_members(&self) -> impl Iterator<Item = NodeId> {
+        let lasting = self.members.iter().filter(|(_, member)| !member.profile.ephemeral && !member.leaving);
+        lasting.map(|(node, _)| *node)
+    }
+
     pub fn raft_membership(&self) -> &RaftMembership {
         &self.raft_membership
     }
@@ -170,7 +176,7 @@ impl Ledger {
 
     pub(super) fn remove(&mut self, node: &NodeId, why: &str) -> Result<Outcome, Denial> {
         let name = self.members.get(node).ok_or(Denial::NoSuchNode)?.profile.name.clone();
-        if !self.members.iter().any(|(other, member)| other != node && !member.profile.ephemeral && !member.leaving) {
+        if self.lasting_members().all(|other| other == *node) {
             return Err(Denial::LastVoter);
         }
         self.record(Event::new(self.at, "node_removed", format!("{name} {why}")));

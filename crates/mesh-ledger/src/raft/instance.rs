@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::ids::{NodeId, RaftId};
-use mesh_core::ledger::Outcome;
+use mesh_core::ledger::{Outcome, Request};
 use openraft::async_runtime::WatchReceiver;
-use openraft::raft::TransferLeaderRequest;
+use openraft::raft::{ClientWriteResponse, TransferLeaderRequest};
 use openraft::{ChangeMembers, Config, ReadPolicy, SnapshotPolicy, StepDownPolicy};
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
@@ -23,7 +23,7 @@ use super::metrics::MetricsReceiver;
 use super::network::ClientFactory;
 use super::state_machine::StateMachine;
 use super::ticks::TickPauser;
-use super::{NodeKey, Proposal, Raft};
+use super::{NodeKey, Proposal, Raft, Types};
 use crate::rpc::LeaderRequest;
 use crate::shared::Shared;
 
@@ -37,6 +37,11 @@ pub(crate) struct RaftInstance {
     pub id: RaftId,
     pub(super) raft: Raft,
     pub(super) metrics: MetricsReceiver,
+    /// Held from choosing new voters until they are in the log, and from proposing a removal until it is applied.
+    ///
+    /// The ledger keeps a removed voter as a member until its vote has moved. A node that is removed just before it is
+    /// made a voter would be cut off with its vote, and could take the majority along.
+    pub members_lock: Arc<tokio::sync::Mutex<()>>,
     ticks: TickPauser,
     log_writer: Mutex<Option<JoinHandle<()>>>,
 }
@@ -89,7 +94,7 @@ impl RaftInstance {
 
         let metrics = raft.metrics();
         let ticks = TickPauser::start(raft.clone());
-        Ok(Self { id, raft, metrics, ticks, log_writer: Mutex::new(Some(log_writer)) })
+        Ok(Self { id, raft, metrics, members_lock: Arc::default(), ticks, log_writer: Mutex::new(Some(log_writer)) })
     }
 
     /// Returns once nothing more will be written.
@@ -118,7 +123,7 @@ impl RaftInstance {
     pub async fn serve(&self, request: &LeaderRequest) -> io::Result<LeaderAnswer> {
         match request {
             LeaderRequest::Commit(request) => {
-                let written = self.raft.client_write(Proposal(request.clone())).await.map_err(io::Error::other)?;
+                let written = self.write(request.clone()).await?;
                 // The ledger keeps the outcome, so the sender's retry gets it.
                 let outcome = written.data.ok_or_else(|| io::Error::other("the entry came through the feed first"))?;
                 Ok(LeaderAnswer { outcome, applied: written.log_id.index + 1 })
@@ -128,6 +133,21 @@ impl RaftInstance {
                 Ok(LeaderAnswer { outcome: Outcome::Done, applied: read.index() + 1 })
             }
         }
+    }
+
+    async fn write(&self, request: Arc<Request>) -> io::Result<ClientWriteResponse<Types>> {
+        if !request.command.is_removal() {
+            return self.raft.client_write(Proposal(request)).await.map_err(io::Error::other);
+        }
+
+        // On a task of its own, since the entry stays in the log if the caller gives up.
+        let locked = self.members_lock.clone().lock_owned().await;
+        let raft = self.raft.clone();
+        let removing = tokio::spawn(async move {
+            let _locked = locked;
+            raft.client_write(Proposal(request)).await
+        });
+        removing.await?.map_err(io::Error::other)
     }
 
     pub async fn add_learners(&self, learners: BTreeMap<RaftId, NodeId>) -> io::Result<()> {

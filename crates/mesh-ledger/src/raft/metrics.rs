@@ -30,7 +30,6 @@ pub(crate) struct LeaderState {
     pub is_joint: bool,
     /// The other nodes that answered lately and hold nearly the whole log, the longest log first.
     pub caught_up: Vec<RaftId>,
-    pub quorum_acked_ago: Duration,
 }
 
 impl RaftInstance {
@@ -71,7 +70,7 @@ impl RaftInstance {
     /// `None` whenever [`Self::quorum_acked_ago`] is.
     pub fn leader_state(&self) -> Option<LeaderState> {
         let metrics = self.metrics.borrow_watched();
-        let quorum_acked_ago = quorum_acked_ago(&metrics)?;
+        quorum_acked_ago(&metrics)?;
         let membership = metrics.membership_config.membership();
         let configs = membership.get_joint_config();
 
@@ -80,7 +79,6 @@ impl RaftInstance {
             learners: membership.learner_ids().collect(),
             is_joint: configs.len() > 1,
             caught_up: caught_up(&metrics, metrics.last_applied?.index),
-            quorum_acked_ago,
         })
     }
 }

@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::disk::{Disk, Table, Write};
 use crate::halt::Halt;
+use crate::ordered_disk::OrderedDisk;
 use crate::replica::Replica;
 use crate::runner::RaftRunner;
 use crate::shared::Shared;
@@ -41,6 +42,7 @@ pub struct Options {
 
 pub struct Replicated {
     shared: Arc<Shared>,
+    disk: Arc<OrderedDisk>,
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -65,8 +67,9 @@ impl Replicated {
 
     /// Loads the stored state. Nothing is sent or granted until [`Self::start`].
     pub async fn open(options: Options) -> io::Result<Self> {
-        let shared = Shared::load(options).await?;
-        Ok(Self { shared: Arc::new(shared), tasks: Mutex::default() })
+        let disk = Arc::new(OrderedDisk::new(options.disk));
+        let shared = Shared::load(Options { disk: disk.clone(), ..options }).await?;
+        Ok(Self { shared: Arc::new(shared), disk, tasks: Mutex::default() })
     }
 
     pub fn start(&self) {
@@ -99,13 +102,18 @@ impl Replicated {
         self.shared.halt(Halt::Renounced);
     }
 
-    /// Returns once nothing more will be granted or written.
+    /// Returns once nothing more will be granted. A release can still be stored for later.
     pub async fn stop(&self) {
         let mut tasks = std::mem::take(&mut *self.tasks.lock());
         tasks.shutdown().await;
 
         runner::stop_raft(&self.shared).await;
         saving::save(&self.shared).await;
+    }
+
+    /// Returns once nothing more will be written, so that another ledger can have the disk. Call [`Self::stop`] first.
+    pub async fn close(&self) {
+        self.disk.close().await;
     }
 
     /// What this node brought from working alone and has yet to enter in the mesh's ledger.

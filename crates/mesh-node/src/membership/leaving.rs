@@ -104,8 +104,7 @@ impl Membership {
 
         let me = incarnation.me;
         let ledger = incarnation.ledger.snapshot().ledger;
-        let lasting = ledger.members().iter().filter(|(node, member)| **node != me && !member.profile.ephemeral);
-        let others: BTreeSet<_> = lasting.map(|(node, _)| *node).collect();
+        let others: BTreeSet<_> = ledger.lasting_members().filter(|node| *node != me).collect();
         if others.is_empty() {
             return Err(refusals::denied(Denial::LastVoter));
         }
@@ -146,7 +145,10 @@ impl Membership {
 
         let wait = match incarnation.ledger.propose(Command::Remove { node: me, why: "left".into() }, timeout).await {
             Ok(Outcome::Denied(Denial::NotAMember)) => return Ok(()),
-            Ok(Outcome::Denied(denial)) => return Err(refusals::denied(denial)),
+            Ok(Outcome::Denied(denial)) => {
+                let cause = refusals::denied(denial);
+                return Err(Problem { message: format!("{}; it has given up {given_up}", cause.message), ..cause });
+            }
             Ok(_) => timeout * 2,
             // The others hang up as soon as it commits, so the answer may never come.
             Err(NoLeader) => timeout / 2,

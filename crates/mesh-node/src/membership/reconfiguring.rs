@@ -106,6 +106,7 @@ impl Membership {
     ) -> Result<()> {
         let old = self.mesh.incarnation();
         old.end(false).await;
+        old.ledger.close().await;
         self.base.journal.copy_from(&old.ledger.ledger());
 
         let stored = match new_ledger(&old) {

@@ -197,3 +197,32 @@ fn a_claim_that_is_released_while_its_session_resumes_does_not_come_back() {
         assert_eq!(world.ledger(0).grants().len(), 0);
     });
 }
+
+#[test]
+fn a_waiter_that_was_granted_keeps_its_claim_when_its_node_restarts_with_an_older_ledger() {
+    play(Setup { targets: 1, ..one_voter() }, async |world, _| {
+        let agent = Agent::new(&world, 1, "ada");
+        let key = world.key(1);
+        let holds = || world.ledger(0).grants().of_node(&key).any(|grant| grant.is_granted());
+        // A waiter chooses how long to wait, so this takes a few tries.
+        while !holds() {
+            let id = world.hold(2, "deploy", secs(60)).await;
+            let releasing = async {
+                // By then the node has stored its ledger with the claim queued.
+                world.sleep(1_400).await;
+                world
+                    .on_ledger(2, |ledger| async move { ledger.release(vec![id], "done", secs(5)).await.unwrap() })
+                    .await;
+            };
+            tokio::join!(agent.make(Request::Wait), releasing);
+        }
+
+        faults::kill(&world, &world.machines[1]);
+        world.isolate(1);
+        world.sleep(1_000).await;
+        assert!(world.ledger(1).grants().of_node(&key).any(|grant| grant.ticket().is_some()));
+        world.wires.borrow_mut().cuts.clear();
+        world.sleep(5_000).await;
+        assert!(holds());
+    });
+}

@@ -189,3 +189,36 @@ fn a_follower_that_missed_a_nodes_return_does_not_tell_it_that_it_was_removed() 
         assert!(returning.ledger_if_active().is_some());
     });
 }
+
+#[test]
+fn a_node_that_is_removed_just_as_it_becomes_the_sole_voter_does_not_take_the_majority_along() {
+    for removed_after_ms in (0..800).step_by(20) {
+        play(Setup::of(4), async move |world, operator| {
+            let [leader, ..] = world.voters();
+            let newcomer = world.indexes().find(|index| !world.ledger(leader).is_voter(&world.key(*index))).unwrap();
+            world.wires.borrow_mut().weather = Weather { delay_ms: 20..21, ..Weather::default() };
+
+            operator.set_anchor(&world.machines[newcomer], true).await.unwrap();
+            world.sleep(removed_after_ms).await;
+            let removing = operator.remove(&world.machines[leader], format!("n{newcomer}"));
+            let _may_be_pending = removing.await;
+
+            world.sleep(5_000).await;
+            assert_eq!(world.number(leader).await, Some(1), "removed after {removed_after_ms} ms");
+        });
+    }
+}
+
+#[test]
+fn a_leave_that_only_a_node_being_removed_could_take_over_from_gives_up_nothing() {
+    play(Setup { anchors: 1, ..Setup::of(3) }, async |world, operator| {
+        operator.remove(&world.machines[0], "n2".into()).await.unwrap();
+        let id = world.hold(1, "seat", secs(60)).await;
+        // The sole voter is marked for removal, and cannot hand its vote to a node that never stores the log.
+        world.machines[1].drive.lock().is_full = true;
+        assert!(operator.remove(&world.machines[1], "n0".into()).await.is_err());
+
+        assert!(operator.leave(&world.machines[1], false).await.is_err());
+        assert_eq!(world.state(1, &id), Some(ClaimState::Held));
+    });
+}
