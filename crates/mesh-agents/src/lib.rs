@@ -7,5 +7,6 @@ pub mod hook;
 pub mod mcp;
 mod page;
 pub mod setup;
+pub mod uninstall;
 
 pub use self::clients::AgentClient;

@@ -27,7 +27,21 @@ impl Client {
 
     pub fn board(&self, all_repos: bool) -> Result<BoardReply> {
         let request = self.board_request(all_repos)?;
-        self.ask(async |node| node.board(request).await)
+        self.ask(async |node| node.board(request).await).map(|board| self.with_own_gaps(board))
+    }
+
+    fn with_own_gaps(&self, mut board: BoardReply) -> BoardReply {
+        board.gaps.extend(self.jj_gap());
+        board.complete &= board.gaps.is_empty();
+        board
+    }
+
+    /// What cannot be seen, if jj shares this clone with git.
+    pub(crate) fn jj_gap(&self) -> Option<String> {
+        let root = self.repo().ok()?.source_checkout().ok()?;
+        let gap = "jj manages this clone: its other workspaces and its changes without a bookmark are not seen, and it \
+                   runs no git hooks";
+        root.root().join(".jj").is_dir().then(|| gap.to_owned())
     }
 
     /// The board of any repository, by its id.
@@ -43,7 +57,7 @@ impl Client {
         let longest = if ticks { Duration::from_secs(15) } else { Duration::MAX };
         let mut boards = self.ask(async |node| node.watch_board(request).await)?;
         while let Some(board) = self.next(&mut boards, longest)? {
-            show(board);
+            show(self.with_own_gaps(board));
         }
         Ok(())
     }
@@ -54,6 +68,7 @@ impl Client {
         let mut reply =
             self.ask(async |node| node.who(WhoRequest { caller: Some(caller), targets: Some(targets) }).await)?;
         let branches = self.branches_carrying(if scan { paths } else { Vec::new() }, false, &mut reply.gaps);
+        reply.gaps.extend(self.jj_gap());
         Ok(Who { complete: reply.gaps.is_empty(), reply, branches })
     }
 

@@ -93,6 +93,7 @@ impl Client {
     }
 
     fn check_repository(&self) -> Result<Vec<Check>> {
+        mesh_git::require_recent().map_err(git_problem)?;
         let repo = self.repo()?;
         let id = self.caller()?.repo;
         let base = repo.base(None).map_err(git_problem)?.name;
@@ -122,6 +123,12 @@ impl Client {
                 "run `meshctl setup git`",
             ),
         });
+        for series in self.config()?.series.iter().filter(|series| series.looks_ordered()) {
+            let (cause, step) = crate::git::describe::unmarked(&series.name);
+            checks.push(Check::warning("series", cause, step));
+        }
+        let by_hand = "have each agent claim its paths, and land with `meshctl land BOOKMARK`";
+        checks.extend(self.jj_gap().map(|gap| Check::warning("jj", gap, by_hand)));
         Ok(checks)
     }
 }

@@ -1,12 +1,13 @@
 //! What hooks tell the node, and where they were installed.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use mesh_git::{ConfigFault, Repo};
 use mesh_os::installed::{self, Installed};
 use mesh_proto::{ReportReply, ReportRequest, WarningsRequest};
 
-use crate::{Client, Options, Result};
+use crate::{Client, Options, Result, git_problem};
 
 /// How many mistakes in `.mesh.toml` a hook mentions.
 const MOST_FAULTS: usize = 3;
@@ -27,6 +28,18 @@ impl Client {
         let client = Self::for_agent_hook(options)?;
         let is_damaged = client.repo()?.config_faults().iter().any(ConfigFault::is_damage);
         if is_damaged { Self::new(client.options) } else { Ok(client) }
+    }
+
+    /// For a git hook: lefthook may have just run before it, and written its own scripts over meshctl's.
+    pub fn restore_git_hooks(&self) {
+        if let Err(problem) = self.repo().and_then(|repo| mesh_git::hooks::restore(repo, false).map_err(git_problem)) {
+            tracing::warn!(%problem, "the hooks were not put back; the board flags any that are missing");
+        }
+    }
+
+    /// For the pre-push hook, given what git passed to it.
+    pub fn upload_lfs_objects(&self, args: &[OsString], input: &str) -> Result<()> {
+        mesh_git::hooks::upload_lfs_objects(self.repo()?, args, input).map_err(git_problem)
     }
 
     /// What a hook should say about the mistakes that it passed over.

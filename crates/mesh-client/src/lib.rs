@@ -13,6 +13,7 @@ pub mod describe;
 mod doctor;
 pub mod git;
 mod hooks;
+mod interruptions;
 mod messages;
 mod nodes;
 pub mod program;
@@ -21,6 +22,7 @@ pub mod run;
 pub mod service;
 pub mod tasks;
 pub mod watchdog;
+pub mod worktrees;
 
 pub use self::board::Who;
 pub use self::claims::{ClaimOptions, Claimed, ReleaseOptions, Wanted};

@@ -3,6 +3,7 @@
 pub mod activity;
 pub mod address;
 pub mod board;
+pub mod build_output;
 pub mod bulletin;
 pub mod carryover;
 pub mod claim;
@@ -28,6 +29,7 @@ pub mod provisional;
 pub mod release;
 pub mod series;
 pub mod session;
+pub mod slots;
 pub mod supervisor;
 pub mod sweep;
 pub mod target;

@@ -74,6 +74,20 @@ pub enum GitError {
     EditedHook(PathBuf),
     #[error("{} is a hook that meshctl did not write, so nothing has changed", path.display())]
     ForeignHook { path: PathBuf, usual_folder: PathBuf },
+    #[error("meshctl needs git 2.39 or later, and this is {0}")]
+    OldGit(String),
+    #[error("the submodule {path} could not be checked out: {message}")]
+    Submodule { path: String, message: String },
+    #[error("the commit {commit} of the submodule {path} is not on that submodule's remote")]
+    SubmoduleNotPushed { path: String, commit: String },
+    #[error("the Git LFS files could not be fetched: {0}")]
+    Lfs(String),
+    #[error("every slot or range of ports on this machine is taken")]
+    NoFreeSlot,
+    #[error("{base} has entries of {series} that this checkout lacks, so ours cannot be put after them")]
+    BehindBase { series: String, base: String },
+    #[error("the series {series} cannot be repaired automatically, and nothing has changed: {cause}")]
+    CannotFix { series: String, cause: String, hint: String },
 }
 
 impl GitError {
@@ -82,10 +96,10 @@ impl GitError {
         let hint = match self {
             Self::NotARepository(_) => "run it inside a checkout, or name one with -C DIR",
             Self::BrokenLink(_) => "run `git worktree repair` in the root checkout, or remove this folder",
-            Self::NoGit(_) => "install git 2.39 or later and put it on PATH",
+            Self::NoGit(_) | Self::OldGit(_) => "install git 2.39 or later and put it on PATH",
             Self::Git { .. } => "fix what git reports and try again; `git fsck` finds damage",
             Self::Read { .. } | Self::Write { .. } => "check that the path exists and that you may use it",
-            Self::Config { hint, .. } => hint,
+            Self::Config { hint, .. } | Self::CannotFix { hint, .. } => hint,
             Self::NoCommits => "make a first commit, such as: git commit --allow-empty -m start",
             Self::Shallow => "run `git fetch --unshallow`; in CI, check out with fetch-depth: 0 or GIT_DEPTH: 0",
             Self::ShallowWithoutId => {
@@ -115,6 +129,16 @@ impl GitError {
                 "if the folder was moved, run `git worktree repair` in it; to give that up, run `git worktree prune`"
             }
             Self::EditedHook(_) => "save your changes to that file elsewhere, delete it, and run this again",
+            Self::Submodule { .. } => "check its URL and your access with `git submodule update --init --recursive`",
+            Self::SubmoduleNotPushed { .. } => "push that commit; if the submodule has moved, run `git submodule sync`",
+            Self::Lfs(_) => "check your access with `git lfs pull`; `git lfs push --all` uploads what the server lacks",
+            Self::NoFreeSlot => {
+                "remove the worktrees that are no longer needed; `meshctl task clean` does so for tasks"
+            }
+            Self::BehindBase { base, .. } => {
+                let base = mesh_core::text::shell_word(base);
+                return format!("commit your work, run `git merge {base}` and fix again, or use `meshctl land --fix`");
+            }
             Self::ForeignHook { usual_folder, .. } => {
                 return format!("move it to {}, where it will still run, and run this again", usual_folder.display());
             }
@@ -151,6 +175,12 @@ impl GitError {
             Self::CheckoutInTheWay { .. } => Code::CheckoutInTheWay,
             Self::WorktreeInTheWay { .. } | Self::RecordInTheWay { .. } => Code::WorktreeInTheWay,
             Self::EditedHook(_) | Self::ForeignHook { .. } => Code::HookInTheWay,
+            Self::OldGit(_) => Code::OldGit,
+            Self::Submodule { .. } | Self::SubmoduleNotPushed { .. } | Self::Lfs(_) | Self::NoFreeSlot => {
+                Code::PreparationFailed
+            }
+            Self::BehindBase { .. } => Code::BehindBase,
+            Self::CannotFix { .. } => Code::CannotFix,
         }
     }
 
@@ -168,7 +198,12 @@ impl GitError {
     }
 
     pub(crate) fn garbled(command: &str) -> Self {
-        Self::Git { command: command.to_owned(), message: "its output was cut short or not understood".to_owned() }
+        Self::git_failed(command, "its output was cut short or not understood".to_owned())
+    }
+
+    /// An old git fails at an unknown flag in many ways, so its age is the cause to name.
+    pub(crate) fn git_failed(command: &str, message: String) -> Self {
+        crate::version::require_recent().err().unwrap_or(Self::Git { command: command.to_owned(), message })
     }
 }
 

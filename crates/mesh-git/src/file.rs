@@ -16,16 +16,29 @@ pub(crate) fn read_start(path: &Path) -> io::Result<String> {
     Ok(crate::git::text(&bytes))
 }
 
+/// The same, but a file that does not exist is empty.
+pub(crate) fn read_start_or_empty(path: &Path) -> Result<String> {
+    match read_start(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        read => read.map_err(GitError::reading(path)),
+    }
+}
+
 /// Writes through a symbolic link. A file that exists keeps its permissions; a new one gets `mode`.
 pub fn replace(path: &Path, content: &str, mode: u32) -> Result<()> {
+    replace_bytes(path, content.as_bytes(), mode)
+}
+
+pub(crate) fn replace_bytes(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let write = || -> io::Result<()> {
         let folder = real.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(content.as_bytes())?;
+        file.write_all(content)?;
         file.as_file()
             .set_permissions(real.metadata().map_or(Permissions::from_mode(mode), |old| old.permissions()))?;
+        file.as_file().sync_data()?;
         file.into_temp_path().persist(&real).map_err(|failed| failed.error)
     };
     write().map_err(GitError::writing(path))
@@ -33,9 +46,15 @@ pub fn replace(path: &Path, content: &str, mode: u32) -> Result<()> {
 
 /// Removes a file for a caller that can go on without that. A file that is already gone is no failure.
 pub(crate) fn remove_or_log(path: &Path) {
-    if let Err(error) = std::fs::remove_file(path)
-        && error.kind() != std::io::ErrorKind::NotFound
-    {
+    if let Err(error) = remove(path) {
         tracing::warn!(file = %path.display(), %error, "the file was not removed");
+    }
+}
+
+/// Removes a file that may be gone already.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(GitError::writing(path)(error)),
+        _ => Ok(()),
     }
 }

@@ -47,16 +47,11 @@ pub(crate) struct Finished {
     name: &'static str,
 }
 
-/// What `git --version` prints.
-pub fn version() -> Result<String> {
-    let git = Git { command: Command::new("git"), name: "--version" };
-    Ok(text(git.arg("--version").output()?.trim_ascii()))
-}
-
 impl Repo {
     /// A command that only reads: it takes no optional lock and cannot reach a remote.
     pub(crate) fn git(&self, name: &'static str) -> Git {
         self.git_with(&["-c", "core.fsmonitor=false", "-c", "core.splitIndex=false", "-c", NO_HOOKS, name], name)
+            .env("LC_ALL", "C")
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("GIT_NO_REPLACE_OBJECTS", "1")
             .env("GIT_NO_LAZY_FETCH", "1")
@@ -65,15 +60,29 @@ impl Repo {
             .env("GIT_FLUSH", "0")
     }
 
-    /// A command that acts as the user's own would, with their hooks and remotes, but never waits for a password.
+    /// A command that acts as the user's own would, with their hooks, remotes and locale, but never waits for a
+    /// password.
     pub(crate) fn git_as_user(&self, name: &'static str) -> Git {
         self.git_with(&["-c", "maintenance.auto=false", name], name).env("GIT_TERMINAL_PROMPT", "0")
     }
 
     /// The same for a scratch worktree, which neither hooks nor recorded resolutions should touch.
     pub(crate) fn git_in_scratch(&self, name: &'static str) -> Git {
-        let settings = ["maintenance.auto=false", "core.fsmonitor=false", "rerere.enabled=false", NO_HOOKS];
-        let args: Vec<&str> = settings.into_iter().flat_map(|setting| ["-c", setting]).chain([name]).collect();
+        self.git_in_scratch_with(&[], name)
+    }
+
+    /// The same with more `KEY=VALUE` settings.
+    pub(crate) fn git_in_scratch_with(&self, more: &[String], name: &'static str) -> Git {
+        let usual = [
+            "maintenance.auto=false",
+            "core.fsmonitor=false",
+            "core.ignoreStat=false",
+            "rerere.enabled=false",
+            "submodule.recurse=false",
+            NO_HOOKS,
+        ];
+        let settings = usual.into_iter().chain(more.iter().map(String::as_str));
+        let args: Vec<&str> = settings.flat_map(|setting| ["-c", setting]).chain([name]).collect();
         self.git_with(&args, name).env("GIT_TERMINAL_PROMPT", "0")
     }
 
@@ -90,7 +99,7 @@ impl Repo {
     fn git_with(&self, args: &[&str], name: &'static str) -> Git {
         let mut command = Command::new("git");
         mesh_os::descriptors::restore_limit_in(&mut command);
-        command.current_dir(self.root()).envs(self.extra_env()).env("LC_ALL", "C").args(args);
+        command.current_dir(self.root()).envs(self.extra_env()).args(args);
         for variable in REDIRECTING {
             command.env_remove(variable);
         }
@@ -135,10 +144,7 @@ impl Git {
 
     pub fn output_for(self, input: &[u8]) -> Result<Vec<u8>> {
         let mut batch = self.batch()?;
-        if let Some(stdin) = &mut batch.stdin {
-            // If git has died, its exit status says more than the broken pipe.
-            let _ = stdin.write_all(input);
-        }
+        batch.send(input);
         batch.answers()
     }
 
@@ -191,7 +197,7 @@ impl Finished {
     }
 
     pub fn error(&self) -> GitError {
-        GitError::Git { command: self.name.to_owned(), message: self.complaint() }
+        GitError::git_failed(self.name, self.complaint())
     }
 
     /// What git said, on one line that is safe to print.
@@ -213,6 +219,13 @@ impl Batch {
     pub fn ask(&mut self, request: std::fmt::Arguments<'_>) {
         if self.stdin.as_mut().is_some_and(|stdin| writeln!(stdin, "{request}").is_err()) {
             self.stdin = None;
+        }
+    }
+
+    pub fn send(&mut self, input: &[u8]) {
+        if let Some(stdin) = &mut self.stdin {
+            // If git has died, its exit status says more than the broken pipe.
+            let _ = stdin.write_all(input);
         }
     }
 

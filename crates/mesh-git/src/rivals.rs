@@ -14,7 +14,7 @@ use crate::{GitError, Oid, Repo, Result};
 #[derive(Default)]
 pub(crate) struct Head {
     pub commit: Option<Oid>,
-    branch: Option<String>,
+    pub branch: Option<String>,
 }
 
 /// A branch that could be a rival, before it is known whether it is merged.
@@ -44,11 +44,16 @@ impl<'a> Candidates<'a> {
         let excluded = Target::parse_all(exclude, &NoCheckout).map_err(GitError::BadExclude)?;
         let others = refs.branches().filter(|(name, _)| without_remote(name) != head.branch.as_deref());
         let is_excluded = |name: &str| excluded.iter().any(|glob| glob.contains(&Target::file(name)));
-        Ok(Self(others.map(|(name, tip)| (short(name), tip)).filter(|(name, _)| !is_excluded(name)).collect()))
+        Ok(Self(others.filter(|(name, _)| !is_excluded(short(name))).collect()))
     }
 
     pub fn tips(&self) -> impl Iterator<Item = Oid> {
         self.0.iter().map(|&(_, tip)| tip)
+    }
+
+    /// Each one's short name, and that without its remote.
+    pub fn names(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.0.iter().filter_map(|&(name, _)| Some((short(name), without_remote(name)?)))
     }
 
     /// Newest first.
@@ -56,7 +61,7 @@ impl<'a> Candidates<'a> {
         let time = |node: Node| history.graph[node].time;
         let rival = |&(name, tip): &(&'a str, Oid)| {
             let tip = history.graph.node(tip).filter(|&tip| !history.is_merged(tip))?;
-            Some(Rival { name, tip, is_stale: is_stale(time(tip), time(history.base), stale_after) })
+            Some(Rival { name: short(name), tip, is_stale: is_stale(time(tip), time(history.base), stale_after) })
         };
         let mut rivals: Vec<Rival> = self.0.iter().filter_map(rival).collect();
         rivals.sort_by_key(|rival| std::cmp::Reverse(time(rival.tip)));
@@ -64,6 +69,6 @@ impl<'a> Candidates<'a> {
     }
 }
 
-fn without_remote(full_name: &str) -> Option<&str> {
+pub(crate) fn without_remote(full_name: &str) -> Option<&str> {
     full_name.strip_prefix("refs/heads/").or_else(|| Some(full_name.strip_prefix("refs/remotes/")?.split_once('/')?.1))
 }

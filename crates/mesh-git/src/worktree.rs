@@ -66,7 +66,15 @@ pub(crate) fn root_checkout(repo: &Repo) -> Option<PathBuf> {
     if !repo.is_linked_worktree() {
         return Some(repo.root().to_owned());
     }
-    let common = repo.common_dir();
+    root_checkout_of(repo.common_dir())
+}
+
+/// The top folder of some checkout of the clone whose common git folder is `common_dir`.
+pub fn any_checkout(common_dir: &Path) -> Result<Option<PathBuf>> {
+    Ok(root_checkout_of(common_dir).into_iter().chain(linked_roots(common_dir)?).find(|root| root.exists()))
+}
+
+fn root_checkout_of(common: &Path) -> Option<PathBuf> {
     if common.ends_with(".git") && common.join("index").exists() {
         return common.parent().map(Path::to_owned);
     }

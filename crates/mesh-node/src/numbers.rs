@@ -17,7 +17,9 @@ use mesh_core::series::pad;
 use mesh_core::session::Name;
 use mesh_core::target::Target;
 use mesh_core::{limits, provisional};
-use mesh_proto::{Caller, NumberList, NumbersRequest, Path, ReserveReply, ReserveRequest};
+use mesh_proto::{
+    Caller, Number, NumberList, NumbersRequest, Path, ReleaseNumberRequest, ReserveReply, ReserveRequest,
+};
 use tracing::debug;
 
 use crate::changes::{Topic, next_round_if};
@@ -131,6 +133,32 @@ impl Numbers {
                 self.reserve_provisionally(&wanted, &caller.pinned_mesh).await
             }
             answer => answer,
+        }
+    }
+
+    pub async fn release(&self, request: ReleaseNumberRequest) -> Result<Number> {
+        let caller = request.caller.unwrap_or_default();
+        let series = Name::from(request.series);
+        let owner = self.sessions.enter(&caller).await?;
+        self.mesh.check_may_grant(&caller).await?;
+        self.mesh.settle().await;
+
+        let found = self.mesh.view(Some(&owner), |view| {
+            let counter = view.board.ledger.numbers().counter(&caller.repo, &series)?;
+            let reservation = counter.reservations().find(|held| held.number == request.number && !held.landed)?;
+            let shown = view.number(HeldNumber { series: &series, reservation, state: "released" });
+            Some((shown, reservation.owner.session.clone()))
+        });
+        let (shown, holder) = found.ok_or_else(|| refusals::denied(Denial::NoSuchReservation))?;
+        if !shown.ours && !request.force {
+            let message = format!("{series} {} is reserved by {}@{}", shown.number, shown.session, shown.node);
+            return Err(Problem::of(Code::NotYours, message, "leave it to them, or add --force"));
+        }
+
+        let command = Command::ReleaseNumber { repo: owner.place.repo, series, number: request.number, holder };
+        match self.mesh.propose(command, caller.timeout()).await? {
+            Outcome::Done => Ok(shown),
+            other => Err(refusals::unexpected(&other)),
         }
     }
 

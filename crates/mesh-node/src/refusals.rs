@@ -43,6 +43,10 @@ pub(crate) fn denied(denial: Denial) -> Problem {
         Denial::RangeExhausted => {
             Problem::of(Code::RangeExhausted, "the series has too few numbers left", "widen its `range` in .mesh.toml")
         }
+        Denial::NoSuchReservation => {
+            let message = "that number is not reserved: it has landed, was released, is provisional or was never given";
+            Problem::of(Code::NoSuchReservation, message, "see `meshctl number list`")
+        }
         Denial::BadInvite => {
             let hint = "ask for a new one with `meshctl invite`";
             Problem::of(Code::BadInvite, "the invite is used up or has expired", hint)

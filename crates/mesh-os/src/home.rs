@@ -14,6 +14,24 @@ const SOCKET: &str = "node.sock";
 /// The shorter of the two systems' limits on a socket's path.
 const SOCKET_PATH_BYTES: usize = 103;
 
+/// What [`Home::purge`] deletes.
+const OWN_ENTRIES: [&str; 14] = [
+    "state.redb",
+    "state.hint",
+    "format",
+    "former",
+    "logs",
+    "cache",
+    "in-flight",
+    "pid-namespace",
+    "installed",
+    "tasks",
+    "slots",
+    SOCKET,
+    "node.lock",
+    "start.lock",
+];
+
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
 
@@ -92,9 +110,39 @@ impl Home {
         self.0.join("cache")
     }
 
+    /// Which worktree has which slot and ports.
+    pub fn slots(&self) -> PathBuf {
+        self.0.join("slots")
+    }
+
+    /// The worktrees that `land` keeps between landings.
+    pub fn worktrees(&self) -> PathBuf {
+        self.0.join("worktrees")
+    }
+
     /// The exclusive claims that have been asked for and not yet answered.
     pub fn in_flight(&self) -> PathBuf {
         self.0.join("in-flight")
+    }
+
+    /// Deletes what meshctl keeps here, and the folder if that was all. Returns what is left.
+    ///
+    /// `MESH_HOME` may name a folder that holds other things, so it goes by name. The copies of the user's own files
+    /// stay, and so do worktrees.
+    pub fn purge(&self) -> io::Result<Vec<PathBuf>> {
+        for path in OWN_ENTRIES.map(|name| self.0.join(name)) {
+            match path.symlink_metadata() {
+                Ok(found) if found.is_dir() => fs::remove_dir_all(&path)?,
+                Ok(_) => fs::remove_file(&path)?,
+                Err(_) => {}
+            }
+        }
+        // Each of these fails, as it should, unless the folder is empty.
+        drop(fs::remove_dir(self.worktrees()));
+        if fs::remove_dir(&self.0).is_ok() || !self.0.exists() {
+            return Ok(Vec::new());
+        }
+        self.0.read_dir()?.map(|entry| Ok(entry?.path())).collect()
     }
 
     /// Locked by the node for as long as it runs, and holding its process id.

@@ -49,6 +49,10 @@ pub fn remember(home: &Home, what: &str, within: &std::path::Path, now: Vec<Inst
     earlier.into_iter().try_for_each(|(note, _)| fs::remove_file(note))
 }
 
+pub fn list(home: &Home) -> Vec<Installed> {
+    all(home).map(|(_, known)| known).collect()
+}
+
 pub fn has_agents(home: &Home) -> bool {
     all(home).any(|(_, known)| known.what != "git")
 }

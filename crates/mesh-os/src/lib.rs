@@ -6,6 +6,7 @@ pub mod installed;
 pub mod log_filter;
 pub mod namespace;
 mod platform;
+pub mod ports;
 pub mod process;
 pub mod relocation;
 

@@ -21,8 +21,9 @@ impl Client {
         let repo = self.repo()?;
         let could_start = self.options.autostart && self.home().is_ok_and(|home| home.state().exists());
         let status = (could_start || self.node_is_up()).then(|| self.status()).transpose()?;
-        // With no node yet, this machine may be about to join a mesh of any level.
-        let level = status.as_ref().map_or(level::FIRST, |status| status.level);
+        // With no node yet, this machine will start a mesh of its own, or join the one that the file names.
+        let without_node = if self.config()?.mesh.is_some() { level::FIRST } else { level::HIGHEST };
+        let level = status.as_ref().map_or(without_node, |status| status.level);
         let mesh = status.filter(|status| status.nodes.len() > 1).map(|status| status.mesh);
         init_at_level(repo, mesh.as_deref(), level).map_err(git_problem)
     }

@@ -1,7 +1,7 @@
 //! Whether some changes may be made, committed or pushed.
 
 use mesh_core::problem::{Code, Exit, Problem};
-use mesh_core::series::Clash;
+use mesh_core::series::{Clash, OrderFault};
 use mesh_core::target::Target;
 use mesh_core::text::fold;
 use mesh_git::guard::{push_paths, range_paths, staged_paths};
@@ -32,6 +32,8 @@ pub struct Guarded {
     pub merge_opened_by: Option<String>,
     /// Only the git hooks look for these.
     pub clashes: Vec<Clash>,
+    /// The same. Only those that we add are listed.
+    pub out_of_order: Vec<OrderFault>,
     pub gaps: Vec<String>,
 }
 
@@ -62,9 +64,14 @@ impl Client {
     pub fn check_commit(&self) -> Result<Checked> {
         let paths = staged_paths(self.repo()?).map_err(git_problem)?;
         let mut found = Guarded { merge_opened_by: self.foreign_merge()?, ..or_gap(self.guard(&paths))? };
-        let touched = self.numbers_in(&paths)?;
-        if !touched.is_empty() {
+        let mut touched = self.numbers_in(&paths)?;
+        touched.extend(self.numbers_in_branch()?);
+        let config = self.config()?;
+        let series: Vec<&str> = paths.iter().filter_map(|path| Some(&*config.series_of(path.path())?.name)).collect();
+        if !touched.is_empty() || !series.is_empty() {
             self.add_clashes(&mut found, Tree::Index, |clash| is_among(clash, &touched))?;
+            // The commit that merges the base in is the way to a repair, and it changes no entry of ours.
+            found.out_of_order.retain(|fault| series.contains(&fault.series.as_str()));
         }
         self.judge(found)
     }
@@ -136,14 +143,23 @@ impl Client {
         Ok(members.map(|(series, member)| (series.name.as_str(), member.number)).collect())
     }
 
+    /// The same for the name of our branch.
+    fn numbers_in_branch(&self) -> Result<Vec<(&str, u64)>> {
+        let branch = self.repo()?.branch().unwrap_or_default();
+        let all = self.config()?.series.iter();
+        Ok(all.filter_map(|series| Some((series.name.as_str(), series.branch_member(&branch)?.number))).collect())
+    }
+
     fn add_clashes(&self, found: &mut Guarded, ours: Tree, counts: impl Fn(&Clash) -> bool) -> Result<()> {
         let checked = self.check_numbers(CheckOptions { ours, ..CheckOptions::default() });
-        let Guarded { clashes, gaps, .. } = or_gap(checked.map(|checked| Guarded {
+        let Guarded { clashes, out_of_order, gaps, .. } = or_gap(checked.map(|checked| Guarded {
             clashes: checked.check.clashes,
+            out_of_order: checked.check.out_of_order,
             gaps: checked.gaps,
             ..Guarded::default()
         }))?;
         found.clashes.extend(clashes.into_iter().filter(counts));
+        found.out_of_order.extend(out_of_order.into_iter().filter(|fault| fault.added));
         for gap in gaps {
             if !found.gaps.contains(&gap) {
                 found.gaps.push(gap);
@@ -155,7 +171,8 @@ impl Client {
     fn judge(&self, found: Guarded) -> Result<Checked> {
         let refused = found.objections.iter().any(|objection| objection.refuses)
             || found.merge_opened_by.is_some()
-            || !found.clashes.is_empty();
+            || !found.clashes.is_empty()
+            || !found.out_of_order.is_empty();
         if !refused && !found.gaps.is_empty() && self.config()?.strict {
             let message = format!("the guard cannot see everything: {}", found.gaps.join("; "));
             let hint = "`meshctl status` shows what is missing; without `strict = true` in .mesh.toml this only warns";

@@ -23,7 +23,7 @@ impl Client {
             |series: &&Series| options.series.as_ref().is_none_or(|name| series.name.eq_ignore_ascii_case(name));
         let chosen: Vec<&Series> = self.config()?.series.iter().filter(is_chosen).collect();
         let mut gaps = Vec::new();
-        for series in &chosen {
+        for series in chosen.iter().filter(|series| series.has_numbers()) {
             match self.node_is_up().then(|| self.mesh_numbers(series, Vec::new())) {
                 Some(Ok(mesh)) => {
                     options.reservations.insert(series.name.clone(), reservations(&mesh));
@@ -41,6 +41,7 @@ impl Client {
         let options = CheckOptions { cache: self.cache(), progress: self.options.progress.clone(), ..options };
         let check = check(self.repo()?, &options).map_err(git_problem)?;
         gaps.extend(check.freshness.gap().filter(|_| !chosen.is_empty()));
+        gaps.extend(check.unread.iter().cloned());
         Ok(NumbersChecked { check, gaps })
     }
 

@@ -1,11 +1,12 @@
 //! Reserving and listing the numbers of a series.
 
+use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
-use mesh_core::series::{Duplicate, Holder, Holding, Hole, Member, Reservation, Series, Tally};
+use mesh_core::series::{Duplicate, Holder, Holding, Hole, Member, Reservation, Series, Tally, TimestampFormat};
 use mesh_core::target::Target;
 use mesh_git::Freshness;
 use mesh_git::numbers::{Source, Survey, SurveyOptions, survey};
-use mesh_proto::{Number, NumberList, NumbersRequest, ReserveReply, ReserveRequest};
+use mesh_proto::{Number, NumberList, NumbersRequest, ReleaseNumberRequest, ReserveReply, ReserveRequest};
 use serde::Serialize;
 
 use crate::{Client, Result, git_problem};
@@ -30,6 +31,8 @@ pub struct Surveyed {
     pub sources: Vec<Source>,
     /// What could not be read.
     pub gaps: Vec<String>,
+    /// It seems to hold migrations, and `.mesh.toml` says nothing of their order.
+    pub looks_ordered: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -100,16 +103,53 @@ impl Taken {
 impl Client {
     /// Reserves numbers above every one that git or the mesh knows.
     pub fn next_number(&self, series: &str, options: &NextOptions) -> Result<Reserved> {
-        let series_state =
-            self.series_state(series, SurveyOptions { fetch: options.fetch, ..SurveyOptions::default() }, true)?;
-        let ReserveReply { numbers, provisional, .. } = self.reserve(&series_state, None, options)?;
+        self.next_number_above(series, None, options)
+    }
+
+    /// The same, and above all on `base`, which may be another than the usual one.
+    pub(super) fn next_number_above(
+        &self,
+        series: &str,
+        base: Option<String>,
+        options: &NextOptions,
+    ) -> Result<Reserved> {
+        self.require_numbers(series)?;
+        let survey = SurveyOptions { fetch: options.fetch, base, ..SurveyOptions::default() };
+        let mut series_state = self.series_state(series, survey, true)?;
+        let ReserveReply { numbers, provisional, .. } = match series_state.timestamps() {
+            Some(format) => self.reserve_times(&mut series_state, format, options)?,
+            None => self.reserve(&series_state, None, options)?,
+        };
         let number = numbers.first().cloned().unwrap_or_default();
         let freshness = self.repo()?.freshness();
         Ok(Reserved { number, numbers, provisional, surveyed: series_state.surveyed, freshness })
     }
 
+    /// What `count` new numbers would be now. It reserves nothing.
+    pub(super) fn foresee_numbers(&self, series: &str, base: Option<String>, count: usize) -> Result<Vec<String>> {
+        let state = self.series_state(series, SurveyOptions { base, ..SurveyOptions::default() }, self.node_is_up())?;
+        let numbers = std::iter::successors(state.next_after(state.highest()), |last| state.next_after(*last));
+        Ok(numbers.take(count).map(|number| state.tally.spell(number)).collect())
+    }
+
+    /// Gives up the reservation of `number`, which is not given out again. With `force`, it may be another session's.
+    pub fn release_number(&self, series: &str, number: u64, force: bool) -> Result<Number> {
+        let series = self.config()?.series_named(series).map_err(git_problem)?.name.clone();
+        let request = ReleaseNumberRequest { caller: Some(self.caller()?), series, number, force };
+        self.ask(async |node| node.release_number(request).await)
+    }
+
+    fn require_numbers(&self, series: &str) -> Result<()> {
+        if self.config()?.series_named(series).map_err(git_problem)?.has_numbers() {
+            return Ok(());
+        }
+        let hint = "make the revision with `alembic revision`; `meshctl number fix` chains it after the base's";
+        Err(Problem::of(Code::NoNumbers, format!("the pattern of {series} has no {{n}}, so it has no numbers"), hint))
+    }
+
     /// Reserves exactly `number`, unless something other than this checkout's own file has it.
     pub fn take_number(&self, series: &str, number: u64, options: &NextOptions) -> Result<Taken> {
+        self.require_numbers(series)?;
         let series_state =
             self.series_state(series, SurveyOptions { fetch: options.fetch, ..SurveyOptions::default() }, true)?;
         let (lowest, highest) = series_state.tally.range;
@@ -140,7 +180,8 @@ impl Client {
 
     /// One series, or all. It asks the node only if one is running.
     pub fn list_numbers(&self, series: Option<&str>, options: &SurveyOptions) -> Result<NumbersListed> {
-        let declared = self.config()?.series.iter().map(|series| series.name.as_str());
+        series.into_iter().try_for_each(|series| self.require_numbers(series))?;
+        let declared = self.config()?.series.iter().filter(|series| series.has_numbers()).map(|series| &*series.name);
         let names: Vec<&str> = series.map_or_else(|| declared.collect(), |name| vec![name]);
         let listed = names.into_iter().enumerate().map(|(position, name)| {
             let options = SurveyOptions { fetch: options.fetch && position == 0, ..options.clone() };
@@ -169,6 +210,7 @@ impl Client {
             let location = if footprint.checkout.is_empty() { &footprint.branch } else { &footprint.checkout };
             let name = format!("{location} on {}", footprint.node);
             survey.add_footprint(&name, &footprint.paths);
+            survey.add_branch_name(&name, &footprint.branch);
             let hides_members =
                 |path: &String| (path == "." || path.ends_with('/')) && survey.series.pattern.member(path).is_none();
             let folded = footprint.paths.iter().find(|path| hides_members(path));
@@ -187,6 +229,7 @@ impl Client {
         let surveyed = Surveyed {
             series: survey.series.name.clone(),
             outliers: tally.outliers.clone(),
+            looks_ordered: survey.series.looks_ordered(),
             sources: survey.sources(asks_node.then_some(&reserved)),
             gaps: unreadable.chain(mesh.gaps.iter().cloned()).chain(self.repo()?.freshness().gap()).collect(),
         };
@@ -198,6 +241,32 @@ impl Client {
         let folder = Some((&Target::folder(series.pattern.folder())).into());
         let request = NumbersRequest { caller: Some(self.caller()?), series: series.name.clone(), landed, folder };
         self.ask(async |node| node.numbers(request).await)
+    }
+
+    /// One at a time, since the number after a 59th second is no time. The mesh gives that one if another asked first.
+    fn reserve_times(
+        &self,
+        state: &mut SeriesState,
+        format: TimestampFormat,
+        options: &NextOptions,
+    ) -> Result<ReserveReply> {
+        let wanted = options.count.max(1);
+        if wanted > limits::NUMBERS_AT_ONCE {
+            // For the node to refuse.
+            return self.reserve(state, None, options);
+        }
+        let mut all = ReserveReply::default();
+        while all.numbers.len() < wanted as usize {
+            state.tally.floor = state.next_after(state.highest()).map_or(state.tally.range.1, |next| next - 1);
+            let reply = self.reserve(state, None, &NextOptions { count: 1, ..options.clone() })?;
+            let Some(number) = reply.numbers.first().and_then(|number| number.parse().ok()) else { break };
+            state.tally.floor = number;
+            all.provisional |= reply.provisional;
+            if format.first_from(number) == number {
+                all.numbers.extend(reply.numbers);
+            }
+        }
+        Ok(all)
     }
 
     fn reserve(&self, series_state: &SeriesState, exact: Option<u64>, options: &NextOptions) -> Result<ReserveReply> {
@@ -217,9 +286,27 @@ impl Client {
 }
 
 impl SeriesState {
+    /// How an ordered series spells times, if its latest entry is named by one.
+    fn timestamps(&self) -> Option<TimestampFormat> {
+        let counted =
+            self.survey.sightings.iter().map(|sighting| &sighting.member).filter(|m| m.number <= self.tally.floor);
+        TimestampFormat::of(&counted.max()?.digits).filter(|_| self.survey.series.is_ordered())
+    }
+
+    fn highest(&self) -> u64 {
+        self.tally.floor.max(self.mesh.highest.unwrap_or(0))
+    }
+
+    /// `None` once the range is used up.
+    fn next_after(&self, last: u64) -> Option<u64> {
+        let lowest = last.checked_add(1)?;
+        let time = |format: TimestampFormat| format.first_from(lowest.max(format.number_at(mesh_os::wall_time())));
+        Some(self.timestamps().map_or(lowest, time)).filter(|next| *next <= self.tally.range.1)
+    }
+
     fn into_listing(self) -> SeriesListed {
+        let next = self.next_after(self.highest());
         let Self { survey, mesh, tally, surveyed } = self;
-        let next = tally.floor.max(mesh.highest.unwrap_or(0)).checked_add(1).filter(|next| *next <= tally.range.1);
         let is_unlanded = |held: &Number| {
             held.state == "clashed" || held.number.parse().is_ok_and(|number| !tally.landed.contains(&number))
         };

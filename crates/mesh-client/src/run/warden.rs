@@ -76,7 +76,7 @@ fn read_inputs(inputs: &mpsc::SyncSender<Input>) -> Result<(), mpsc::SendError<I
 }
 
 /// `run`'s handle on its warden.
-pub(super) struct Warden {
+pub(crate) struct Warden {
     process: Child,
     group: Pid,
     inputs: Option<ChildStdin>,
@@ -147,6 +147,13 @@ impl Warden {
     pub fn signal(&self, signal: Signal) {
         // It fails only when there is nobody left to signal.
         let _ = killpg(self.group, signal);
+    }
+
+    /// Ends the warden alone, so that servers which the command started stay up.
+    pub async fn withdraw(mut self) {
+        if let Err(error) = self.process.kill().await {
+            tracing::debug!(%error, "the warden was not reaped");
+        }
     }
 
     /// Ends whatever the command left running in its group, and the warden with it.

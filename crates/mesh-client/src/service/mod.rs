@@ -107,6 +107,12 @@ impl Client {
         Ok(Installed { file: service.file, starts, status: self.node_status()? })
     }
 
+    /// The file of this node's service, if one is installed.
+    pub fn installed_service(&self) -> Result<Option<PathBuf>> {
+        let service = self.service()?;
+        Ok(service.installed()?.map(|_| service.file))
+    }
+
     /// Returns the file that it removed, if there was one. The node's folder stays.
     pub fn remove_service(&self) -> Result<Option<PathBuf>> {
         let service = self.service()?;

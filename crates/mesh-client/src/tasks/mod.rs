@@ -1,6 +1,7 @@
 //! Adding, taking and finishing tasks. A task is closed as done only when git shows its commit on the base.
 
 mod brief;
+mod cleaning;
 pub mod describe;
 mod launching;
 mod supervisor;
@@ -17,6 +18,7 @@ use mesh_proto::{
 };
 use serde::Serialize;
 
+pub use self::cleaning::{Cleaned, KeptWork, Remains, RemovedWork};
 pub(crate) use self::launching::locate;
 pub use self::supervisor::SuperviseOptions;
 pub use self::worker::{WORKER_COMMAND, work_on};

@@ -77,6 +77,7 @@ fn is_drained(tasks: &[Task]) -> bool {
 
 impl Client {
     pub fn supervise(&self, mut options: SuperviseOptions, tell: &dyn Fn(&Task, String)) -> Result<()> {
+        mesh_git::require_recent().map_err(crate::git_problem)?;
         options.command[0] = locate(&options.command[0], &self.options.dir)?.into();
         if options.tmux {
             locate("tmux".as_ref(), &self.options.dir)?;
@@ -235,8 +236,13 @@ impl Supervisor<'_> {
         }
         self.clean_up_worktree(task)?;
 
-        self.failures.record(task.state == "draft");
+        let unprepared = worker::take_preparation_failure(self.client, id)?;
+        self.failures.record(task.state == "draft" || unprepared.is_some());
         if self.failures.is_too_long() {
+            if let Some(problem) = unprepared {
+                let message = format!("no worktree can be prepared, so no more tasks are taken: {}", problem.message);
+                return Err(Problem { message, ..problem });
+            }
             let message = format!("{MAX_FAILURES_IN_A_ROW} tasks in a row came to nothing, so no more are taken");
             let folder = worker::folder_of(self.client, id)?;
             let hint = format!("read {}/log, mend the command, and make them ready again", folder.display());
@@ -254,8 +260,8 @@ impl Supervisor<'_> {
 
     fn clean_up_worktree(&self, task: &Task) -> Result<()> {
         if let Some(_lock) = worker::lock(&worker::folder_of(self.client, task.id)?)? {
-            let kept = self.client.clean_up_worktree(task).unwrap_or_else(|problem| Some(problem.message));
-            kept.into_iter().for_each(|line| (self.tell)(task, line));
+            let tell = |line| (self.tell)(task, line);
+            self.client.clean_up_worktree(task, &tell).unwrap_or_else(|problem| tell(problem.message));
         }
         Ok(())
     }

@@ -13,17 +13,21 @@ use mesh_core::problem::{Code, Exit, Problem};
 use mesh_core::text::count;
 use mesh_core::{codec, task};
 use mesh_git::Repo;
+use mesh_git::prepare::Stage;
 use mesh_git::workshop::Work;
 use mesh_proto::{ClaimRequest, Targets, Task};
 use serde::{Deserialize, Serialize};
 
 use super::{TakeOptions, TaskAction, unwritable};
 use crate::client::nonzero_millis;
+use crate::interruptions::Interruptions;
 use crate::run::Ran;
 use crate::{Client, Options, Result, git_problem};
 
 /// The hidden command that calls [`work_on`].
 pub const WORKER_COMMAND: &str = "task-worker";
+/// In a task's folder: why its worktree could not be prepared, for the supervisor to read.
+const UNPREPARED_FILE: &str = "unprepared";
 const PAUSE: Duration = Duration::from_millis(500);
 const LANDED_WITH_LEFTOVERS: &str = "its commits have landed, but its worktree still has uncommitted changes";
 /// What belongs to the terminal in which a process runs.
@@ -53,6 +57,21 @@ pub(super) fn lock(folder: &Path) -> Result<Option<File>> {
     let file =
         fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock"))).map_err(unwritable(folder))?;
     Ok(file.try_lock().is_ok().then_some(file))
+}
+
+/// Why the process of task `id` gave it back, if it did. Asking clears the answer.
+pub(super) fn take_preparation_failure(client: &Client, id: u64) -> Result<Option<Problem>> {
+    let file = folder_of(client, id)?.join(UNPREPARED_FILE);
+    let take = || {
+        let bytes = fs::read(&file)?;
+        fs::remove_file(&file)?;
+        Ok(codec::decode::<(String, String)>(&bytes)?)
+    };
+    match take() {
+        Ok((message, hint)) => Ok(Some(Problem::of(Code::SetupFailed, message, hint))),
+        Err::<_, std::io::Error>(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(unwritable(&file)(error)),
+    }
 }
 
 /// Carries out the job in `file`, and tells `say` what happens.
@@ -109,10 +128,19 @@ impl Worker<'_> {
             self.forget_landings()?;
         }
         let prepared = self.prepare(&task);
+        let workplace = match &prepared {
+            Ok(worktree) if !is_out_of_attempts => Some(self.set_up(worktree)),
+            _ => None,
+        };
+        let is_counted = self.is_new_attempt && !is_out_of_attempts && !matches!(workplace, Some(Err(_)));
+        // A setup may take long, and the task must not be taken again if it was given back meanwhile.
+        if workplace.is_some() && self.still_ours()?.is_none() {
+            return Ok(false);
+        }
         let dir = prepared.as_ref().map_or(&*self.job.checkout, Repo::root).to_owned();
         let inside = Client::new(Options { dir, ..self.client.options.clone() })?;
         let options = TakeOptions { id: Some(task.id), wait: true, ttl: self.job.ttl, pid: Some(std::process::id()) };
-        let Some(task) = inside.request_task(&options, true, self.is_new_attempt && !is_out_of_attempts)?.task else {
+        let Some(task) = inside.request_task(&options, true, is_counted)?.task else {
             return Ok(true);
         };
         self.is_new_attempt = false;
@@ -133,6 +161,7 @@ impl Worker<'_> {
             }
             _ if is_out_of_attempts => return self.give_up(&task, work),
             (Err(problem), _) => format!("{}; {}", problem.message, problem.hint),
+            (Ok(_), _) if let Some(Err(problem)) = &workplace => return self.hand_back(problem),
             (Ok(worktree), _) => match self.attempt(&inside, &worktree, &task) {
                 Ok(Ran::Exited(0)) => return self.handle_success(worktree),
                 Ok(Ran::Exited(code)) => format!("its worker exited with {code}"),
@@ -163,7 +192,7 @@ impl Worker<'_> {
         }
         (self.say)(super::describe::headline(&task));
         if !task.ours {
-            self.client.clean_up_worktree(&task)?.into_iter().for_each(self.say);
+            self.client.clean_up_worktree(&task, self.say)?;
         }
         Ok(None)
     }
@@ -218,6 +247,28 @@ impl Worker<'_> {
         Ok(worktree)
     }
 
+    /// Gives the worktree its files and its slot, and runs `setup` unless that has succeeded there.
+    fn set_up(&self, worktree: &Repo) -> Result<()> {
+        let (workplace, prepared) = self.client.prepare(worktree)?;
+        prepared.notes.iter().for_each(|note| (self.say)(format!("note: {note}")));
+        if workplace.is_set_up()? {
+            return Ok(());
+        }
+        let mut say = |line| (self.say)(line);
+        // What a failed setup did manage would be in its own way now.
+        if workplace.stage()? == Stage::Started {
+            workplace.tear_down_or_warn(&mut say);
+        }
+        workplace.set_up(&mut Interruptions::default(), &mut say)
+    }
+
+    /// A failed preparation is this machine's fault, so the task stays ready, with all its attempts.
+    fn hand_back(&self, problem: &Problem) -> Result<bool> {
+        let file = self.folder.join(UNPREPARED_FILE);
+        fs::write(&file, codec::encode(&(&problem.message, &problem.hint))).map_err(unwritable(&file))?;
+        self.leave(TaskAction::Drop, &format!("its worktree could not be prepared: {}", problem.message))
+    }
+
     fn has_landed_its_commits(&self, worktree: &Repo) -> Result<bool> {
         let work = worktree.committed_work(&self.client.mainlines()?).map_err(git_problem)?;
         Ok(matches!(work, Work::Landed(_)))
@@ -256,7 +307,11 @@ impl Worker<'_> {
         fs::write(&brief, inside.brief(task)?).map_err(unwritable(&brief))?;
         worktree.clear_stale_locks();
         let mut command = Command::new(&self.job.command[0]);
-        command.args(&self.job.command[1..]).current_dir(worktree.root()).env("PWD", worktree.root());
+        command.args(&self.job.command[1..]);
+        command.current_dir(worktree.root());
+        if let Some(workplace) = self.client.workplace(worktree)? {
+            workplace.enter(&mut command);
+        }
         command
             .env("MESH_TASK", task.id.to_string())
             .env("MESH_ATTEMPT", task.attempts.to_string())
@@ -318,15 +373,5 @@ impl Client {
     /// Where `land` notes the commits of a task's worker, who may then delete their branch and worktree.
     pub(crate) fn landings_file(&self, id: u64) -> Result<PathBuf> {
         Ok(folder_of(self, id)?.join("landings"))
-    }
-
-    /// Removes the worktree of a task that has ended here, unless it holds something unique. Says so if it stays.
-    pub(super) fn clean_up_worktree(&self, task: &Task) -> Result<Option<String>> {
-        let repo = self.repo()?;
-        let own = repo.worktree_on(&task.branch).map_err(git_problem)?;
-        let is_ours = |own: &Repo| task.state != "taken" && own.root().ends_with(task::seat(task.id).as_str());
-        let Some(own) = own.filter(is_ours) else { return Ok(None) };
-        let kept_for = repo.remove_unless_unique(&own, &self.mainlines()?).map_err(git_problem)?;
-        Ok(kept_for.map(|unique| format!("{} holds unmerged work, and is kept: {unique}", own.root().display())))
     }
 }

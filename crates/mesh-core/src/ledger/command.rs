@@ -126,6 +126,13 @@ pub enum Command {
     Reconcile(Numbers),
     /// How every command but a renewal is written from level 2 on.
     Sealed(Sealed),
+    /// Ends a reservation, if `holder` still has it and it has not landed. The number stays given.
+    ReleaseNumber {
+        repo: RepoId,
+        series: Name,
+        number: u64,
+        holder: SessionId,
+    },
 }
 
 impl Command {
@@ -218,4 +225,5 @@ pub enum Denial {
     TaskCannotMove(TaskId),
     /// The mesh is below this level, so the command was not proposed.
     NeedsLevel(Level),
+    NoSuchReservation,
 }

@@ -54,7 +54,7 @@ impl Command {
             Self::Release { claims, why } if why == GIVEN_UP => {
                 Self::Release { claims: claims.clone(), why: format!("{why}.") }
             }
-            Self::Reconcile(_) => return Err(Denial::NeedsLevel(level::HASHED)),
+            Self::Reconcile(_) | Self::ReleaseNumber { .. } => return Err(Denial::NeedsLevel(level::HASHED)),
             _ => self.clone(),
         })
     }

@@ -215,6 +215,9 @@ impl Ledger {
                 self.numbers.mark_landed(repo, series, numbers);
                 Ok(Outcome::Done)
             }
+            Command::ReleaseNumber { repo, series, number, holder } => {
+                self.release_number(repo, series, *number, holder)
+            }
             Command::Import(import) => Ok(self.import(node, import, request.id, rules)),
             Command::Reconcile(numbers) => {
                 Ok(Outcome::Imported { lost: Vec::new(), repeated: self.reconcile_numbers(numbers) })

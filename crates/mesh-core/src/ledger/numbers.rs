@@ -9,7 +9,7 @@ use super::{Denial, Ledger, Outcome};
 use crate::claim::Owner;
 use crate::event::Event;
 use crate::ids::RepoId;
-use crate::session::Name;
+use crate::session::{Name, SessionId};
 use crate::task::Task;
 use crate::time::WallTime;
 
@@ -171,6 +171,23 @@ impl Ledger {
         let text = format!("{} {}{more} reserved", wanted.series, model.padded());
         self.record(Event::new(self.at, "number_reserved", text).of(&wanted.owner.session, repo, &model.padded()));
         Ok(Outcome::Reserved((first..=last).collect()))
+    }
+
+    pub(super) fn release_number(
+        &mut self,
+        repo: &RepoId,
+        series: &Name,
+        number: u64,
+        holder: &SessionId,
+    ) -> Result<Outcome, Denial> {
+        let held = self.numbers.counter(repo, series).and_then(|counter| counter.reservation(number));
+        let held = held.filter(|held| held.owner.session == *holder && !held.landed);
+        let padded = held.ok_or(Denial::NoSuchReservation)?.padded();
+
+        self.numbers.counter_mut(repo, series).reservations.remove(&number);
+        let text = format!("{series} {padded} released; it is not given again");
+        self.record(Event::new(self.at, "number_released", text).of(holder, repo, &padded));
+        Ok(Outcome::Done)
     }
 
     /// Adds what `other` gave out, keeping this ledger's holder where both name one. From outside, only for a ledger

@@ -65,9 +65,11 @@ codes! {
     BadToken, "bad_token", Error, "The text given to `join` is not a whole invite";
     BaseMoved, "base_moved", Error, "The base kept moving during the landing";
     BaseNotABranch, "base_not_a_branch", Error, "The base is not a branch, so nothing can land on it";
+    BehindBase, "behind_base", Refused, "`number fix` needs entries of the base that this checkout lacks";
     BranchIsTheBase, "branch_is_the_base", Error, "The branch to land is the base itself";
     Bug, "bug", Error, "An MCP tool panicked";
     Cancelled, "cancelled", Error, "The caller cancelled the call";
+    CannotFix, "cannot_fix", Refused, "`number fix` cannot repair the series by itself";
     CannotListen, "cannot_listen", Error, "The node cannot listen on its address, or on the one for metrics";
     CannotRun, "cannot_run", Error, "A command could not be started";
     CheckoutInTheWay, "checkout_in_the_way", Error, "Work in the base's checkout blocks the landing";
@@ -105,12 +107,14 @@ codes! {
     NoLeader, "no_leader", NoLeader, "No leader is within reach";
     NoLinger, "no_linger", Error, "The systemd service runs only while its user is logged in";
     NoLogin, "no_login", Error, "The launchd service runs only while its user is logged in";
+    NoNumbers, "no_numbers", Error, "The series has no numbers to give out";
     NoRepository, "no_repository", Error, "The request needs a repository, and names none";
     NoService, "no_service", Error, "No service is installed, or none can be";
     NoSuchClaim, "no_such_claim", Error, "No claim has that id";
     NoSuchDuty, "no_such_duty", Error, "No duty has that name";
     NoSuchNode, "no_such_node", Error, "No node has that name";
     NoSuchProcess, "no_such_process", Error, "No running process has that id";
+    NoSuchReservation, "no_such_reservation", Error, "Nobody holds a reservation of that number";
     NoSuchRole, "no_such_role", Error, "The role has no brief";
     NoSuchSession, "no_such_session", Error,
         "No session has that name. Exits 3 from `wait`, when the session has not begun in time";
@@ -125,9 +129,10 @@ codes! {
     NotEnabled, "not_enabled", Error, "The service is installed but not enabled";
     NotHeld, "not_held", Error, "The claim is not held";
     NotJoined, "not_joined", NoLeader, "`.mesh.toml` names a mesh that this node is not in";
-    NotYours, "not_yours", Error, "The claim or the duty belongs to another session or node";
+    NotYours, "not_yours", Error, "The claim, the duty or the reservation belongs to another session or node";
     NothingReleased, "nothing_released", Error, "No claim matched, so none was released";
     OldCopy, "old_copy", NoLeader, "This node's folder is an old copy, from before other machines joined";
+    OldGit, "old_git", CannotSee, "git is older than the version that meshctl needs";
     OldNode, "old_node", Error, "The running node is an older meshctl, which lacks this request";
     OtherService, "other_service", Error, "The installed service belongs to another `MESH_HOME`";
     OutOfRange, "out_of_range", Error, "The number is outside its series' range";
@@ -137,6 +142,7 @@ codes! {
     OwnNode, "own_node", Error, "A node cannot remove itself; it leaves instead";
     PartialClone, "partial_clone", CannotSee, "This partial clone lacks objects that are needed";
     PortUnusable, "port_unusable", Error, "`ui` cannot listen on that port";
+    PreparationFailed, "preparation_failed", Error, "A worktree's submodules, LFS files or slot could not be provided";
     ProcessUnknown, "process_unknown", Error, "The node cannot check whether that process runs";
     PushFailed, "push_failed", Error, "`git push` failed";
     RangeExhausted, "range_exhausted", Error, "The series has too few numbers left";
@@ -149,7 +155,9 @@ codes! {
     RunActive, "run_active", Error, "A `run` on this node has not ended";
     RunClaim, "run_claim", Error, "A run's claim cannot be transferred";
     ServiceManager, "service_manager", Error, "`systemctl` or `launchctl` failed";
+    SetupFailed, "setup_failed", Error, "A worktree's `setup` or `teardown` command failed, or ran out of time";
     ShallowClone, "shallow_clone", CannotSee, "This shallow clone lacks history that is needed";
+    StillInMesh, "still_in_mesh", Error, "`uninstall --purge` needs this node to leave its mesh first";
     Superseded, "superseded", NoLeader, "The mesh was recovered without this node";
     System, "system", Error, "The operating system refused a resource, such as a file or a process";
     TaskClaim, "task_claim", Error, "The claim belongs to a task, and stays with it";

@@ -90,6 +90,39 @@ impl Evidence<'_> {
         clashes
     }
 
+    /// The same for a series that also lives in branch names. `others` has each branch as shown and without its remote.
+    ///
+    /// A branch and an entry of one name are the same thing, and so are our branch and our entry with its number.
+    pub fn clashes_with_branches<'b>(
+        &self,
+        series: &Series,
+        our_branch: Option<&str>,
+        others: impl Iterator<Item = (&'b str, &'b str)>,
+    ) -> Vec<Clash> {
+        let by_name = |member: &&Member| Member { entry: member.name().to_owned(), ..(*member).clone() };
+        let branch = |name: &str| series.branch_member(name).map(|member| by_name(&&member));
+        let all_by_name = |members: &[&Member]| members.iter().map(by_name).collect::<Vec<_>>();
+
+        let mut ours = all_by_name(&self.ours);
+        let own_branch = our_branch.and_then(branch);
+        ours.extend(own_branch.filter(|own| self.ours.iter().all(|file| file.number != own.number)));
+        let rival_files = self.rivals.iter().map(|(shown, member)| (*shown, by_name(member)));
+        let rival_branches: Vec<_> = others.filter_map(|(shown, name)| Some((shown, branch(name)?))).collect();
+        let rivals: Vec<(&str, Member)> = rival_files.chain(rival_branches).collect();
+
+        let [inherited, base, seen_before] =
+            [&self.inherited, &self.base, &self.seen_before].map(|side| all_by_name(side));
+        let evidence = Evidence {
+            ours: ours.iter().collect(),
+            inherited: inherited.iter().collect(),
+            base: base.iter().collect(),
+            seen_before: seen_before.iter().collect(),
+            rivals: rivals.iter().map(|(shown, member)| (*shown, member)).collect(),
+            reservations: self.reservations,
+        };
+        evidence.clashes(series)
+    }
+
     /// The members of our tree whose number another entry there shares.
     pub fn duplicates(&self) -> Vec<&Member> {
         let groups = by_number(&self.ours);

@@ -1,8 +1,13 @@
-//! Numbered files: which names belong to a series, and which numbers count.
+//! Numbered files: which names belong to a series, which numbers count, and in what order entries may land.
 
 mod clash;
+pub mod django;
+mod graph;
+mod order;
 mod pattern;
+pub mod references;
 mod tally;
+mod timestamp;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -10,9 +15,15 @@ use std::ops::RangeInclusive;
 use serde::Serialize;
 
 pub use self::clash::{Clash, Evidence, Holder};
+pub use self::graph::{Graph, Migration, Rechained};
+pub use self::order::{Disorder, OrderFault, OrderedEntries};
 pub use self::pattern::{Member, PatternError, SeriesPattern};
 pub use self::tally::{Duplicate, Holding, Hole, NumberUse, Tally};
+pub use self::timestamp::TimestampFormat;
 pub use crate::deprecated::series::*;
+
+/// The usual names of a folder of migrations.
+pub const MIGRATION_FOLDERS: [&str; 4] = ["migrations", "migration", "migrate", "drizzle"];
 
 /// How far above the highest accepted number another may lie, unless the series says otherwise.
 pub const DEFAULT_MAX_GAP: u64 = 100;
@@ -26,13 +37,76 @@ pub struct Series {
     pub max_gap: u64,
     /// The paths of members that are allowed to share their number with each other.
     pub baseline: BTreeSet<String>,
+    /// Whether a new entry must sort above the base's highest. `None` where the file does not say.
+    pub ordered: Option<bool>,
+    pub kind: Option<Kind>,
+    /// The shell line that `number fix` runs instead of editing files.
+    pub regenerate: Option<String>,
+    /// The branches whose names hold a number of this series.
+    pub branches: Option<SeriesPattern>,
+}
+
+/// A framework whose migrations name their parents.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Django,
+    Alembic,
+}
+
+impl Kind {
+    pub const ALL: [Self; 2] = [Self::Django, Self::Alembic];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Django => "django",
+            Self::Alembic => "alembic",
+        }
+    }
 }
 
 impl Series {
-    /// A series with no range, the default gap and no baseline.
+    /// A series with no range, the default gap, no baseline and no order.
     pub fn new(name: &str, pattern: SeriesPattern) -> Self {
-        let baseline = BTreeSet::new();
-        Self { name: name.to_owned(), pattern, range: 0..=u64::MAX - 1, max_gap: DEFAULT_MAX_GAP, baseline }
+        Self {
+            name: name.to_owned(),
+            pattern,
+            range: 0..=u64::MAX - 1,
+            max_gap: DEFAULT_MAX_GAP,
+            baseline: BTreeSet::new(),
+            ordered: None,
+            kind: None,
+            regenerate: None,
+            branches: None,
+        }
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        self.ordered == Some(true)
+    }
+
+    /// Whether the order in which its entries land matters, by number or by parent.
+    pub fn has_order(&self) -> bool {
+        self.is_ordered() || self.kind.is_some()
+    }
+
+    /// Whether it seems to hold migrations, although `.mesh.toml` says nothing of their order.
+    pub fn looks_ordered(&self) -> bool {
+        let pattern = self.pattern.as_str().to_ascii_lowercase();
+        let in_migration_folder = pattern.split('/').any(|name| MIGRATION_FOLDERS.contains(&name));
+        self.ordered.is_none() && self.kind.is_none() && (in_migration_folder || pattern.ends_with(".sql"))
+    }
+
+    /// Whether it has numbers to give out. Alembic's revisions usually have none.
+    pub fn has_numbers(&self) -> bool {
+        self.pattern.has_number() || self.branches.is_some()
+    }
+
+    /// The member that the branch `name`, without any remote, is.
+    pub fn branch_member(&self, name: &str) -> Option<Member> {
+        let member = self.branches.as_ref()?.member(name)?;
+        // A dot in a branch's name begins no extension.
+        Some(Member { entry: member.path.clone(), ..member })
     }
 }
 

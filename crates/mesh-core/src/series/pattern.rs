@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 /// More wildcards than this could make matching a name take noticeable time.
 const MOST_WILDCARDS: usize = 6;
+/// How many paths the braces that hold a `/` may stand for.
+const MOST_ALTERNATIVES: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PatternError {
@@ -17,6 +19,8 @@ pub enum PatternError {
     Outside,
     #[error("a pattern may hold at most {MOST_WILDCARDS} wildcards")]
     TooManyWildcards,
+    #[error("a pattern may name at most {MOST_ALTERNATIVES} folders")]
+    TooManyFolders,
 }
 
 /// A numbered file or folder.
@@ -32,10 +36,12 @@ pub struct Member {
     pub entry: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// The default one matches nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct SeriesPattern {
     text: String,
-    components: Vec<Component>,
+    /// One for each folder in braces such as `{db/core,billing/db}`.
+    alternatives: Vec<Vec<Component>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,26 +59,41 @@ enum Token {
     Number,
 }
 
+impl Member {
+    /// The last part of its entry, which a branch and the folder that it was named after have in common.
+    pub fn name(&self) -> &str {
+        self.entry.rsplit('/').next().unwrap_or(&self.entry)
+    }
+}
+
 impl SeriesPattern {
     pub fn parse(typed: &str) -> Result<Self, PatternError> {
+        let pattern = Self::parse_with_optional_number(typed)?;
+        if pattern.has_number() { Ok(pattern) } else { Err(PatternError::NotOneNumber) }
+    }
+
+    /// For files that are ordered by what they say, and may have no number in their names.
+    pub fn parse_with_optional_number(typed: &str) -> Result<Self, PatternError> {
         let slashed = typed.replace('\\', "/");
-        let names: Vec<&str> = slashed.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
-        if names.contains(&"..") {
-            return Err(PatternError::Outside);
-        }
-        let text = names.join("/");
-        if text.matches("{n}").count() != 1 {
+        let text = names_in(&slashed).collect::<Vec<_>>().join("/");
+        if text.matches("{n}").count() > 1 {
             return Err(PatternError::NotOneNumber);
         }
         if text.replace("**", "*").matches('*').count() > MOST_WILDCARDS {
             return Err(PatternError::TooManyWildcards);
         }
-        let components = names.into_iter().map(Component::parse).collect::<Result<_, _>>()?;
-        Ok(Self { text, components })
+
+        let components = |path: &String| names_in(path).map(Component::parse).collect();
+        let alternatives = expand_folders(&text)?.iter().map(components).collect::<Result<_, _>>()?;
+        Ok(Self { text, alternatives })
     }
 
     pub fn as_str(&self) -> &str {
         &self.text
+    }
+
+    pub fn has_number(&self) -> bool {
+        self.text.contains("{n}")
     }
 
     /// The deepest folder that holds every member; empty for the root.
@@ -82,34 +103,85 @@ impl SeriesPattern {
     }
 
     pub fn spans_any_depth(&self) -> bool {
-        self.components.contains(&Component::AnyDepth)
+        self.alternatives.iter().any(|components| components.contains(&Component::AnyDepth))
+    }
+
+    /// Whether `file` belongs to the series, with or without a number.
+    pub fn matches(&self, file: &str) -> bool {
+        let names: Vec<&str> = file.split('/').collect();
+        self.alternatives.iter().any(|components| match_path(components, &names, 0, &mut None))
     }
 
     /// The member that `file` is, or lies in.
     pub fn member(&self, file: &str) -> Option<Member> {
         let names: Vec<&str> = file.split('/').collect();
-        let mut found = None;
-        if !file.starts_with(self.folder()) || !match_path(&self.components, &names, 0, &mut found) {
-            return None;
-        }
-        let (depth, digits) = found?;
+        let (depth, digits) = self.find_number(file, &names)?;
         let path = names[..=depth].join("/");
         let entry = if depth + 1 == names.len() { without_extensions(&path, digits) } else { &path }.to_owned();
         Some(Member { number: digits.parse().unwrap_or(u64::MAX), digits: digits.to_owned(), path, entry })
     }
 
+    /// The path that `file` would have with these `digits` for its number.
+    pub fn renumbered(&self, file: &str, digits: &str) -> Option<String> {
+        let names: Vec<&str> = file.split('/').collect();
+        let (_, old) = self.find_number(file, &names)?;
+        // `old` is a part of `file`, and the same digits may also stand elsewhere in it.
+        let start = old.as_ptr().addr() - file.as_ptr().addr();
+        Some([&file[..start], digits, &file[start + old.len()..]].concat())
+    }
+
+    /// Which of `file`'s `names` holds the number, and its digits.
+    fn find_number<'a>(&self, file: &str, names: &[&'a str]) -> Option<(usize, &'a str)> {
+        let mut found = None;
+        let mut alternatives = self.alternatives.iter();
+        let is_match =
+            file.starts_with(self.folder()) && alternatives.any(|parts| match_path(parts, names, 0, &mut found));
+        found.filter(|_| is_match)
+    }
+
     /// Whether a file beneath `folder` could belong to a member.
     pub fn may_lie_in(&self, folder: &str) -> bool {
-        let before_any_depth = self.components.iter().map_while(|component| match component {
-            Component::AnyDepth => None,
-            Component::Name(tokens) => Some(tokens),
-        });
-        before_any_depth.zip(folder.split('/')).all(|(tokens, name)| match_name(tokens, name, 0, &mut None))
+        self.alternatives.iter().any(|components| {
+            let before_any_depth = components.iter().map_while(|component| match component {
+                Component::AnyDepth => None,
+                Component::Name(tokens) => Some(tokens),
+            });
+            before_any_depth.zip(folder.split('/')).all(|(tokens, name)| match_name(tokens, name, 0, &mut None))
+        })
     }
+}
+
+fn names_in(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|name| !matches!(*name, "" | "."))
+}
+
+/// The patterns that `text` stands for, once each pair of braces with a `/` in it has given way to one alternative.
+fn expand_folders(text: &str) -> Result<Vec<String>, PatternError> {
+    let mut expanded = Vec::new();
+    let mut pending = vec![text.to_owned()];
+    while let Some(text) = pending.pop() {
+        let braces = text.match_indices('{').find_map(|(open, _)| {
+            let (inside, after) = text[open + 1..].split_once('}')?;
+            (inside.contains('/') && inside.contains(',') && !inside.contains('{')).then_some((open, inside, after))
+        });
+        match braces {
+            Some((open, inside, after)) => {
+                pending.extend(inside.split(',').map(|folder| [&text[..open], folder, after].concat()));
+            }
+            None => expanded.push(text),
+        }
+        if expanded.len() + pending.len() > MOST_ALTERNATIVES {
+            return Err(PatternError::TooManyFolders);
+        }
+    }
+    Ok(expanded)
 }
 
 impl Component {
     fn parse(name: &str) -> Result<Self, PatternError> {
+        if name == ".." {
+            return Err(PatternError::Outside);
+        }
         if name == "**" {
             return Ok(Self::AnyDepth);
         }
@@ -201,6 +273,23 @@ fn without_extensions<'a>(path: &'a str, digits: &str) -> &'a str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn braces_may_hold_whole_folders() {
+        let pattern = SeriesPattern::parse("{core/db/migration,billing/sql}/V{n}__*.sql").unwrap();
+        assert_eq!(pattern.member("billing/sql/V7__a.sql").unwrap().number, 7);
+        assert_eq!(pattern.member("core/db/migration/V8__a.sql").unwrap().number, 8);
+        assert_eq!(pattern.member("core/sql/V9__a.sql"), None);
+        assert!(pattern.may_lie_in("core/db") && !pattern.may_lie_in("billing/db"));
+        assert_eq!(SeriesPattern::parse("{../a,b}/{n}"), Err(PatternError::Outside));
+        assert_eq!(SeriesPattern::parse(&("{a/b,c}".repeat(9) + "{n}")), Err(PatternError::TooManyFolders));
+    }
+
+    #[test]
+    fn only_the_number_itself_is_renumbered() {
+        let pattern = SeriesPattern::parse("v2/V2_{n}__*").unwrap();
+        assert_eq!(pattern.renumbered("v2/V2_2__oauth2/2.sql", "13").unwrap(), "v2/V2_13__oauth2/2.sql");
+    }
 
     fn member(pattern: &str, file: &str) -> Option<(u64, String)> {
         SeriesPattern::parse(pattern).unwrap().member(file).map(|member| (member.number, member.entry))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Member, Reservation, Series, pad};
+use super::{Member, Reservation, Series, TimestampFormat, pad};
 
 /// The padding of a series that has no member yet.
 const FIRST_WIDTH: usize = 4;
@@ -108,8 +108,10 @@ impl Tally {
 
 fn floor(series: &Series, ascending: &[&NumberUse], reservations: &[Reservation]) -> u64 {
     let in_range = || ascending.iter().filter(|sighting| series.range.contains(&sighting.member.number));
-    let certain =
-        in_range().filter(|s| s.on_base).map(|s| s.member.number).chain(reservations.iter().map(|r| r.number));
+    // Times lie far apart by nature.
+    let is_time = |sighting: &NumberUse| series.is_ordered() && TimestampFormat::of(&sighting.member.digits).is_some();
+    let certain = in_range().filter(|s| s.on_base || is_time(s)).map(|s| s.member.number);
+    let certain = certain.chain(reservations.iter().map(|r| r.number));
     let start = certain.fold(series.range.start().saturating_sub(1), u64::max);
     in_range().map(|sighting| sighting.member.number).fold(start, |highest, number| {
         if number <= highest.saturating_add(series.max_gap) { highest.max(number) } else { highest }

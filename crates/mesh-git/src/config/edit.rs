@@ -58,6 +58,14 @@ impl Draft {
         true
     }
 
+    pub fn set_in_series(&mut self, known: KnownKeys, series: &str, key: &str, value: impl Into<Value>) -> bool {
+        if !known.contains(Section::Series, key) {
+            return false;
+        }
+        self.edit()["series"][series][key] = toml_edit::value(value);
+        true
+    }
+
     pub fn set_baseline(&mut self, series: &str, paths: &[String]) {
         let mut list: Array = paths.iter().map(|path| Value::from(path).decorated("\n  ", "")).collect();
         if !paths.is_empty() {

@@ -13,6 +13,21 @@ pub(crate) enum Section {
     Top,
     /// Beneath `[series.NAME]`.
     Series,
+    /// Beneath `[worktree]`.
+    Worktree,
+}
+
+impl Section {
+    pub const ALL: [Self; 3] = [Self::Top, Self::Series, Self::Worktree];
+
+    /// Where a key of this section must stand.
+    pub fn place(self) -> &'static str {
+        match self {
+            Self::Top => "above the first [series.NAME] or [worktree] line",
+            Self::Series => "beneath a [series.NAME] line",
+            Self::Worktree => "beneath a [worktree] line",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +54,17 @@ pub(crate) const KEYS: &[Key] = &[
     key(Section::Series, "range", 1, "range = [1, 999]"),
     key(Section::Series, "max_gap", 1, "max_gap = 100"),
     key(Section::Series, "baseline", 1, "baseline = [\"docs/adr/0007-a.md\", \"docs/adr/0007-b.md\"]"),
+    key(Section::Series, "ordered", 2, "ordered = true"),
+    key(Section::Series, "kind", 2, "kind = \"django\""),
+    key(Section::Series, "regenerate", 2, "regenerate = \"make migration\""),
+    key(Section::Series, "branches", 2, "branches = \"{n}-*\""),
+    key(Section::Top, "worktree", 2, "[worktree], and beneath it copy = [\".env\"]"),
+    key(Section::Worktree, "copy", 2, "copy = [\".env\", \"config/*.local.yml\"]"),
+    key(Section::Worktree, "link", 2, "link = [\"data/fixtures\"]"),
+    key(Section::Worktree, "setup", 2, "setup = \"npm ci\""),
+    key(Section::Worktree, "teardown", 2, "teardown = \"dropdb app_$MESH_SLOT\""),
+    key(Section::Worktree, "timeout", 2, "timeout = \"30m\""),
+    key(Section::Worktree, "disposable", 2, "disposable = [\"*.log\", \"tmp/\"]"),
 ];
 
 const fn key(section: Section, name: &'static str, level: u32, example: &'static str) -> Key {
@@ -77,6 +103,10 @@ impl KnownKeys<'_> {
         };
 
         let mut found = unknown(file, Section::Top);
+        let worktree = file.get("worktree").filter(|_| self.contains(Section::Top, "worktree"));
+        if let Some(worktree) = worktree.and_then(|item| item.as_table_like()) {
+            found.extend(unknown(worktree, Section::Worktree).iter().map(|key| format!("worktree.{key}")));
+        }
         let all_series = file.get("series").and_then(|item| item.as_table_like());
         for (name, series) in all_series.iter().flat_map(|all| all.iter()) {
             let Some(series) = series.as_table_like() else { continue };

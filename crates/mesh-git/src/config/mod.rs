@@ -4,6 +4,8 @@ mod edit;
 pub(crate) mod keys;
 mod lenient;
 mod read;
+mod series;
+mod worktree;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -14,6 +16,7 @@ use mesh_core::target::Target;
 
 pub(crate) use self::edit::Draft;
 pub use self::lenient::ConfigFault;
+pub use self::worktree::WorktreeSettings;
 use crate::worktree::root_checkout;
 use crate::{GitError, Repo, Result};
 
@@ -36,6 +39,7 @@ pub struct Config {
     /// The command that `land` runs when given none.
     pub check: Option<String>,
     pub series: Vec<Series>,
+    pub worktree: WorktreeSettings,
 }
 
 impl Default for Config {
@@ -51,6 +55,7 @@ impl Default for Config {
             stale_after: Duration::from_secs(90 * 86_400),
             check: None,
             series: Vec::new(),
+            worktree: WorktreeSettings::default(),
         }
     }
 }
@@ -76,6 +81,11 @@ impl Config {
     /// The series and number that a file has, given its path from the root.
     pub fn member(&self, file: &str) -> Option<(&Series, Member)> {
         self.series.iter().find_map(|series| Some((series, series.pattern.member(file)?)))
+    }
+
+    /// The series to which a file belongs, with or without a number.
+    pub fn series_of(&self, file: &str) -> Option<&Series> {
+        self.series.iter().find(|series| series.pattern.matches(file))
     }
 
     pub fn is_shared(&self, path: &Target) -> bool {

@@ -3,20 +3,19 @@
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
-use mesh_core::series::{Series, SeriesPattern};
 use mesh_core::target::{NoCheckout, Target};
 use mesh_core::text::printable;
 use toml_edit::{Document, Item, TableLike};
 
 use super::keys::{KEYS, KnownKeys, Section};
-use super::{Config, ConfigFault};
+use super::{Config, ConfigFault, series, worktree};
 use crate::{GitError, Result};
 
-struct Problem {
+pub(super) struct Problem {
     at: Option<Range<usize>>,
     message: String,
     hint: String,
-    is_unknown_key: bool,
+    pub is_unknown_key: bool,
 }
 
 impl Problem {
@@ -28,9 +27,9 @@ impl Problem {
 }
 
 /// One `key = value`.
-struct Setting<'a> {
-    key: &'a str,
-    item: &'a Item,
+pub(super) struct Setting<'a> {
+    pub key: &'a str,
+    pub item: &'a Item,
     at: Option<Range<usize>>,
 }
 
@@ -89,59 +88,15 @@ fn apply_one(setting: &Setting, config: &mut Config, problems: &mut Vec<Problem>
         "footprints" => config.footprints = setting.flag()?,
         "stale_after" => config.stale_after = setting.duration()?,
         "check" => config.check = Some(setting.text()?),
-        "series" => config.series = all_series(setting, problems)?,
+        "series" => config.series = series::read_all(setting, problems)?,
+        "worktree" => config.worktree = worktree::read(setting, problems)?,
         _ => return Err(setting.unknown(Section::Top)),
     }
     Ok(())
 }
 
-fn all_series(parent: &Setting, problems: &mut Vec<Problem>) -> Result<Vec<Series>, Problem> {
-    let table = parent.item.as_table_like().ok_or_else(|| parent.must_be("a table for each series"))?;
-    let mut all: Vec<Series> = Vec::new();
-    for named in Setting::all(table) {
-        if all.iter().any(|earlier| earlier.name.eq_ignore_ascii_case(named.key)) {
-            let message = format!("the series `{}` is declared twice", named.key);
-            problems.push(named.problem(message, "remove or rename one"));
-            continue;
-        }
-        match series(&named, problems) {
-            Ok(series) => all.push(series),
-            Err(problem) => problems.push(problem),
-        }
-    }
-    Ok(all)
-}
-
-fn series(named: &Setting, problems: &mut Vec<Problem>) -> Result<Series, Problem> {
-    let incomplete = || named.problem(format!("the series `{}` has no pattern", named.key), &example("series"));
-    let (settings, strays): (Vec<_>, Vec<_>) = Setting::all(named.item.as_table_like().ok_or_else(incomplete)?)
-        .partition(|setting| KnownKeys::ALL.contains(Section::Series, setting.key));
-    problems.extend(strays.iter().map(|stray| stray.unknown(Section::Series)));
-
-    let find = |key| settings.iter().find(|setting| setting.key == key);
-    // An unknown key may be what stands for the pattern.
-    let pattern = find("pattern").ok_or_else(|| Problem { is_unknown_key: !strays.is_empty(), ..incomplete() })?;
-    let parsed = SeriesPattern::parse(&pattern.text()?);
-    let mut series = Series::new(named.key, parsed.map_err(|error| pattern.problem(error, &example("pattern")))?);
-    if let Some(range) = find("range") {
-        series.range = range.range()?;
-    }
-    if let Some(gap) = find("max_gap") {
-        series.max_gap = gap
-            .item
-            .as_value()
-            .and_then(whole)
-            .filter(|&gap| gap > 0)
-            .ok_or_else(|| gap.must_be("a number above 0"))?;
-    }
-    if let Some(baseline) = find("baseline") {
-        series.baseline = baseline.texts()?.into_iter().collect();
-    }
-    Ok(series)
-}
-
 impl<'a> Setting<'a> {
-    fn all(table: &'a dyn TableLike) -> impl Iterator<Item = Self> {
+    pub fn all(table: &'a dyn TableLike) -> impl Iterator<Item = Self> {
         table.iter().map(|(key, item)| Self {
             key,
             item,
@@ -149,7 +104,7 @@ impl<'a> Setting<'a> {
         })
     }
 
-    fn text(&self) -> Result<String, Problem> {
+    pub fn text(&self) -> Result<String, Problem> {
         let text = self.item.as_str().map(str::trim).filter(|text| !text.is_empty());
         text.map(str::to_owned).ok_or_else(|| self.must_be("text in quotes, and not empty"))
     }
@@ -160,7 +115,7 @@ impl<'a> Setting<'a> {
         if plain { Ok(text) } else { Err(self.must_be("at most 128 letters, digits, dots and dashes")) }
     }
 
-    fn texts(&self) -> Result<Vec<String>, Problem> {
+    pub fn texts(&self) -> Result<Vec<String>, Problem> {
         let texts = self.item.as_array().and_then(|list| list.iter().map(|v| v.as_str().map(str::to_owned)).collect());
         texts.ok_or_else(|| self.must_be("a list of texts in quotes"))
     }
@@ -171,16 +126,16 @@ impl<'a> Setting<'a> {
         Target::parse_all(&from_root, &NoCheckout).map_err(|error| self.problem(error, &example(self.key)))
     }
 
-    fn flag(&self) -> Result<bool, Problem> {
+    pub fn flag(&self) -> Result<bool, Problem> {
         self.item.as_bool().ok_or_else(|| self.must_be("true or false, without quotes"))
     }
 
-    fn duration(&self) -> Result<std::time::Duration, Problem> {
+    pub fn duration(&self) -> Result<std::time::Duration, Problem> {
         let parsed = self.item.as_str().and_then(|text| humantime::parse_duration(text).ok());
         parsed.ok_or_else(|| self.must_be("a duration with its unit, in quotes"))
     }
 
-    fn range(&self) -> Result<RangeInclusive<u64>, Problem> {
+    pub fn range(&self) -> Result<RangeInclusive<u64>, Problem> {
         let ends: Option<Vec<u64>> = self.item.as_array().and_then(|list| list.iter().map(whole).collect());
         match ends.as_deref() {
             Some(&[lowest, highest]) if lowest <= highest => Ok(lowest..=highest),
@@ -188,17 +143,14 @@ impl<'a> Setting<'a> {
         }
     }
 
-    fn must_be(&self, what: &str) -> Problem {
+    pub fn must_be(&self, what: &str) -> Problem {
         self.problem(format!("`{}` must be {what}", self.key), &example(self.key))
     }
 
-    fn unknown(&self, section: Section) -> Problem {
-        let (other_section, there) = match section {
-            Section::Top => (Section::Series, "beneath a [series.NAME] line"),
-            Section::Series => (Section::Top, "above the first [series.NAME] line"),
-        };
-        let problem = if KnownKeys::ALL.contains(other_section, self.key) {
-            self.problem(format!("`{}` does not belong here", self.key), &format!("move it {there}"))
+    pub fn unknown(&self, section: Section) -> Problem {
+        let elsewhere = Section::ALL.into_iter().find(|other| KnownKeys::ALL.contains(*other, self.key));
+        let problem = if let Some(other) = elsewhere {
+            self.problem(format!("`{}` does not belong here", self.key), &format!("move it {}", other.place()))
         } else {
             let keys: Vec<&str> = KnownKeys::ALL.names(section).collect();
             let typed = self.key.to_lowercase();
@@ -209,16 +161,16 @@ impl<'a> Setting<'a> {
         Problem { is_unknown_key: true, ..problem }
     }
 
-    fn problem(&self, message: impl ToString, hint: &str) -> Problem {
+    pub fn problem(&self, message: impl ToString, hint: &str) -> Problem {
         Problem { at: self.at.clone(), message: message.to_string(), hint: hint.to_owned(), is_unknown_key: false }
     }
 }
 
-fn whole(value: &toml_edit::Value) -> Option<u64> {
+pub(super) fn whole(value: &toml_edit::Value) -> Option<u64> {
     value.as_integer()?.try_into().ok()
 }
 
-fn example(key: &str) -> String {
+pub(super) fn example(key: &str) -> String {
     let example = KEYS.iter().find(|known| known.name == key).map_or("", |known| known.example);
     format!("write it like this: {example}")
 }

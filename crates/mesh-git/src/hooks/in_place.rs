@@ -106,7 +106,7 @@ fn our_script(folder: &Path, hook: &str) -> Option<PathBuf> {
         .filter(|path| script::is_ours(path))
 }
 
-fn saved(folder: &Path, hook: &str) -> PathBuf {
+pub(super) fn saved(folder: &Path, hook: &str) -> PathBuf {
     folder.join(format!("{hook}.before-meshctl"))
 }
 

@@ -5,6 +5,8 @@
 
 mod first_release;
 mod in_place;
+mod lefthook;
+mod lfs;
 mod overlay;
 mod script;
 mod user_lines;
@@ -15,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+pub use self::lfs::upload_lfs_objects;
 use self::user_lines::UserLines;
 use crate::merge_state::NOTE_FILE;
 use crate::{GitError, Repo, Result, file, worktrees};
@@ -79,6 +82,11 @@ pub fn marks(repo: &Repo) -> Result<Vec<(PathBuf, &'static str)>> {
 /// Installs the hooks for every worktree of the clone. Returns the steps, which are none if all is in place.
 pub fn install(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
     let configured = hooks_paths(repo)?;
+    let restored = restore(repo, dry_run)?;
+    // The other steps depend on how those leave the files.
+    if dry_run && !restored.is_empty() {
+        return Ok(restored);
+    }
     let steps = if configured.is_empty() && in_place::is_possible(repo) {
         [overlay::removal(repo)?, in_place::installation(repo)?].concat()
     } else {
@@ -91,11 +99,22 @@ pub fn install(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
             return Err(GitError::HooksOverridden);
         }
     }
+    Ok([restored, steps].concat())
+}
+
+/// Puts back the hooks that lefthook has pushed aside, and keeps lefthook's running.
+pub fn restore(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
+    let steps = lefthook::restoration(repo, &hooks_paths(repo)?);
+    if !dry_run {
+        steps.iter().try_for_each(|step| step.apply(repo))?;
+    }
     Ok(steps)
 }
 
 /// Removes the hooks and restores what was there. A `Write` step keeps the lines that a user added to one.
 pub fn remove(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
+    // Otherwise lefthook's newest scripts would stay in a folder from which git runs nothing.
+    let restored = restore(repo, dry_run)?;
     let notes =
         worktrees(repo)?.into_iter().map(|worktree| worktree.git_dir.join(NOTE_FILE)).filter(|note| note.exists());
     let steps =
@@ -103,7 +122,7 @@ pub fn remove(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
     if !dry_run {
         steps.iter().try_for_each(|step| step.apply(repo))?;
     }
-    Ok(steps)
+    Ok([restored, steps].concat())
 }
 
 /// Every value of `core.hooksPath`; the last is in effect.

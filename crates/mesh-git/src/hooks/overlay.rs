@@ -14,7 +14,7 @@ use crate::{GitError, Repo, Result};
 pub(super) const FOLDER: &str = "meshctl-hooks";
 pub(super) const INCLUDED: &str = "meshctl-hooks/config";
 
-const ALWAYS_FORWARDED: [&str; 16] = [
+pub(super) const ALWAYS_FORWARDED: [&str; 16] = [
     "applypatch-msg",
     "commit-msg",
     "post-applypatch",

@@ -1,17 +1,21 @@
 //! `init`: a first `.mesh.toml`, from what the repository holds.
 
+mod order;
 mod series;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use mesh_core::series::{Kind, Series};
 use mesh_core::target::Target;
 use serde::Serialize;
 
 use crate::config::Draft;
-use crate::config::keys::KnownKeys;
+use crate::config::keys::{KnownKeys, Section};
 use crate::git::fields;
 use crate::identity::find_id;
+use crate::land::target;
+use crate::refs::Refs;
 use crate::{Config, Repo, Result};
 
 /// Lockfiles whose names do not end in `.lock`.
@@ -49,6 +53,8 @@ pub struct DeclaredSeries {
     pub name: String,
     pub pattern: String,
     pub added: bool,
+    pub ordered: bool,
+    pub kind: Option<Kind>,
 }
 
 /// [`init_at_level`], with only the keys that every release knows.
@@ -66,7 +72,7 @@ fn init_with(repo: &Repo, mesh: Option<&str>, known: KnownKeys) -> Result<Initia
     let config = draft.config.clone();
 
     let id = kept_or_set(&mut draft, known, "id", &config.id, || Ok(find_id(repo, &config)?.to_string()))?;
-    let base = kept_or_set(&mut draft, known, "base", &config.base, || Ok(repo.base(None)?.name))?;
+    let base = kept_or_set(&mut draft, known, "base", &config.base, || default_base(repo))?;
     let mut pinned = config.mesh.clone();
     if let (None, Some(mesh)) = (&pinned, mesh)
         && draft.set(known, "mesh", mesh)
@@ -80,17 +86,73 @@ fn init_with(repo: &Repo, mesh: Option<&str>, known: KnownKeys) -> Result<Initia
     let mut shared_added = shared_globs(&files, &config);
     shared_added.retain(|glob| draft.add_shared(known, glob));
 
-    let declared =
-        |name: &str, pattern: &str, added| DeclaredSeries { name: name.into(), pattern: pattern.into(), added };
-    let mut series: Vec<_> =
-        config.series.iter().map(|kept| declared(&kept.name, kept.pattern.as_str(), false)).collect();
-    for (name, pattern) in series::find(&files, &config) {
-        if draft.add_series(known, &name, &pattern) {
-            series.push(declared(&name, &pattern, true));
-        }
-    }
+    let mut series = mark_existing(repo, &files, &mut draft, known);
+    series.extend(add_new(repo, &files, &mut draft, known));
 
     Ok(Initialized { changed: draft.save()?, path: draft.path, id, base, mesh: pinned, series, shared_added })
+}
+
+/// Without `origin/HEAD` the clone would name whatever is checked out, so the remote is asked, if it answers.
+fn default_base(repo: &Repo) -> Result<String> {
+    let own = repo.base(None)?;
+    let asked = target::ask_remote(repo, &Refs::read(repo)?, None, own.full_name.as_deref()).unwrap_or_else(|error| {
+        tracing::warn!(%error, "the base is this clone's own guess");
+        None
+    });
+    let differs = |name: &String| name.split_once('/').is_some_and(|(_, branch)| branch != own.name);
+    Ok(asked.map(|asked| asked.base.name).filter(differs).unwrap_or(own.name))
+}
+
+/// The series that the file has, of which those that say nothing of their order may gain it.
+fn mark_existing(repo: &Repo, files: &[String], draft: &mut Draft, known: KnownKeys) -> Vec<DeclaredSeries> {
+    let existing = draft.config.series.clone();
+    let declare = |series: Series| {
+        let mut declared = DeclaredSeries {
+            name: series.name.clone(),
+            pattern: series.pattern.as_str().to_owned(),
+            added: false,
+            ordered: series.is_ordered(),
+            kind: series.kind,
+        };
+        if series.ordered.is_none() && series.kind.is_none() {
+            declared.mark(draft, known, order::kind_of_series(repo, &series, files), series.looks_ordered());
+        }
+        declared
+    };
+    existing.into_iter().map(declare).collect()
+}
+
+fn add_new(repo: &Repo, files: &[String], draft: &mut Draft, known: KnownKeys) -> Vec<DeclaredSeries> {
+    let with_order = known.contains(Section::Series, "ordered");
+    let mut all = series::find(files, &draft.config, with_order);
+    if with_order {
+        all = order::join_flyway_folders(all);
+        order::add_alembic(repo, files, &draft.config, &mut all);
+    }
+
+    let mut added = Vec::new();
+    for (name, found) in series::names(&all, &draft.config).into_iter().zip(all) {
+        if !draft.add_series(known, &name, &found.pattern) {
+            continue;
+        }
+        if found.noun == series::SPEC && found.pattern.ends_with("specs/{n}-*") {
+            draft.set_in_series(known, &name, "branches", "{n}-*");
+        }
+        let mut declared = DeclaredSeries { name, pattern: found.pattern, added: true, ordered: false, kind: None };
+        declared.mark(draft, known, order::kind_of(repo, &found.example), found.noun == series::MIGRATION);
+        added.push(declared);
+    }
+    added
+}
+
+impl DeclaredSeries {
+    /// Writes its `kind`, or failing that, whether it is `ordered`.
+    fn mark(&mut self, draft: &mut Draft, known: KnownKeys, kind: Option<Kind>, is_ordered: bool) {
+        match kind {
+            Some(kind) => self.kind = draft.set_in_series(known, &self.name, "kind", kind.as_str()).then_some(kind),
+            None => self.ordered = is_ordered && draft.set_in_series(known, &self.name, "ordered", true),
+        }
+    }
 }
 
 fn kept_or_set(

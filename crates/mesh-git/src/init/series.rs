@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mesh_core::series::SeriesPattern;
+use mesh_core::series::{MIGRATION_FOLDERS, SeriesPattern, TimestampFormat};
 
 use crate::Config;
 
 const DECISION_FOLDERS: [&str; 6] =
     ["adr", "adrs", "decisions", "decision-records", "architecture-decisions", "architecture-decision-records"];
-const MIGRATION_FOLDERS: [&str; 4] = ["migrations", "migration", "migrate", "drizzle"];
 const MEDIA: [&str; 12] = ["png", "jpg", "jpeg", "gif", "svg", "webp", "ico", "mp3", "mp4", "wav", "woff", "woff2"];
 
 /// What the names of one series have in common.
@@ -27,8 +26,23 @@ struct Numbered<'a> {
     rest: &'a str,
 }
 
-/// The name and pattern of each series that `config` does not cover yet.
-pub(super) fn find(files: &[String], config: &Config) -> Vec<(String, String)> {
+/// A series that the names of files show.
+pub(super) struct Found {
+    /// What such a series is called, such as `migration`.
+    pub noun: String,
+    pub folder: String,
+    pub pattern: String,
+    /// One of its files.
+    pub example: String,
+    pub numbers: BTreeSet<u64>,
+    pub is_flyway: bool,
+}
+
+pub(super) const MIGRATION: &str = "migration";
+pub(super) const SPEC: &str = "spec";
+
+/// Each series that `config` does not cover yet. Migrations named by their times count only `with_order`.
+pub(super) fn find(files: &[String], config: &Config, with_order: bool) -> Vec<Found> {
     let mut groups: BTreeMap<Shape, Vec<Numbered>> = BTreeMap::new();
     for (shape, numbered) in files.iter().filter_map(|file| first_numbered_name(file)) {
         groups.entry(shape).or_default().push(numbered);
@@ -37,18 +51,30 @@ pub(super) fn find(files: &[String], config: &Config) -> Vec<(String, String)> {
         let later = |other: &Shape| other.folder == shape.folder && version(other.prefix) > version(shape.prefix);
         shape.is_flyway() && groups.keys().any(|other| other.is_flyway() && later(other))
     };
-    let found: Vec<(&Shape, String, String)> = (groups.iter())
-        .filter(|(shape, members)| {
-            !superseded(shape) && !members.iter().any(|member| config.member(member.file).is_some())
+    let is_covered = |members: &[Numbered]| members.iter().any(|member| config.series_of(member.file).is_some());
+
+    let found = |(shape, members): (&Shape, &Vec<Numbered>)| {
+        let by_convention = || shape.by_convention(members).filter(|_| with_order).map(str::to_owned);
+        Some(Found {
+            noun: by_convention().or_else(|| shape.kind(members))?,
+            folder: shape.folder.to_owned(),
+            pattern: shape.pattern(members)?,
+            example: members.last()?.file.to_owned(),
+            numbers: members.iter().filter_map(|member| member.digits.parse().ok()).collect(),
+            is_flyway: shape.is_flyway(),
         })
-        .filter_map(|(shape, members)| Some((shape, shape.kind(members)?, shape.pattern(members)?)))
-        .collect();
-    let mut taken: BTreeSet<String> = config.series.iter().map(|series| series.name.to_lowercase()).collect();
-    let name = |(shape, kind, pattern): &(&Shape, String, String)| {
-        let is_only_one = found.iter().filter(|(_, other, _)| other == kind).count() == 1;
-        (unused_name(shape, kind, is_only_one, &mut taken), pattern.clone())
     };
-    found.iter().map(name).collect()
+    groups.iter().filter(|(shape, members)| !superseded(shape) && !is_covered(members)).filter_map(found).collect()
+}
+
+/// A name for each that `config` does not use.
+pub(super) fn names(all: &[Found], config: &Config) -> Vec<String> {
+    let mut taken: BTreeSet<String> = config.series.iter().map(|series| series.name.to_lowercase()).collect();
+    let name = |found: &Found| {
+        let is_only_one = all.iter().filter(|other| other.noun == found.noun).count() == 1;
+        unused_name(&found.folder, &found.noun, is_only_one, &mut taken)
+    };
+    all.iter().map(name).collect()
 }
 
 fn first_numbered_name(file: &str) -> Option<(Shape<'_>, Numbered<'_>)> {
@@ -102,6 +128,25 @@ impl Shape<'_> {
         self.prefix.starts_with('V') && self.separator == "__"
     }
 
+    /// A series that only a tool's conventions tell from dated notes or chance: migrations named by their times, as
+    /// Rails, goose and sqlx write them, and numbered folders of specifications.
+    fn by_convention(&self, members: &[Numbered]) -> Option<&'static str> {
+        let parent = self.folder.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+        let has_spec = members.iter().any(|member| member.file.ends_with("/spec.md"));
+        if parent == "specs" && self.is_folder && self.prefix.is_empty() && has_spec && !members[0].is_timestamp() {
+            return Some(SPEC);
+        }
+
+        let is_timed = members.iter().any(|member| TimestampFormat::of(member.digits).is_some());
+        let all_end_in =
+            |endings: &[&str]| members.iter().all(|member| endings.iter().any(|end| member.file.ends_with(end)));
+        let in_usual_folder = MIGRATION_FOLDERS.contains(&parent.as_str()) && all_end_in(&[".sql", ".rb", ".go"]);
+        // Dumps are named by their times too, but are not kept with the schema.
+        let in_schema_folder = ["db", "schema", "sql"].contains(&parent.as_str()) && all_end_in(&[".sql"]);
+        let is_plain = self.prefix.is_empty() && self.separator == "_" && (in_usual_folder || in_schema_folder);
+        (is_timed && (self.is_flyway() || is_plain)).then_some(MIGRATION)
+    }
+
     /// What to call such a series, or `None` if these names are not one.
     fn kind(&self, members: &[Numbered]) -> Option<String> {
         let counted: Vec<&Numbered> = members.iter().filter(|member| !member.is_timestamp()).collect();
@@ -122,7 +167,7 @@ impl Shape<'_> {
             || (self.prefix.is_empty() && MIGRATION_FOLDERS.contains(&parent))
             || (is_sql && !in_tests)
         {
-            Some("migration".to_owned())
+            Some(MIGRATION.to_owned())
         } else {
             let name = parent
                 .strip_suffix('s')
@@ -155,11 +200,11 @@ fn counts_up(members: &[&Numbered]) -> bool {
 }
 
 /// `migration` for the only one; else after the nearest telling folder, as in `shop-migration`.
-fn unused_name(shape: &Shape, kind: &str, is_only_one: bool, taken: &mut BTreeSet<String>) -> String {
+fn unused_name(folder: &str, kind: &str, is_only_one: bool, taken: &mut BTreeSet<String>) -> String {
     let plain = is_only_one.then(|| kind.to_owned());
     let is_telling =
         |name: &String| !name.starts_with(kind) && !["db", "doc", "docs", "series"].contains(&name.as_str());
-    let qualified = shape.folder.rsplit('/').map(slug).filter(is_telling).map(|owner| format!("{owner}-{kind}"));
+    let qualified = folder.rsplit('/').map(slug).filter(is_telling).map(|owner| format!("{owner}-{kind}"));
     let numbered = [kind.to_owned()].into_iter().chain((2..).map(|number| format!("{kind}-{number}")));
     plain.into_iter().chain(qualified).chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
 }

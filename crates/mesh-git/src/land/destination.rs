@@ -62,15 +62,23 @@ impl Destination {
     }
 
     pub fn fetch(&self, repo: &Repo) -> Result<()> {
-        self.remote().map_or(Ok(()), |remote| repo.fetch(&["--", remote]))
+        let Self::Remote { remote, branch, tracking, .. } = self else { return Ok(()) };
+        if is_fetched_by_default(repo, remote, tracking)? {
+            return repo.fetch(&["--", remote]);
+        }
+        // Without --refmap=, the settings of a mirror would also overwrite the local branch.
+        repo.fetch(&["--refmap=", "--", remote, &format!("+{branch}:{tracking}")])
     }
 
     /// Moves it to `to`, a descendant of `from`. Returns false, changing nothing, if it no longer stands at `from`.
     pub fn advance(&self, repo: &Repo, from: Oid, to: Oid) -> Result<bool> {
         match self {
             Self::Local { branch } => advance_local(repo, branch, from, to),
-            Self::Remote { remote, branch, follower, .. } => {
+            Self::Remote { remote, branch, tracking, follower } => {
                 let pushed = push(repo, remote, branch, from, to)?;
+                if pushed && let Err(error) = track(repo, remote, tracking, to) {
+                    tracing::warn!(%tracking, %error, "the work landed, but this clone learns of it only at the next fetch");
+                }
                 if pushed
                     && let Some(local) = follower
                     && let Err(error) = follow(repo, local, to)
@@ -81,6 +89,30 @@ impl Destination {
             }
         }
     }
+}
+
+/// The refs into which a plain fetch of `remote` writes. Each may end in `*`.
+fn fetch_destinations(repo: &Repo, remote: &str) -> Result<Vec<String>> {
+    let refspecs = repo.git("config").args(["--get-all", &format!("remote.{remote}.fetch")]).answer()?;
+    let destinations = refspecs.iter().flat_map(|all| all.lines()).filter_map(|refspec| refspec.split_once(':'));
+    Ok(destinations.map(|(_, to)| to.to_owned()).collect())
+}
+
+pub(super) fn tracks_branches_of(repo: &Repo, remote: &str) -> Result<bool> {
+    Ok(fetch_destinations(repo, remote)?.iter().any(|to| to.starts_with("refs/remotes/")))
+}
+
+fn is_fetched_by_default(repo: &Repo, remote: &str, tracking: &str) -> Result<bool> {
+    let covers = |to: &String| to.strip_suffix('*').map_or(to == tracking, |start| tracking.starts_with(start));
+    Ok(fetch_destinations(repo, remote)?.iter().filter(|to| to.starts_with("refs/remotes/")).any(covers))
+}
+
+/// Records a push in `tracking`, which git does only for a branch that it fetches by default.
+fn track(repo: &Repo, remote: &str, tracking: &str, to: Oid) -> Result<()> {
+    if !is_fetched_by_default(repo, remote, tracking)? {
+        repo.git_as_user("update-ref").args(["-m", "meshctl land", tracking, &to.to_string()]).output()?;
+    }
+    Ok(())
 }
 
 /// Pushes with `--force-with-lease`, so that it fails unless the remote is exactly at `from`. A plain push would

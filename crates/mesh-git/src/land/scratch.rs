@@ -1,63 +1,208 @@
-//! A worktree that exists for one landing.
+//! The worktree in which a landing is merged and checked.
+//!
+//! It may be kept for the next landing, with its ignored files, so that builds stay warm. All else is put back.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
 
-use crate::sandbox::is_plain_merge;
-use crate::unique::{self, Ignored, Nested};
-use crate::worktree::{SCRATCH_PREFIX, SCRATCH_REASON, is_scratch, linked_git_dirs, linked_root};
-use crate::{GitError, Oid, Repo, Result, Unique};
+use super::leftovers::{self, KeptList, Unused, remove_unless, work_in_nested};
+use crate::cache::digest;
+use crate::git::{fields, text};
+use crate::prepare::record::Record;
+use crate::prepare::{checkout, submodules};
+use crate::unique;
+use crate::worktree::{SCRATCH_PREFIX, SCRATCH_REASON};
+use crate::{GitError, Oid, Repo, Result, Unique, file};
 
-/// A scratch worktree that was not removed.
-#[derive(Debug)]
-pub struct Kept {
-    pub folder: PathBuf,
-    /// What it holds, or why that could not be told.
-    pub reason: Result<Unique>,
-}
+/// In the git folder of a kept worktree between landings: its commit, and a digest of how its files were written.
+const IDLE_FILE: &str = "meshctl-idle";
+const SUBMODULE_MODE: &str = "160000";
 
-/// Shared by a plan and its scratch worktrees, whose `drop` cannot return anything.
-#[derive(Debug, Clone, Default)]
-pub(super) struct KeptList(Arc<Mutex<Vec<Kept>>>);
-
-impl KeptList {
-    fn add(&self, kept: Option<Kept>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(kept);
-    }
-
-    pub fn take(&self) -> Vec<Kept> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
+/// Where scratch worktrees are made, and whether they outlast their landing.
+#[derive(Debug, Clone)]
+pub(super) struct Pool {
+    pub folder: std::path::PathBuf,
+    pub is_reused: bool,
+    pub kept: KeptList,
 }
 
 #[derive(Debug)]
 pub(super) struct Scratch {
     pub repo: Repo,
     /// The commit that the landing itself put there.
-    pub commit: Oid,
+    commit: Oid,
+    /// Whether it can serve another landing.
+    is_reusable: bool,
     kept: KeptList,
     /// Locked for as long as this process lives, which tells a landing under way from a killed one.
     _folder: File,
 }
 
-impl Scratch {
-    pub fn create(repo: &Repo, parent: &Path, commit: Oid, kept: KeptList) -> Result<Self> {
+impl Pool {
+    /// Removes the unused scratch worktrees that cannot serve again, and returns one that can.
+    pub fn tidy(&self, repo: &Repo) -> Result<Option<Scratch>> {
+        let mut spare = None;
+        for unused in leftovers::unused(repo, &self.kept)? {
+            let is_in_pool = self.folder.canonicalize().is_ok_and(|folder| unused.root.parent() == Some(&folder));
+            // The pool of another node's folder is that one's to tidy.
+            if !is_in_pool && unused.git_dir.join(IDLE_FILE).exists() {
+                continue;
+            }
+
+            let judged = judge(repo, &unused);
+            let Unused { root, git_dir, folder } = unused;
+            let is_wanted = self.is_reused && is_in_pool && spare.is_none() && git_dir.join("index").exists();
+            let reusable = repo.sibling(&root).and_then(|worktree| Ok((worktree.head()?, worktree)));
+            match (judged, reusable) {
+                (Ok(None), Ok((commit, repo))) if is_wanted => {
+                    spare = Some(Scratch { repo, commit, is_reusable: true, kept: self.kept.clone(), _folder: folder });
+                }
+                (judged, _) => self.kept.add(remove_unless(judged, &root, &git_dir)),
+            }
+        }
+        Ok(spare)
+    }
+
+    /// A worktree at `commit`: `spare` if that can be moved there, else a new one.
+    pub fn acquire(&self, repo: &Repo, spare: Option<Scratch>, commit: Oid) -> Result<Scratch> {
+        if let Some(mut scratch) = spare {
+            match scratch.wake_at(commit) {
+                Ok(()) => return Ok(scratch),
+                Err(error) => {
+                    tracing::warn!(%error, "the kept worktree cannot be used again, so a new one is made");
+                    scratch.is_reusable = false;
+                }
+            }
+        }
+
         let make = || {
-            fs::create_dir_all(parent)?;
-            let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(parent.canonicalize()?)?;
+            fs::create_dir_all(&self.folder)?;
+            let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(self.folder.canonicalize()?)?;
             let handle = File::open(folder.path())?;
             handle.lock()?;
             Ok((folder, handle))
         };
-        let (folder, handle) = make().map_err(GitError::writing(parent))?;
-        let git =
-            repo.git_in_scratch("worktree").args(["add", "--quiet", "--detach", "--lock", "--reason", SCRATCH_REASON]);
-        git.arg(folder.path()).arg(commit.to_string()).output()?;
+        let (folder, handle) = make().map_err(GitError::writing(&self.folder))?;
+        let flags = ["add", "--quiet", "--detach", "--no-checkout", "--lock", "--reason", SCRATCH_REASON];
+        repo.git_in_scratch("worktree").args(flags).arg(folder.path()).arg(commit.to_string()).output()?;
         let repo = repo.sibling(folder.path())?;
-        let _removed_on_drop_of_self = folder.keep();
-        Ok(Self { repo, commit, kept, _folder: handle })
+        let _removed_on_drop_of_scratch = folder.keep();
+
+        let mut scratch = Scratch { repo, commit, is_reusable: false, kept: self.kept.clone(), _folder: handle };
+        checkout::fill(&scratch.repo)?;
+        scratch.is_reusable = self.is_reused;
+        Ok(scratch)
+    }
+}
+
+/// What an unused worktree holds. One that is still as its landing left it needs no deep search.
+fn judge(repo: &Repo, Unused { root, git_dir, .. }: &Unused) -> Result<Option<Unique>> {
+    let idle = file::read_start_or_empty(&git_dir.join(IDLE_FILE))?;
+    if let Some(commit) = idle.lines().next().and_then(Oid::from_hex)
+        && let Ok(worktree) = repo.sibling(root)
+        && worktree.head()? == commit
+        && unique::uncommitted(&worktree)?.is_none()
+    {
+        return Ok(None);
+    }
+    leftovers::unique_in_leftover(repo, root, git_dir)
+}
+
+impl Scratch {
+    /// Takes note of a commit that the landing has put there, and leaves nothing of the one before.
+    pub fn moved_to(&mut self, commit: Oid) -> Result<()> {
+        let before = std::mem::replace(&mut self.commit, commit);
+        let changes = self.changes(before, commit)?;
+        let changes_file = |name| changes.iter().any(|change| Path::new(&change.path).ends_with(name));
+        // Git converts a file only when it writes it.
+        if changes_file(".gitattributes") {
+            self.rewrite_files()?;
+        }
+        // Files that are no longer ignored are untracked now, and so is a submodule that was removed.
+        if changes_file(".gitignore") || changes.iter().any(|change| change.was_submodule) {
+            clean(&self.repo)?;
+        }
+        Ok(())
+    }
+
+    pub fn changes(&self, from: Oid, to: Oid) -> Result<Vec<Change>> {
+        let flags = ["-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
+        let listing = self.repo.git("diff-tree").args(flags).args([from.to_string(), to.to_string()]).output()?;
+        let words: Vec<String> = fields(&listing).collect();
+        let change = |[details, path]: &[String; 2]| {
+            let mut modes = details.trim_start_matches(':').split(' ').map(|mode| mode == SUBMODULE_MODE);
+            Change {
+                path: path.clone(),
+                was_submodule: modes.next() == Some(true),
+                is_submodule: modes.next() == Some(true),
+            }
+        };
+        Ok(words.as_chunks().0.iter().map(change).collect())
+    }
+
+    fn wake_at(&mut self, commit: Oid) -> Result<()> {
+        let idle_file = self.repo.git_dir().join(IDLE_FILE);
+        let idle = file::read_start_or_empty(&idle_file)?;
+        file::remove(&idle_file)?;
+        checkout::share_git_crypt_keys(&self.repo)?;
+        // Its landing was killed, or a filter such as git-crypt has been set up or taken away since.
+        if idle != self.idle_text()? {
+            self.put_back()?;
+            self.rewrite_files()?;
+        }
+        if commit != self.commit {
+            check_out(&self.repo, commit)?;
+            self.moved_to(commit)?;
+        }
+        Ok(())
+    }
+
+    /// Undoes all that a merge or a check did, apart from writing ignored files.
+    fn put_back(&self) -> Result<()> {
+        Record::load(&self.repo)?.remove_changed_copies(&self.repo)?;
+        check_out(&self.repo, self.commit)?;
+        let mut checkouts = vec![self.repo.clone()];
+        while let Some(checkout) = checkouts.pop() {
+            clean(&checkout)?;
+            for submodule in submodules::list(&checkout)?.iter().filter_map(|submodule| submodule.open(&checkout)) {
+                submodule.git_in_scratch("reset").args(["--quiet", "--hard"]).output()?;
+                checkouts.push(submodule);
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves it ready for the next landing. False if something of this one would remain.
+    fn rest(&self) -> Result<bool> {
+        // It was only looked at.
+        let idle_file = self.repo.git_dir().join(IDLE_FILE);
+        if idle_file.exists() {
+            return Ok(true);
+        }
+        self.put_back()?;
+        // A submodule follows only when a check needs it.
+        for submodule in submodules::list(&self.repo)?.iter().filter(|found| found.open(&self.repo).is_some()) {
+            submodule.check_out(&self.repo, &self.repo)?;
+        }
+
+        // A file that is marked `--skip-worktree` or the like keeps its edits through a checkout.
+        let tags = self.repo.git("ls-files").args(["-v", "-z"]).output()?;
+        if unique::uncommitted(&self.repo)?.is_some() || !fields(&tags).all(|entry| entry.starts_with("H ")) {
+            return Ok(false);
+        }
+        file::replace(&idle_file, &self.idle_text()?, 0o644).map(|()| true)
+    }
+
+    fn idle_text(&self) -> Result<String> {
+        let converting = r"^(filter\.|core\.(autocrlf|eol|symlinks)$)";
+        let settings = self.repo.git("config").args(["--get-regexp", converting]).finish()?.stdout;
+        Ok(format!("{}\n{:x}\n", self.commit, digest(text(&settings))))
+    }
+
+    fn rewrite_files(&self) -> Result<()> {
+        // Without the times in the index, git takes no file for up to date.
+        self.repo.git_in_scratch("read-tree").arg("--empty").output()?;
+        self.repo.git_in_scratch("reset").args(["--quiet", "--hard"]).output().map(drop)
     }
 
     /// Looks for anything that removal would lose. Files and nested repositories do not count, since the merge or the
@@ -76,89 +221,32 @@ impl Scratch {
     }
 }
 
+/// A path that differs between two commits.
+pub(super) struct Change {
+    pub path: String,
+    was_submodule: bool,
+    pub is_submodule: bool,
+}
+
+fn check_out(worktree: &Repo, commit: Oid) -> Result<()> {
+    worktree.git_in_scratch("checkout").args(["--quiet", "--force", "--detach", &commit.to_string()]).output().map(drop)
+}
+
+/// Removes untracked files and repositories, and no ignored ones.
+fn clean(worktree: &Repo) -> Result<()> {
+    worktree.git_in_scratch("clean").args(["--quiet", "-d", "--force", "--force"]).output().map(drop)
+}
+
 impl Drop for Scratch {
     fn drop(&mut self) {
-        self.kept.add(remove_unless(self.find_unique(), self.repo.root(), self.repo.git_dir()));
-    }
-}
-
-/// Removes the scratch worktrees whose landings were killed, and lists those that must stay.
-pub(super) fn remove_leftovers(repo: &Repo, kept: &KeptList) -> Result<()> {
-    for git_dir in linked_git_dirs(repo)?.into_iter().filter(|git_dir| is_scratch(git_dir)) {
-        let is_ours =
-            |root: &Path| root.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH_PREFIX));
-        let Some(root) = linked_root(&git_dir).filter(|root| is_ours(root)) else { continue };
-
-        let unique = match File::open(&root) {
-            Ok(folder) if folder.try_lock().is_err() => continue,
-            Ok(_) => unique_in_leftover(repo, &root, &git_dir),
-            Err(error) if error.kind() == ErrorKind::NotFound => unique_in_record(repo, &git_dir),
-            Err(error) => Err(GitError::reading(&root)(error)),
-        };
-        kept.add(remove_unless(unique, &root, &git_dir));
-    }
-    Ok(())
-}
-
-/// Someone may have worked there since the landing was killed, so changed files count too.
-fn unique_in_leftover(repo: &Repo, root: &Path, git_dir: &Path) -> Result<Option<Unique>> {
-    if let Some(unique) = unique_in_record(repo, git_dir)? {
-        return Ok(Some(unique));
-    }
-    // A cleaner of the temporary folder deletes the files and leaves the folders.
-    let mut files = walkdir::WalkDir::new(root).into_iter();
-    if files.all(|entry| entry.is_ok_and(|entry| entry.file_type().is_dir())) {
-        return Ok(None);
-    }
-
-    let leftover = repo.sibling(root)?;
-    if let Some(unique) = unique::file_unlike_head(&leftover, Ignored::Skip)? {
-        return Ok(Some(unique));
-    }
-    work_in_nested(repo, Nested::all_of(&leftover)?)
-}
-
-fn unique_in_record(repo: &Repo, git_dir: &Path) -> Result<Option<Unique>> {
-    let head = Vec::from_iter(unique::detached_head(repo, git_dir)?);
-    match unique::unreferenced(repo, &head, 2)?[..] {
-        [] => {}
-        [only] if is_plain_merge(repo, only)? => {}
-        [newest, ..] => return Ok(Some(Unique::Commit(newest))),
-    }
-    work_in_nested(repo, unique::nested_in(git_dir)?)
-}
-
-/// Checks fetch submodules and dependencies at every landing, so a repository counts only if it has work of its own.
-fn work_in_nested(repo: &Repo, all: Vec<Nested>) -> Result<Option<Unique>> {
-    for nested in all {
-        if nested.holds_own_work(repo)? {
-            return Ok(Some(nested.into()));
+        let unique = self.find_unique();
+        if self.is_reusable && matches!(unique, Ok(None)) {
+            match self.rest() {
+                Ok(true) => return,
+                Ok(false) => tracing::debug!("the scratch worktree could not be put back as it was, so it is removed"),
+                Err(error) => tracing::warn!(%error, "the scratch worktree was not put back, so it is removed"),
+            }
         }
+        self.kept.add(remove_unless(unique, self.repo.root(), self.repo.git_dir()));
     }
-    Ok(None)
-}
-
-fn remove_unless(unique: Result<Option<Unique>>, root: &Path, git_dir: &Path) -> Option<Kept> {
-    if let Some(reason) = unique.transpose() {
-        // Unlocked, it is an ordinary worktree, which the board shows. A record without a folder needs its lock, or
-        // git would prune it. If the lock stays, the next landing reports the worktree again.
-        if root.exists() {
-            crate::file::remove_or_log(&git_dir.join("locked"));
-        }
-        return Some(Kept { folder: root.to_owned(), reason });
-    }
-
-    // If the files cannot be removed, git's record of them stays too, so that the next landing tries again.
-    if let Err(error) = fs::remove_dir_all(root)
-        && root.exists()
-    {
-        tracing::warn!(folder = %root.display(), %error, "the scratch worktree was not removed");
-        return None;
-    }
-    if let Err(error) = fs::remove_dir_all(git_dir) {
-        tracing::warn!(folder = %git_dir.display(), %error, "git's record of the scratch worktree was not removed");
-    }
-    // As git does, this removes `worktrees` only if it is now empty.
-    let _ = git_dir.parent().map(fs::remove_dir);
-    None
 }

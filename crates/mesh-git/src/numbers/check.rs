@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use mesh_core::series::{Clash, Evidence, Member, Reservation, Series};
+use mesh_core::series::{Clash, Evidence, Holder, Kind, Member, OrderFault, Reservation, Series};
 use serde::Serialize;
 
 use super::disk;
 use super::record::SeriesHistory;
+use super::sides::{Commits, Judged, Sides};
 use crate::git::fields;
 use crate::history::Scan;
 use crate::refs::Refs;
@@ -45,6 +46,11 @@ pub struct CheckOptions {
 pub struct Check {
     /// Any of these refuses.
     pub clashes: Vec<Clash>,
+    /// Those that we add refuse.
+    pub out_of_order: Vec<OrderFault>,
+    /// Why a fault of order may have been missed.
+    #[serde(skip)]
+    pub unread: Vec<String>,
     /// The series that were checked.
     pub series: Vec<String>,
     #[serde(flatten)]
@@ -56,6 +62,7 @@ struct OtherTrees<'a> {
     base: Base,
     /// Our commit, and those being merged into it.
     heads: Vec<Oid>,
+    branch: Option<String>,
     candidates: Candidates<'a>,
 }
 
@@ -63,7 +70,9 @@ pub fn check(repo: &Repo, options: &CheckOptions) -> Result<Check> {
     let scan = Scan { repo, cache: options.cache.as_deref(), progress: options.progress.as_ref() };
     let config = repo.config()?;
     let chosen = chosen_series(&config, options.series.as_deref())?;
-    let mut clashes = Vec::new();
+    let series = chosen.iter().map(|series| series.name.clone()).collect();
+    let (clashes, out_of_order, unread) = Default::default();
+    let mut found = Check { clashes, out_of_order, unread, series, freshness: Freshness::default() };
     if !chosen.is_empty() {
         repo.require_full_history()?;
         if options.fetch {
@@ -71,21 +80,47 @@ pub fn check(repo: &Repo, options: &CheckOptions) -> Result<Check> {
         }
         let refs = Refs::read(repo)?;
         let other_trees = OtherTrees::find(repo, &refs, &config, options)?;
+        let commits = other_trees.as_ref().filter(|_| chosen.iter().any(|series| series.has_order()));
+        let commits = commits.map(|trees| Commits::find(repo, trees.base.commit, &trees.heads)).transpose()?;
         for series in &chosen {
+            let judged = match commits.filter(|_| series.has_order()) {
+                Some(commits) => Sides::read(repo, series, &options.ours, commits)?.judge(series),
+                None => Judged::default(),
+            };
+            found.out_of_order.extend(judged.faults);
+            found.unread.extend(judged.unread);
+            if !series.has_numbers() {
+                continue;
+            }
+
             let ours = options.ours.members(repo, series)?;
             let reservations = options.reservations.get(&series.name).map_or(&[][..], Vec::as_slice);
             let evidence = Evidence { ours: ours.iter().collect(), reservations, ..Evidence::default() };
-            clashes.extend(match &other_trees {
+            let mut clashes = match &other_trees {
                 Some(other_trees) => other_trees.clashes(scan, &config, series, evidence)?,
                 None => evidence.clashes(series),
-            });
+            };
+            // Django goes by names. A merge or a squash leaves two files with one number, and rightly so.
+            if series.kind == Some(Kind::Django) {
+                clashes
+                    .retain(|clash| !matches!(clash.with, Holder::Tree { .. }) || (clash.added && !judged.adds_merge));
+            }
+            found.clashes.extend(clashes);
         }
     }
-    Ok(Check {
-        clashes,
-        series: chosen.iter().map(|series| series.name.clone()).collect(),
-        freshness: repo.freshness(),
-    })
+    Ok(Check { freshness: repo.freshness(), ..found })
+}
+
+impl Check {
+    pub fn refuses(&self) -> bool {
+        !self.clashes.is_empty() || self.out_of_order.iter().any(|fault| fault.added)
+    }
+}
+
+/// A branch wins over a tag.
+pub(super) fn commit_of(repo: &Repo, revision: &str) -> Result<Oid> {
+    let found = Refs::read(repo)?.find(repo, revision)?;
+    Ok(found.ok_or_else(|| GitError::UnknownRevision(revision.to_owned()))?.0)
 }
 
 pub(super) fn chosen_series<'a>(config: &'a Config, name: Option<&str>) -> Result<Vec<&'a Series>> {
@@ -99,8 +134,7 @@ impl Tree {
             Self::Index => return disk::members_staged(repo, &series.pattern),
             Self::Revision(revision) => revision,
         };
-        let found = Refs::read(repo)?.find(repo, revision)?;
-        let (commit, _) = found.ok_or_else(|| GitError::UnknownRevision(revision.clone()))?;
+        let commit = commit_of(repo, revision)?;
         let folder = Some(series.pattern.folder()).filter(|folder| !folder.is_empty());
         let git = repo.git("ls-tree").args(["-r", "-z", "--name-only", &commit.to_string(), "--"]);
         let files = git.args(folder.map(|folder| format!(":(literal){folder}"))).output()?;
@@ -121,7 +155,7 @@ impl<'a> OtherTrees<'a> {
         };
         let candidates = Candidates::new(refs, &head, &[&config.exclude[..], &options.exclude[..]].concat())?;
         let heads = head.commit.into_iter().chain(merging.into_iter().flat_map(|merge| merge.heads)).collect();
-        Ok(Some(Self { base, heads, candidates }))
+        Ok(Some(Self { base, heads, branch: head.branch, candidates }))
     }
 
     fn clashes(&self, scan: Scan, config: &Config, series: &Series, ours: Evidence) -> Result<Vec<Clash>> {
@@ -139,6 +173,10 @@ impl<'a> OtherTrees<'a> {
             rivals: live.flat_map(|rival| record.added_by(rival.tip).map(move |member| (rival.name, member))).collect(),
             ..ours
         };
-        Ok(evidence.clashes(series))
+        if series.branches.is_none() {
+            return Ok(evidence.clashes(series));
+        }
+        // A branch counts from when it is made, though it has no commit of its own yet.
+        Ok(evidence.clashes_with_branches(series, self.branch.as_deref(), self.candidates.names()))
     }
 }

@@ -66,3 +66,8 @@ pub(super) fn folder_member(pattern: &SeriesPattern, folder: &str) -> Option<Mem
 pub(super) fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
 }
+
+/// The folder and the name.
+pub(crate) fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}

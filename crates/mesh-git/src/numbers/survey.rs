@@ -10,7 +10,7 @@ use super::disk;
 use super::record::SeriesHistory;
 use crate::history::Scan;
 use crate::refs::{Refs, short};
-use crate::rivals::{Candidates, Head};
+use crate::rivals::{Candidates, Head, without_remote};
 use crate::{Base, Oid, ProgressFn, Repo, Result, Worktree, worktrees};
 
 #[derive(Clone, Default)]
@@ -32,6 +32,8 @@ pub struct Survey {
     by_source: Vec<SourceNumbers>,
     /// The name of this checkout in the survey's results.
     here: String,
+    /// Our branch.
+    branch: Option<String>,
     /// The rivals that are not stale.
     live: BTreeSet<String>,
 }
@@ -99,6 +101,29 @@ impl Survey {
                 name: name.to_owned(),
                 numbers: Ok(numbers),
             });
+        }
+    }
+
+    /// Counts the number in a branch's name. `shown` is how to call the branch, and `name` is without any remote.
+    pub fn add_branch_name(&mut self, shown: &str, name: &str) {
+        let Some(member) = self.series.branch_member(name) else { return };
+        // A branch and the folder that was named after it are one entry.
+        let known = self.sightings.iter().position(|sighting| sighting.member.name() == member.name());
+        let position = known.unwrap_or_else(|| {
+            self.sightings.push(unheld(&member));
+            self.sightings.len() - 1
+        });
+        let sighting = &mut self.sightings[position];
+        if !sighting.on_base && !sighting.branches.iter().any(|branch| branch == shown) {
+            sighting.branches.push(shown.to_owned());
+        }
+
+        if self.branch.as_deref() != Some(name) {
+            self.live.insert(shown.to_owned());
+        }
+        let branches = self.by_source.iter_mut().find(|source| source.kind == SourceKind::Branches);
+        if let Some(SourceNumbers { numbers: Ok(numbers), .. }) = branches {
+            numbers.insert(member.number);
         }
     }
 
@@ -181,14 +206,19 @@ pub fn survey(repo: &Repo, series_name: &str, options: &SurveyOptions) -> Result
     }
     let candidates = Candidates::new(&refs, &ours, &config.exclude)?;
     let rivals = candidates.unmerged(&record.history, config.stale_after);
-    Ok(Survey {
+    let mut survey = Survey {
+        branch: ours.branch,
         here: repo.root().display().to_string(),
         live: rivals.iter().filter(|rival| !rival.is_stale).map(|rival| rival.name.to_owned()).collect(),
         series: series.clone(),
         base,
         sightings: builder.sightings.into_values().collect(),
         by_source: builder.by_source,
-    })
+    };
+    for (shown, name) in refs.branches().filter_map(|(full, _)| Some((short(full), without_remote(full)?))) {
+        survey.add_branch_name(shown, name);
+    }
+    Ok(survey)
 }
 
 /// A survey while it is gathered.

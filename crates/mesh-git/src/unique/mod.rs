@@ -2,10 +2,13 @@
 //!
 //! Whatever deletes a worktree asks here first. An error proves nothing, so the worktree stays then too.
 
+pub(crate) mod ignored;
 mod nested;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+
+use mesh_core::text::count;
 
 pub(crate) use self::nested::{Nested, nested_in};
 use crate::git::{fields, text};
@@ -15,6 +18,8 @@ use crate::{GitError, Oid, Repo, Result, Worktree};
 /// Each is in a worktree's git folder while git is stopped in the middle of something.
 const OPERATIONS: [&str; 7] =
     ["rebase-merge", "rebase-apply", "sequencer", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"];
+
+const FILES_NAMED: usize = 5;
 
 /// The first reason found to keep a worktree.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,6 +34,8 @@ pub enum Unique {
     Commit(Oid),
     /// A repository, worktree or submodule inside it.
     Repository(PathBuf),
+    /// Ignored files that are neither build output nor as preparation left them.
+    IgnoredFiles(Vec<String>),
 }
 
 impl fmt::Display for Unique {
@@ -39,6 +46,11 @@ impl fmt::Display for Unique {
             Self::Operation => write!(f, "an unfinished rebase, merge, cherry-pick or bisect"),
             Self::Commit(commit) => write!(f, "the unmerged commit {}", commit.short()),
             Self::Repository(path) => write!(f, "another repository, at {}", path.display()),
+            Self::IgnoredFiles(paths) => {
+                let (named, others) = paths.split_at(paths.len().min(FILES_NAMED));
+                write!(f, "{}: {}", count(paths.len(), "ignored file"), named.join(", "))?;
+                if others.is_empty() { Ok(()) } else { write!(f, " and {} more", others.len()) }
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{Unique, uncommitted};
+use super::{Unique, hidden_edit, uncommitted};
 use crate::git::text;
 use crate::{GitError, Repo, Result, file};
 
@@ -58,20 +58,31 @@ impl Nested {
         Ok(found)
     }
 
+    pub fn path(&self) -> &Path {
+        let (Self::Checkout(path) | Self::GitDir(path)) = self;
+        path
+    }
+
     /// Whether it holds anything that its own remotes lack. `outer` lends git its environment.
     pub fn holds_own_work(&self, outer: &Repo) -> Result<bool> {
         match self {
             Self::Checkout(root) => {
                 let checkout = outer.sibling(root)?;
-                Ok(checkout.is_linked_worktree() || uncommitted(&checkout)?.is_some())
+                Ok(checkout.is_linked_worktree()
+                    || uncommitted(&checkout)?.is_some()
+                    || hidden_edit(&checkout)?.is_some())
             }
             Self::GitDir(git_dir) => {
                 // A submodule's settings name its checkout, which may be gone, so git is given another.
-                let git = outer.git("rev-list").env("GIT_DIR", git_dir).env("GIT_WORK_TREE", outer.root());
+                let git = |name| outer.git(name).env("GIT_DIR", git_dir).env("GIT_WORK_TREE", outer.root());
+                // A submodule is on no branch, so after `git submodule update` only this log leads to a commit made there.
+                let visited = git("rev-list").args(["--walk-reflogs", "--ignore-missing", "HEAD", "--"]).output()?;
                 // Tags come with a fetch, and often stand beside every branch.
-                let git = git.arg(format!("--max-count={MOST_UNPUSHED}"));
-                let unpushed = text(&git.args(["--exclude=refs/tags/*", "--all", "--not", "--remotes"]).output()?);
-                let fetched = shallow_commits(git_dir)?;
+                let list = git("rev-list").args([&format!("--max-count={MOST_UNPUSHED}"), "--stdin"]);
+                let list = list.args(["--exclude=refs/tags/*", "--all", "--not", "--remotes"]);
+                let unpushed = text(&list.output_for(&visited)?);
+                // The commits at which a shallow clone's history ends were fetched, perhaps without a branch.
+                let fetched = file::read_start_or_empty(&git_dir.join("shallow"))?;
                 let is_own = |commit: &str| !fetched.lines().any(|fetched| fetched == commit);
                 Ok(unpushed.lines().count() == MOST_UNPUSHED || unpushed.lines().any(is_own))
             }
@@ -79,18 +90,8 @@ impl Nested {
     }
 }
 
-/// The commits at which a shallow clone's history ends, one a line. They were fetched, perhaps without a branch.
-fn shallow_commits(git_dir: &Path) -> Result<String> {
-    let path = git_dir.join("shallow");
-    match file::read_start(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        read => read.map_err(GitError::reading(&path)),
-    }
-}
-
 impl From<Nested> for Unique {
     fn from(nested: Nested) -> Self {
-        let (Nested::Checkout(path) | Nested::GitDir(path)) = nested;
-        Self::Repository(path)
+        Self::Repository(nested.path().to_owned())
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::footprint::committed;
 use crate::history::{History, Scan};
 use crate::land::destination::Destination;
+use crate::land::target::{self, Target};
 use crate::refs::{Refs, short};
 use crate::worktree::root_checkout;
 use crate::{Base, GitError, Oid, Repo, Result};
@@ -25,8 +26,18 @@ impl<'a> Mainlines<'a> {
     /// With `root_counts`, so does the branch of the root checkout.
     pub fn of(repo: &'a Repo, root_counts: bool) -> Result<Self> {
         let refs = Refs::read(repo)?;
-        let base = refs.base(repo, &repo.config()?, None)?;
-        let destination = base.full_name.as_ref().map(|_| Destination::of(repo, &refs, &base).ok()).unwrap_or_default();
+        let asked = target::ask_remote(repo, &refs, None, None).unwrap_or_else(|error| {
+            tracing::warn!(%error, "the base is this clone's own guess");
+            None
+        });
+        let (base, destination) = match asked {
+            Some(Target { base, destination }) => (base, Some(destination)),
+            None => {
+                let base = refs.base(repo, &repo.config()?, None)?;
+                let destination = Destination::of(repo, &refs, &base).ok();
+                (base, destination)
+            }
+        };
         let root = root_checkout(repo).filter(|_| root_counts).and_then(|_| repo.branch_in(repo.common_dir()));
         let mut names = vec![destination.as_ref().map_or_else(|| base.commit.to_string(), |to| to.tracked_by().into())];
         names.extend(root.map(|branch| format!("refs/heads/{branch}")));

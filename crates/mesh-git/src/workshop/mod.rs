@@ -12,6 +12,8 @@ use std::path::Path;
 
 pub use self::landed::Work;
 pub use self::mainlines::Mainlines;
+pub use self::removal::Leftovers;
+use crate::prepare::checkout;
 use crate::refs::Refs;
 use crate::unique::{self, Ignored};
 use crate::worktree::{linked_git_dirs, linked_root, recorded_root};
@@ -58,8 +60,24 @@ impl Repo {
         }
 
         self.create_branch_if_missing(branch, start)?;
-        self.git_as_user("worktree").args(["add", "--quiet"]).args(force).arg("--").arg(folder).arg(branch).output()?;
-        self.sibling(folder)
+        // In two steps, since git-crypt and sparse clones need something done before the files are written.
+        let add = self.git_as_user("worktree").args(["add", "--quiet", "--no-checkout", "--lock"]);
+        add.args(force).arg("--").arg(folder).arg(branch).output()?;
+        let worktree = self.sibling(folder)?;
+        if let Err(error) = checkout::fill(&worktree) {
+            self.git_as_user("worktree").args(["remove", "--force", "--force"]).arg(folder).output()?;
+            return Err(error);
+        }
+        crate::file::remove(&worktree.git_dir().join("locked"))?;
+        worktree.run_post_checkout_hook()?;
+        Ok(worktree)
+    }
+
+    /// As `git worktree add` would have.
+    fn run_post_checkout_hook(&self) -> Result<()> {
+        let head = self.head()?.to_string();
+        let hook = self.git_as_user("hook").args(["run", "--ignore-missing", "post-checkout", "--"]);
+        hook.args([&"0".repeat(head.len()), &head, "1"]).output().map(drop)
     }
 
     fn create_branch_if_missing(&self, branch: &str, start: Oid) -> Result<()> {
@@ -105,7 +123,7 @@ impl Repo {
         }
     }
 
-    fn head(&self) -> Result<Oid> {
+    pub(crate) fn head(&self) -> Result<Oid> {
         self.git("rev-parse").arg("HEAD").id()
     }
 }

@@ -84,6 +84,6 @@ macro_rules! from_caller {
 
 from_caller! {
     AwaitRequest, BoardRequest, ClaimRef, DutyRequest, GuardRequest, HistoryRequest, InboxRequest, NudgeRequest,
-    NumbersRequest, OfferRequest, ReleaseRequest, RemoveDutyRequest, ReportRequest, ReserveRequest, SendRequest,
-    SessionChange, TaskChange, TasksRequest, TransferRequest, WhoRequest,
+    NumbersRequest, OfferRequest, ReleaseNumberRequest, ReleaseRequest, RemoveDutyRequest, ReportRequest,
+    ReserveRequest, SendRequest, SessionChange, TaskChange, TasksRequest, TransferRequest, WhoRequest,
 }

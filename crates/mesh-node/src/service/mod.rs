@@ -142,6 +142,11 @@ impl node_server::Node for Service {
         self.finish(|node| async move { node.numbers.reserve(request).await }).await
     }
 
+    async fn release_number(&self, request: Request<ReleaseNumberRequest>) -> Answer<Number> {
+        let request = read(request)?;
+        self.finish(|node| async move { node.numbers.release(request).await }).await
+    }
+
     async fn tasks(&self, request: Request<TasksRequest>) -> Answer<TaskList> {
         self.answer(self.node.tasks.list(read(request)?)).await
     }

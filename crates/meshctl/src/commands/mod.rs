@@ -33,9 +33,11 @@ mod supervise;
 mod task;
 mod transfer;
 mod ui;
+mod uninstall;
 mod up;
 mod wait;
 mod who;
+mod worktree;
 
 use std::process::ExitCode;
 
@@ -68,6 +70,7 @@ pub enum Command {
     Setup(setup::Args),
     Task(task::Args),
     Supervise(supervise::Args),
+    Worktree(worktree::Args),
     Session(session::Args),
     Wait(wait::Args),
     Nudge(nudge::Args),
@@ -86,6 +89,7 @@ pub enum Command {
     Backup(backup::Args),
     Restore(recover::RestoreArgs),
     Recover(recover::Args),
+    Uninstall(uninstall::Args),
     Completions(completions::Args),
     Manual(manual::Args),
     #[command(name = mesh_client::tasks::WORKER_COMMAND, hide = true)]
@@ -111,6 +115,8 @@ impl Command {
             Self::Task(args) => args.run(cx),
             Self::Supervise(args) => args.run(cx),
             Self::Worker(args) => args.run(cx),
+            Self::Worktree(args) => args.run(cx),
+            Self::Uninstall(args) => args.run(cx),
             Self::Session(args) => args.run(cx),
             Self::Wait(args) => args.run(cx),
             Self::Nudge(args) => args.run(cx),

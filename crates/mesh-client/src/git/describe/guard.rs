@@ -18,6 +18,7 @@ pub fn objections(found: &Guarded) -> Vec<String> {
     let mut lines =
         Vec::from_iter(merge.map(|who| format!("refused: this would conclude a merge that {who} left open")));
     lines.extend(super::clashes("refused", &found.clashes));
+    lines.extend(super::order_faults("refused", &found.out_of_order));
     lines.extend(describe::grouped(&found.objections).iter().flat_map(|group| group_lines(group)));
     lines.extend(describe::gaps(&found.gaps));
     lines
@@ -58,6 +59,7 @@ pub fn guard_steps(client: &Client, found: &Guarded) -> Vec<String> {
         )
     }));
     steps.extend(super::clash_steps(&found.clashes));
+    steps.extend(super::order_steps(&found.out_of_order));
     let holders: BTreeSet<String> = of_kind("held").filter_map(|held| held.claim.as_ref()).map(address).collect();
     steps.extend(holders.iter().take(3).map(|holder| {
         format!("leave those paths out, or write to the holder: meshctl send {} \"...\"", shell_word(holder))

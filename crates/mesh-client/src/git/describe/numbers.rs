@@ -41,7 +41,10 @@ pub fn clashes(label: &str, clashes: &[Clash]) -> Vec<String> {
 /// What to do about them, at a shell.
 pub fn clash_steps(clashes: &[Clash]) -> Vec<String> {
     let step = |clash: &Clash| match clash.added {
-        true => format!("take a free number with `meshctl number next {}`, and rename ours", shell_word(&clash.series)),
+        true => {
+            let series = shell_word(&clash.series);
+            format!("`meshctl number fix {series}` renames ours; to do it by hand, use `meshctl number next {series}`")
+        }
         false => "the base has this duplicate already; `meshctl number baseline` accepts today's".to_owned(),
     };
     clashes.iter().map(step).collect::<BTreeSet<_>>().into_iter().collect()
@@ -53,6 +56,10 @@ pub fn reservation_notes(surveyed: &Surveyed, provisional: bool, freshness: &Fre
     let mut lines = Vec::from_iter(provisional.then(|| unconfirmed.to_owned()));
     if !surveyed.outliers.is_empty() {
         lines.push(format!("note: outliers were not followed: {}", some_of(&surveyed.outliers, 3)));
+    }
+    if surveyed.looks_ordered {
+        let (cause, step) = super::unmarked(&surveyed.series);
+        lines.push(format!("note: {cause}; {step}"));
     }
     lines.extend(gaps(&surveyed.gaps).chain(super::old_fetch(freshness)));
     lines

@@ -28,9 +28,17 @@ impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let client = Client::for_git_hook(cx.client.options.clone())?;
         let cx = &Context { client, out: cx.out.clone() };
+        cx.client.restore_git_hooks();
         let (checked, what) = match self.hook {
             Hook::PreCommit => (cx.client.check_commit()?, "commit"),
-            Hook::PrePush => (cx.client.check_push(&pushed_refs()?)?, "push"),
+            Hook::PrePush => {
+                let input = pushed_refs()?;
+                let checked = cx.client.check_push(&input)?;
+                if !checked.refused {
+                    cx.client.upload_lfs_objects(&self.from_git, &input)?;
+                }
+                (checked, "push")
+            }
             Hook::MergeOpened => return cx.client.note_merge_start().and(DONE),
         };
         cx.out.note(|text| {

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use mesh_client::Result;
 use mesh_client::describe::{claim_lines, some_of, waiting};
-use mesh_client::git::{LandOutcome, LandRequest, Landed, describe};
+use mesh_client::git::{LandJob, LandOutcome, LandRequest, Landed, describe};
 use mesh_core::problem::Exit;
 use mesh_core::text::shell_word;
 
@@ -24,6 +24,9 @@ pub struct Args {
     /// The branch to land on [default: as in .mesh.toml]
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
+    /// Renumber and chain our migrations and other numbered files in the merge, as `number fix` does
+    #[arg(long)]
+    fix: bool,
 }
 
 /// What `land` runs once it has the seat
@@ -35,8 +38,9 @@ pub struct SeatedArgs {
 
 impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
-        let request = LandRequest { branch: self.branch, base: self.base, check: self.check };
-        let landed = cx.client.land(request, |queued| cx.out.note(|text| text.lines(waiting(queued))))?;
+        let mut job = LandJob::from(LandRequest { branch: self.branch, base: self.base, check: self.check });
+        job.fix = self.fix;
+        let landed = cx.client.land_job(job, |queued| cx.out.note(|text| text.lines(waiting(queued))))?;
         cx.out.show(&landed, |text| write(text, &landed));
         exit_if(!landed.outcome.is_on_base(), Exit::Refused)
     }
@@ -48,7 +52,8 @@ impl SeatedArgs {
     }
 }
 
-fn write(text: &mut Text, Landed { branch, base, outcome, blockers }: &Landed) {
+fn write(text: &mut Text, Landed { branch, base, outcome, blockers, fixed }: &Landed) {
+    text.lines(fixed.iter().flat_map(|fixed| describe::fixed(fixed, false)));
     let merge = format!("git merge {}", shell_word(base));
     match outcome {
         LandOutcome::Landed { commit, .. } => text.line(format!("landed: {branch} on {base}, now at {commit:.7}")),
@@ -66,6 +71,18 @@ fn write(text: &mut Text, Landed { branch, base, outcome, blockers }: &Landed) {
             text.line(format!("refused: {branch} would put a duplicate number on {base}; nothing has changed"));
             text.lines(describe::clashes("  duplicate", clashes));
             text.lines(hints(describe::clash_steps(clashes)));
+        }
+        LandOutcome::OutOfOrder { faults } => {
+            text.line(format!("refused: the migrations on {base} would not run with {branch}; nothing has changed"));
+            text.lines(describe::order_faults("  out of order", faults));
+            text.line(format!("hint: land with --fix, or run `{merge}` and `meshctl number fix` on that branch"));
+        }
+        LandOutcome::SubmoduleNotPushed { submodule, commit } => {
+            text.line(format!(
+                "refused: {branch} needs the commit {commit:.7} of the submodule {submodule}, which its remote lacks; \
+                 nothing has changed"
+            ));
+            text.line(format!("hint: push it from {}, and land again", shell_word(submodule)));
         }
         LandOutcome::CheckFailed { check, status } => {
             let how = status.map_or("was killed".to_owned(), |status| format!("exited {status}"));

@@ -12,6 +12,7 @@ use mesh_proto::{Task, TaskReply};
 use self::fields::Fields;
 use super::{Context, DONE, exit_if};
 
+mod clean;
 mod fields;
 
 /// Write down work, and hand it out so that no two sessions collide
@@ -137,6 +138,7 @@ enum Action {
     /// Close a task with no commit
     #[command(after_help = "Example: meshctl task close 12 -m \"task 9 covers it\"")]
     Close(Ending),
+    Clean(clean::Args),
 }
 
 #[derive(clap::Args)]
@@ -171,6 +173,7 @@ impl Args {
             Action::Drop { ending, draft } => end(ending, if draft { TaskAction::Draft } else { TaskAction::Drop })?,
             Action::Decline(ending) => end(ending, TaskAction::Decline)?,
             Action::Close(ending) => end(ending, TaskAction::Close)?,
+            Action::Clean(args) => return args.run(cx),
             Action::Done { ending, commit } => {
                 let verified = client.finish_task(ending.id, &commit, &ending.why.unwrap_or_default())?;
                 cx.out.show(&verified, |text| text.lines(words::verified(&verified)));

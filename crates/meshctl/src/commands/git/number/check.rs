@@ -11,7 +11,8 @@ use crate::commands::git::annotate::{Annotation, Gate};
 use crate::commands::git::hints;
 use crate::commands::{Context, exit_if};
 
-/// Refuse a number of ours that our tree, the base, a live branch or a reservation gives to something else
+/// Refuse a number of ours that our tree, the base, a live branch or a reservation gives to something else, and
+/// migrations that would not run once merged
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl number check migration")]
 pub struct Args {
@@ -48,16 +49,26 @@ impl Args {
             identity: describe::clash(clash),
             refuses: true,
         });
-        gate.annotate(cx, annotations)?;
-        cx.out.show(&checked, |text| {
-            match (series.is_empty(), clashes.is_empty()) {
-                (true, _) => return text.line(NO_SERIES),
-                (false, true) => text.line(format!("clear: no number of ours clashes in {}", series.join(", "))),
-                (false, false) => text.lines(describe::clashes(gate.label(), clashes)),
-            }
-            text.lines(gaps(&checked.gaps).chain(describe::old_fetch(&checked.check.freshness)));
-            text.lines(hints(describe::clash_steps(clashes)));
+        let faults = &checked.check.out_of_order;
+        let of_order = faults.iter().map(|fault| Annotation {
+            rule: "out of order",
+            path: &fault.path,
+            message: describe::order_fault(fault),
+            identity: describe::order_fault(fault),
+            refuses: fault.added,
         });
-        exit_if(!clashes.is_empty() && !gate.accept, Exit::Refused)
+        gate.annotate(cx, annotations.chain(of_order))?;
+        let refuses = checked.check.refuses();
+        cx.out.show(&checked, |text| {
+            match (series.is_empty(), refuses) {
+                (true, _) => return text.line(NO_SERIES),
+                (false, false) => text.line(format!("clear: no number of ours clashes in {}", series.join(", "))),
+                (false, true) => text.lines(describe::clashes(gate.label(), clashes)),
+            }
+            text.lines(describe::order_faults(gate.label(), faults));
+            text.lines(gaps(&checked.gaps).chain(describe::old_fetch(&checked.check.freshness)));
+            text.lines(hints(describe::clash_steps(clashes).into_iter().chain(describe::order_steps(faults))));
+        });
+        exit_if(refuses && !gate.accept, Exit::Refused)
     }
 }

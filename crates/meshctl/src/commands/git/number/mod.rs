@@ -2,8 +2,10 @@
 
 mod baseline;
 mod check;
+mod fix;
 mod list;
 mod next;
+mod release;
 mod take;
 
 use std::process::ExitCode;
@@ -15,7 +17,7 @@ use crate::commands::Context;
 
 const NO_SERIES: &str = "no series is declared; `meshctl init` finds them and writes them to .mesh.toml";
 
-/// Reserve, list and check the numbers of ADRs, migrations and other numbered files
+/// Reserve, list, check and repair the numbers of ADRs, migrations and other numbered files
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl number next adr -m \"retry policy\"")]
 pub struct Args {
@@ -27,8 +29,10 @@ pub struct Args {
 enum Command {
     Next(next::Args),
     Take(take::Args),
+    Release(release::Args),
     List(list::Args),
     Check(check::Args),
+    Fix(fix::Args),
     Baseline(baseline::Args),
 }
 
@@ -37,6 +41,8 @@ impl Args {
         match self.command {
             Command::Next(args) => args.run(cx),
             Command::Take(args) => args.run(cx),
+            Command::Release(args) => args.run(cx),
+            Command::Fix(args) => args.run(cx),
             Command::List(args) => args.run(cx),
             Command::Check(args) => args.run(cx),
             Command::Baseline(args) => args.run(cx),

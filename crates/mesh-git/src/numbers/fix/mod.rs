@@ -1,0 +1,166 @@
+//! `number fix`: giving our unlanded entries new numbers and parents. What has landed is never touched.
+
+mod changes;
+mod generated;
+mod renumbering;
+
+use std::collections::BTreeSet;
+
+use mesh_core::series::{Member, Series};
+use serde::{Deserialize, Serialize};
+
+use self::changes::Changes;
+use super::disk::join;
+use super::frameworks::Histories;
+use super::sides::{Commits, Sides};
+use super::{Check, Tree};
+use crate::{Base, GitError, Repo, Result};
+
+/// Files beside the migrations that only their tool can bring in line: Drizzle's journal and Atlas's checksums.
+const GENERATED: [&str; 2] = ["meta/_journal.json", "atlas.sum"];
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fixed {
+    pub renamed: Vec<Renamed>,
+    /// By their new paths.
+    pub edited: Vec<String>,
+    /// What is left for a person.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Renamed {
+    pub from: String,
+    pub to: String,
+}
+
+impl Fixed {
+    pub fn is_empty(&self) -> bool {
+        self.renamed.is_empty() && self.edited.is_empty()
+    }
+
+    /// Adds what a later repair did.
+    pub fn extend(&mut self, later: Self) {
+        self.renamed.extend(later.renamed);
+        self.notes.extend(later.notes);
+        self.edited.extend(later.edited);
+        self.edited = self.edited.iter().map(|path| changes::moved(&self.renamed, path)).collect();
+        self.edited.sort();
+        self.edited.dedup();
+    }
+}
+
+/// What one series needs in a checkout's working tree. Making one changes nothing.
+pub struct Repair {
+    repo: Repo,
+    pub series: Series,
+    pub base: Base,
+    commits: Commits,
+    sides: Sides,
+    /// Those that need a new number, in their order, each with its members.
+    pub entries: Vec<Vec<Member>>,
+    /// The paths of ours that a check refuses.
+    pub faulty: BTreeSet<String>,
+}
+
+impl Repair {
+    /// `None` if `found` blames no file of ours in this series.
+    pub fn plan(repo: &Repo, series: &Series, base: &Base, found: &Check) -> Result<Option<Self>> {
+        let clashes = found.clashes.iter().filter(|clash| clash.added && clash.series == series.name);
+        let faults: Vec<_> =
+            found.out_of_order.iter().filter(|fault| fault.added && fault.series == series.name).collect();
+        let mut misnumbered: BTreeSet<String> = clashes.map(|clash| clash.path.clone()).collect();
+        if misnumbered.is_empty() && faults.is_empty() {
+            return Ok(None);
+        }
+
+        let merging = repo.open_merge()?.into_iter().flat_map(|merge| merge.heads);
+        let heads: Vec<_> = repo.resolve("HEAD")?.into_iter().chain(merging).collect();
+        let commits = Commits::find(repo, base.commit, &heads)?;
+        let sides = Sides::read(repo, series, &Tree::Working, commits)?;
+        if (series.has_order() || series.regenerate.is_some()) && sides.is_behind() {
+            return Err(GitError::BehindBase { series: series.name.clone(), base: base.name.clone() });
+        }
+
+        // A migration that is chained after the base's should also sort after them.
+        if !faults.is_empty() {
+            misnumbered.extend(sides.entries.faults(series).into_iter().map(|fault| fault.path));
+        }
+        let entries = sides.entries.to_renumber(series, &misnumbered.iter().map(String::as_str).collect());
+        if entries.is_empty() && faults.is_empty() {
+            return Ok(None);
+        }
+
+        let members = entries.iter().flatten().map(|member| member.path.clone());
+        let faulty = faults.iter().map(|fault| fault.path.clone()).chain(members).collect();
+        let repair =
+            Self { repo: repo.clone(), series: series.clone(), base: base.clone(), commits, sides, entries, faulty };
+        repair.require_no_generator()?;
+        Ok(Some(repair))
+    }
+
+    /// What [`Self::apply`] would do. It fails wherever that would, apart from the writing itself.
+    pub fn preview(&self, numbers: &[String]) -> Result<Fixed> {
+        Ok(self.changes(numbers)?.summary())
+    }
+
+    /// Renames, edits and stages. `numbers` has one for each of `entries`.
+    pub fn apply(&self, numbers: &[String]) -> Result<Fixed> {
+        let changes = self.changes(numbers)?;
+        changes.write()?;
+        Ok(changes.summary())
+    }
+
+    fn changes(&self, numbers: &[String]) -> Result<Changes<'_>> {
+        let mut changes = Changes::new(&self.repo);
+        self.renumber(numbers, &mut changes)?;
+        self.rechain(&mut changes)?;
+        if let Some(taken) = changes.renamed.iter().find(|renamed| self.repo.root().join(&renamed.to).exists()) {
+            return Err(self.cannot(format!("{} exists already", taken.to), "move that file away, and fix again"));
+        }
+        Ok(changes)
+    }
+
+    /// Puts our migrations in one line after the base's head, going by the files as `changes` leaves them.
+    fn rechain(&self, changes: &mut Changes<'_>) -> Result<()> {
+        let Some(kind) = self.series.kind else { return Ok(()) };
+        let [ours, fork, base] = &self.sides.sources;
+        let renewed = |(path, source): (&String, &Option<String>)| {
+            (changes.new_path(path), changes.edited_text(path).or(source.as_ref()).cloned())
+        };
+        let histories = Histories::new(kind, &ours.iter().map(renewed).collect(), fork, base);
+        let by_hand = "set the parents by hand, or add a merge migration";
+        if let Some((path, why)) = histories.unread.iter().find(|(path, _)| !base.contains_key(path)) {
+            return Err(self.cannot(format!("{path} was not read, as {why}"), by_hand));
+        }
+
+        for history in &histories.all {
+            let tangled =
+                || self.cannot("new parents for our own migrations would not leave one head".to_owned(), by_hand);
+            for rechained in history.merged.rechain(&history.base).ok_or_else(tangled)? {
+                let path = changes.old_path(&rechained.path);
+                let source =
+                    changes.text(&path)?.ok_or_else(|| self.cannot(format!("{path} is not UTF-8 text"), by_hand))?;
+                let edited = history.with_parent(&source, &rechained.parent);
+                changes.edit(&path, &source, edited.map_err(|why| self.cannot(format!("in {path}, {why}"), by_hand))?);
+            }
+        }
+        Ok(())
+    }
+
+    fn require_no_generator(&self) -> Result<()> {
+        let generated = GENERATED.map(|name| join(self.series.pattern.folder(), name));
+        match generated.into_iter().find(|path| self.repo.root().join(path).exists()) {
+            Some(path) if self.series.regenerate.is_none() => {
+                let hint = "take the base's files, delete our migration and generate it again; or have the series' \
+                            `regenerate` command in .mesh.toml do that";
+                Err(self.cannot(format!("its tool must write {path} again"), hint))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn cannot(&self, cause: String, hint: &str) -> GitError {
+        GitError::CannotFix { series: self.series.name.clone(), cause, hint: hint.to_owned() }
+    }
+}
