@@ -2,14 +2,14 @@
 
 use crate::support::*;
 
-/// `land topic`, with its scratch worktree in `../tmp`.
 fn land(work: &Machine, check: &str) -> Call {
-    work.sh("mkdir -p ../tmp").ok();
-    work.ctl("land topic --check").arg(check).env("TMPDIR", work.work.join("../tmp"))
+    work.ctl("land topic --check").arg(check)
 }
 
+/// In the one scratch worktree that is no longer locked for landings.
 fn in_scratch(work: &Machine, line: &str) -> Call {
-    work.sh(&format!("cd ../tmp/meshctl-land-*; {line}"))
+    let is_kept = r#"[ ! -e "$(git rev-parse --git-dir)/locked" ]"#;
+    work.sh(&format!("for folder in $MESH_HOME/worktrees/*; do cd $folder; if {is_kept}; then {line}; fi; done"))
 }
 
 fn scratch_worktrees(work: &Machine) -> usize {
@@ -41,7 +41,7 @@ fn a_scratch_worktree_with_a_commit_or_a_worktree_of_its_own_is_kept() {
 }
 
 #[test]
-fn what_a_check_built_or_fetched_goes_with_the_scratch_worktree() {
+fn what_a_check_built_or_fetched_is_nobodys_work() {
     let work = diverged(&World::new());
     let check = r#"touch output && git clone -q "$HOME/../origin.git" ignored/dependency &&
         git -c protocol.file.allow=always submodule -q add "$HOME/../origin.git" library &&
@@ -50,22 +50,23 @@ fn what_a_check_built_or_fetched_goes_with_the_scratch_worktree() {
         git clone -q --bare "$HOME/../origin.git" ignored/bare.git &&
         git init -q ignored/fixture && git -C ignored/fixture commit -q --allow-empty -m fixture &&
         mkdir ignored/cache && touch ignored/cache/.git"#;
-    land(&work, check).ok();
+    assert!(!land(&work, check).ok().err.contains("kept"));
+    work.ctl("uninstall").ok();
     assert_eq!(scratch_worktrees(&work), 0);
 }
 
 #[test]
-fn a_killed_landings_worktree_is_removed_unless_someone_has_worked_in_it() {
+fn a_killed_landings_worktree_is_used_again_unless_someone_has_worked_in_it() {
     let work = diverged(&World::new());
     // The check's parent is the process that would clean up.
     let killed = || land(&work, "kill -9 $PPID").exits(1).says("killed");
     killed();
     assert_eq!(scratch_worktrees(&work), 1);
     land(&work, "false").exits(3);
-    assert_eq!(scratch_worktrees(&work), 0);
+    assert_eq!(scratch_worktrees(&work), 1);
 
     killed();
-    in_scratch(&work, "echo precious >> ours.rs").ok();
+    work.sh("cd $MESH_HOME/worktrees/*; echo precious >> ours.rs").ok();
     land(&work, "true").ok().says("an uncommitted version of ours.rs");
     in_scratch(&work, "cat ours.rs").ok().says("precious");
 }

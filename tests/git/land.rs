@@ -9,7 +9,7 @@ const HELD_CHECK: &str = "--check 'echo begun; until [ -e ~/go ]; do sleep 0.05;
 
 /// All that a failed landing must leave as it was.
 fn state(work: &Machine) -> String {
-    let git = work.sh("git ls-remote origin; git for-each-ref refs/heads; git status --short; git worktree list").ok();
+    let git = work.sh("git ls-remote origin; git for-each-ref refs/heads; git status --short").ok();
     git.out + &work.board()["claims"].to_string()
 }
 

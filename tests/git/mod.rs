@@ -1,5 +1,7 @@
 //! Collisions, numbers, footprints, the guard and `land`.
 
+mod bases;
+mod checkouts;
 mod collisions;
 mod config;
 mod edited_hooks;
@@ -10,7 +12,11 @@ mod guard;
 mod hooks;
 mod kept;
 mod land;
+mod migrations;
 mod numbers;
+mod ordered;
+mod other_tools;
+mod worktrees;
 
 use serde_json::Value;
 
@@ -43,7 +49,7 @@ impl Machine {
 
     /// Puts `files`, with these contents, on the origin's base.
     #[track_caller]
-    fn lands(&self, files: &[(&str, &str)]) {
+    pub fn lands(&self, files: &[(&str, &str)]) {
         self.sh("git checkout -q main && git pull -q").ok();
         files.iter().for_each(|(file, content)| self.write(file, content));
         self.commit().ok();
@@ -51,7 +57,7 @@ impl Machine {
     }
 
     #[track_caller]
-    fn git(&self, words: &str) -> String {
+    pub fn git(&self, words: &str) -> String {
         self.sh(&format!("git {words}")).ok().out.trim().to_owned()
     }
 }

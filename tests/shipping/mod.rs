@@ -7,6 +7,7 @@ mod readme;
 #[cfg(target_os = "linux")]
 mod service;
 mod service_edits;
+mod uninstall;
 
 use std::os::unix::fs::PermissionsExt;
 

@@ -2,21 +2,21 @@
 
 use crate::support::*;
 
-const COMMIT: &str = "echo done > result.txt; git add result.txt; git commit -qm result";
+pub(super) const COMMIT: &str = "echo done > result.txt; git add result.txt; git commit -qm result";
 
 /// A node whose clone ignores `ignored/`, with one ready task.
-fn with_task(world: &World) -> Machine {
+pub(super) fn with_task(world: &World) -> Machine {
     let alone = world.node("alone");
     alone.write(".git/info/exclude", "ignored/\n");
     alone.add_task("one");
     alone
 }
 
-fn drain(machine: &Machine, script: &str) -> Call {
+pub(super) fn drain(machine: &Machine, script: &str) -> Call {
     machine.ctl("supervise --drain --retries 0 -- sh -ec").arg(script)
 }
 
-fn in_worktree(machine: &Machine, line: &str) -> Call {
+pub(super) fn in_worktree(machine: &Machine, line: &str) -> Call {
     machine.sh(line).dir("../work.tasks/task-1")
 }
 
@@ -82,7 +82,7 @@ fn whatever_exists_only_in_a_landed_tasks_worktree_keeps_it() {
     }
 }
 
-/// Commits in a new submodule, and lands a pointer to that commit, which is pushed nowhere.
+/// Commits in a new submodule, and commits a pointer to that commit, which is pushed nowhere.
 const COMMIT_IN_SUBMODULE: &str = r#"
     git -c protocol.file.allow=always submodule -q add "$HOME/../origin.git" library
     git -C library commit -q --allow-empty -m precious
@@ -93,7 +93,7 @@ const SUBMODULE_LOG: &str = "git --git-dir=.git/worktrees/task-1/modules/library
 #[test]
 fn a_commit_that_lives_only_in_a_submodule_is_kept_even_once_that_is_not_checked_out() {
     let alone = with_task(&World::new());
-    let script = format!("{COMMIT_IN_SUBMODULE}; meshctl land; git submodule -q deinit -f library");
+    let script = format!("{COMMIT_IN_SUBMODULE}; git push -q origin HEAD:main; git submodule -q deinit -f library");
     drain(&alone, &script).ok().says("is closed").says("another repository");
     alone.sh(SUBMODULE_LOG).ok().says("precious");
 }
@@ -110,7 +110,7 @@ fn the_record_of_a_deleted_worktree_is_replaced_only_if_it_holds_nothing() {
     alone.sh(SUBMODULE_LOG).ok().says("precious");
 
     alone.sh("rm -r .git/worktrees/task-1/modules && meshctl task ready 1").ok();
-    drain(&alone, "meshctl land").ok().says("is closed");
+    drain(&alone, &format!("git rm -q library; {COMMIT}; meshctl land")).ok().says("is closed");
 }
 
 #[test]
@@ -137,7 +137,9 @@ fn build_output_and_earlier_versions_of_landed_commits_keep_nothing() {
 
     for work in [amended, squashed, reworded] {
         let alone = with_task(&World::new());
-        drain(&alone, &format!("mkdir ignored; touch ignored/output; {work}; meshctl land")).ok().says("is closed");
+        drain(&alone, &format!("mkdir -p ignored/dist; touch ignored/a.o ignored/dist/a; {work}; meshctl land"))
+            .ok()
+            .says("is closed");
         assert_eq!(alone.sh("ls ../work.tasks; git branch --list 'task/*'; ls .git/meshctl-tips").ok().out, "");
     }
 }

@@ -3,6 +3,7 @@
 mod clean_up;
 mod landed;
 mod moved;
+mod preparing;
 mod queue;
 mod supervise;
 

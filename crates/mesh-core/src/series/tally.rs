@@ -108,9 +108,10 @@ impl Tally {
 
 fn floor(series: &Series, ascending: &[&NumberUse], reservations: &[Reservation]) -> u64 {
     let in_range = || ascending.iter().filter(|sighting| series.range.contains(&sighting.member.number));
-    // Times lie far apart by nature.
-    let is_time = |sighting: &NumberUse| series.is_ordered() && TimestampFormat::of(&sighting.member.digits).is_some();
-    let certain = in_range().filter(|s| s.on_base || is_time(s)).map(|s| s.member.number);
+    // Times lie far apart by nature. Where the base counts, though, a time on a branch is a stray.
+    let is_time = |sighting: &NumberUse| TimestampFormat::of(&sighting.member.digits).is_some();
+    let follows_times = series.is_ordered() && in_range().rfind(|s| s.on_base).is_none_or(|last| is_time(last));
+    let certain = in_range().filter(|s| s.on_base || (follows_times && is_time(s))).map(|s| s.member.number);
     let certain = certain.chain(reservations.iter().map(|r| r.number));
     let start = certain.fold(series.range.start().saturating_sub(1), u64::max);
     in_range().map(|sighting| sighting.member.number).fold(start, |highest, number| {
