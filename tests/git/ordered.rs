@@ -127,7 +127,10 @@ fn a_released_number_leaves_the_board_and_is_never_given_again() {
     let work = World::new().node("studio");
     work.declare_adrs();
     work.by("first", "number next adr").ok();
-    work.by("second", "number release adr 1").exits(1).says("reserved by first");
+    work.git("worktree add -q ../elsewhere");
+    work.sh("cp .mesh.toml ../elsewhere; cd ../elsewhere; meshctl --session second number release adr 1")
+        .exits(1)
+        .says("reserved by first");
     work.by("first", "number release adr 0001").ok().says("released: adr 0001");
     work.by("first", "number release adr 1").exits(1).says("not reserved");
     assert_eq!(work.board()["numbers"], json!([]));

@@ -14,14 +14,15 @@ fn the_guard_outlives_lefthooks_own_sync_and_its_loss_to_a_reinstall_is_flagged(
     work.ctl("setup git").ok();
     work.claim("other", "-x held.rs");
     let is_guarded = || {
-        work.sh("rm -f ~/lefthook-runs; touch held.rs; git add held.rs; git commit -qm held")
+        work.sh("rm -f ~/lefthook-runs; touch held.rs; git add held.rs; MESH_SESSION=ours git commit -qm held")
             .exits(1)
             .says("meshctl stopped");
         assert_eq!(work.sh("git rm -qf held.rs; cat ~/lefthook-runs").ok().out, "ran\n");
     };
 
     // A changed configuration makes lefthook write its hooks again as it runs.
-    work.sh("echo '# changed' >> lefthook.yml; touch -d '+1 hour' lefthook.yml; git commit -qam configure").ok();
+    work.sh("echo 'colors: false' >> lefthook.yml; touch -d '+1 hour' lefthook.yml").ok();
+    work.sh("git commit -qam configure").ok().says("sync hooks");
     is_guarded();
 
     work.sh("lefthook install --force").ok();
