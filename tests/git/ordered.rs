@@ -99,6 +99,31 @@ fn a_generated_series_is_repaired_only_by_its_own_command() {
 }
 
 #[test]
+fn a_conflict_in_generated_files_lands_only_once_they_are_made_again() {
+    let work = initialised(&World::new(), &["db/20240101120000_a.sql", "db/atlas.sum"]);
+    work.git("checkout -q -b ours");
+    work.write("db/20240103120000_b.sql", "");
+    work.write("db/atlas.sum", "ours\n");
+    work.commit().ok();
+    work.sh("git checkout -q -b sum-only main; echo edited > db/atlas.sum; git commit -qam sum; git checkout -q main").ok();
+    work.lands(&[("db/20240102120000_c.sql", ""), ("db/atlas.sum", "theirs\n")]);
+
+    let conflicts = |line: &str| assert_eq!(work.ctl(line).json_exits(3)["files"], json!(["db/atlas.sum"]), "{line}");
+    let with_command =
+        |line: &str| work.sh(&format!("git checkout -q .; echo \"regenerate = '{line}'\" >> .mesh.toml")).ok();
+    conflicts("land ours --fix");
+    with_command("touch db/other");
+    conflicts("land ours --fix");
+    with_command("ls db > db/atlas.sum");
+    conflicts("land ours");
+    conflicts("land sum-only --fix");
+
+    work.ctl("land ours --fix").ok();
+    assert_eq!(work.git("show origin/main:db/atlas.sum"), files_on_base(&work, "db").join("\n"));
+    assert_eq!(files_on_base(&work, "db").len(), 4);
+}
+
+#[test]
 fn a_decision_record_gets_a_new_number_and_heading_while_the_landed_one_stays() {
     let work = initialised(&World::new(), &["docs/adr/0001-a.md"]);
     work.lands(&[("docs/adr/0002-theirs.md", "# 2. Theirs\n")]);

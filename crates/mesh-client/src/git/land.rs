@@ -173,6 +173,7 @@ impl Client {
     pub fn land_seated(&self, question: &Path, answer: &Path, mut on_step: impl FnMut(String)) -> Result<()> {
         let job: LandJob = read(question)?;
         let outcome = self.plan(&job.request).and_then(|plan| {
+            let plan = if job.fix { plan.regenerating(self.config()?.series.clone()) } else { plan };
             let interruptions = Interruptions::catch(&self.runtime).map_err(handoff_failed)?;
             let outcome = Lander { client: self, job: &job, plan: &plan, interruptions, on_step: &mut on_step }.land();
             plan.take_kept().iter().map(describe_kept).for_each(on_step);

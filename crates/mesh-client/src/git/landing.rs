@@ -84,8 +84,12 @@ impl<'a> Lander<'a> {
         }
 
         let mut refusal = self.judge_series(&candidate.landing)?;
-        if refusal.is_some() && self.job.fix {
+        if self.job.fix && (refusal.is_some() || !candidate.landing.to_regenerate.is_empty()) {
             self.fix(candidate)?;
+            let files = self.not_regenerated(candidate)?;
+            if !files.is_empty() {
+                return Ok(Some(LandOutcome::Conflict { files }));
+            }
             refusal = self.judge_series(&candidate.landing)?;
         }
         self.stop_if_interrupted()?;
@@ -124,6 +128,18 @@ impl<'a> Lander<'a> {
             candidate.fixed = Some(fixed);
         }
         Ok(())
+    }
+
+    /// The generated files in conflict whose series' command wrote nothing in their place. Our side of them is missing.
+    fn not_regenerated(&self, candidate: &Candidate<'a>) -> Result<Vec<String>> {
+        let mut files = candidate.landing.to_regenerate.clone();
+        let edited = candidate.fixed.as_ref().map_or(&[][..], |fixed| &fixed.edited);
+        for series in &self.client.config()?.series {
+            if candidate.landing.to_regenerate.iter().any(|path| series.regenerates(path) && edited.contains(path)) {
+                files.retain(|path| !series.regenerates(path));
+            }
+        }
+        Ok(files)
     }
 
     fn run_check(&mut self, line: &str, candidate: &mut Candidate<'a>) -> Result<Option<LandOutcome>> {

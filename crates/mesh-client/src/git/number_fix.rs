@@ -4,10 +4,10 @@ use std::io;
 use std::process::{Command, Stdio};
 
 use mesh_core::problem::{Code, Problem};
-use mesh_core::series::{Clash, Holder, OrderFault};
+use mesh_core::series::{Clash, Holder, OrderFault, Series};
 use mesh_git::land::Landing;
 use mesh_git::numbers::{Check, CheckOptions, Fixed, Repair, check};
-use mesh_git::{Base, Repo};
+use mesh_git::{Base, GitError, Repo};
 use serde::Serialize;
 
 use super::NextOptions;
@@ -47,7 +47,8 @@ impl Client {
         let mut checked = self.check_numbers(options.clone())?;
         let mut fixed = Fixed::default();
         if checked.check.refuses() {
-            let repairs = Repairs::plan(self, repo, &repo.base(None).map_err(git_problem)?, &checked.check)?;
+            let base = repo.base(None).map_err(git_problem)?;
+            let repairs = Repairs::plan(self, repo, |series| Repair::plan(repo, series, &base, &checked.check))?;
             if dry_run {
                 let (clashes, out_of_order) = Default::default();
                 return Ok(NumbersFixed {
@@ -76,11 +77,20 @@ impl<'a> Repairs<'a> {
             check(client.repo()?, &super::landing::check_options(client, commit, onto)).map_err(git_problem)?;
         found.clashes.retain(|clash| matches!(clash.with, Holder::Tree { .. }));
         let base = Base { name: onto.to_string(), commit: onto, full_name: None };
-        Ok(Self { releases_old_numbers: false, ..Self::plan(client, landing.worktree(), &base, &found)? })
+        let merge = landing.worktree();
+        let repair_of = |series: &Series| match landing.to_regenerate.iter().any(|path| series.regenerates(path)) {
+            true => Repair::plan_all(merge, series, &base),
+            false => Repair::plan(merge, series, &base, &found),
+        };
+        Ok(Self { releases_old_numbers: false, ..Self::plan(client, merge, repair_of)? })
     }
 
-    fn plan(client: &'a Client, checkout: &Repo, base: &Base, found: &Check) -> Result<Self> {
-        let planned = client.config()?.series.iter().map(|series| Repair::plan(checkout, series, base, found));
+    fn plan(
+        client: &'a Client,
+        checkout: &Repo,
+        repair_of: impl Fn(&Series) -> Result<Option<Repair>, GitError>,
+    ) -> Result<Self> {
+        let planned = client.config()?.series.iter().map(repair_of);
         let all = planned.filter_map(Result::transpose).collect::<Result<_, _>>().map_err(git_problem)?;
         Ok(Self { client, checkout: checkout.clone(), all, releases_old_numbers: true })
     }

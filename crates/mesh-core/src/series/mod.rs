@@ -11,6 +11,7 @@ mod timestamp;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::path::Path;
 
 use serde::Serialize;
 
@@ -100,6 +101,13 @@ impl Series {
     /// Whether it has numbers to give out. Alembic's revisions usually have none.
     pub fn has_numbers(&self) -> bool {
         self.pattern.has_number() || self.branches.is_some()
+    }
+
+    /// Whether `regenerate` writes the file `path` afresh: Drizzle's journal and snapshots, or Atlas's checksums.
+    pub fn regenerates(&self, path: &str) -> bool {
+        let Ok(inside) = Path::new(path).strip_prefix(self.pattern.folder()) else { return false };
+        let is_drizzles = inside.parent() == Some(Path::new("meta")) && path.ends_with(".json");
+        self.regenerate.is_some() && (is_drizzles || inside == Path::new("atlas.sum"))
     }
 
     /// The member that the branch `name`, without any remote, is.

@@ -7,6 +7,7 @@ pub(crate) mod target;
 
 use std::path::{Path, PathBuf};
 
+use mesh_core::series::Series;
 use serde::Serialize;
 
 use self::destination::Destination;
@@ -36,6 +37,7 @@ pub struct Plan {
     pool: Pool,
     destination: Destination,
     task_notes: Option<PathBuf>,
+    regenerated: Vec<Series>,
     /// In git's short form.
     pub branch: String,
     pub base: String,
@@ -63,6 +65,8 @@ pub struct Landing<'a> {
     pub commit: Oid,
     /// The branch's commit.
     tip: Oid,
+    /// Generated files that were in conflict. The merge has the base's, so it must not land until they are made again.
+    pub to_regenerate: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -98,12 +102,18 @@ impl Plan {
             base: short(destination.tracked_by()).to_owned(),
             destination,
             task_notes: None,
+            regenerated: Vec::new(),
         })
     }
 
     /// For a task's worker: what it lands is also noted in `file`, for [`Repo::adopt_landings`].
     pub fn noting_in(self, file: Option<PathBuf>) -> Self {
         Self { task_notes: file, ..self }
+    }
+
+    /// A conflict in the files that these series generate leaves a merge, with [`Landing::to_regenerate`].
+    pub fn regenerating(self, series: Vec<Series>) -> Self {
+        Self { regenerated: series, ..self }
     }
 
     /// Keeps the scratch worktree for the next landing, with its ignored files.
@@ -144,23 +154,34 @@ impl Plan {
         let git = |name| worktree.git_in_scratch(name);
         let message = self.merge_message();
         let merged = git("merge").args(["--quiet", "--ff", "--no-edit", "-m", &message, &tip.to_string()]).finish()?;
+        let mut conflicts = Vec::new();
         if !merged.status.success() {
             let unmerged = git("diff-files").args(["-z", "--name-only", "--diff-filter=U"]).output()?;
-            let mut files: Vec<String> = fields(&unmerged).collect();
-            files.dedup();
-            if files.is_empty() {
+            conflicts.extend(fields(&unmerged));
+            conflicts.dedup();
+            if conflicts.is_empty() {
                 return Err(GitError::Merge { branch: self.branch.clone(), message: merged.complaint() });
             }
-            return Ok(Merge::Conflict { files });
+            if !conflicts.iter().all(|path| self.regenerated.iter().any(|series| series.regenerates(path))) {
+                return Ok(Merge::Conflict { files: conflicts });
+            }
+            let paths: Vec<String> = conflicts.iter().map(|path| format!(":(literal){path}")).collect();
+            git("restore").args(["--quiet", "--source=HEAD", "--staged", "--worktree", "--"]).args(paths).output()?;
+            git("commit").args(["--quiet", "-m", &message]).output()?;
         }
+
         let tree = |commit: Oid| git("rev-parse").arg(format!("{commit}^{{tree}}")).id();
         let commit = git("rev-parse").arg("HEAD").id()?;
         let changes_nothing = commit != tip && tree(commit)? == tree(onto)?;
         scratch.moved_to(commit)?;
-        if changes_nothing {
-            return Ok(Merge::AlreadyLanded { base_commit: onto });
-        }
-        Ok(Merge::Ready(Landing { plan: self, scratch: Box::new(scratch), onto, commit, tip }))
+        Ok(match (changes_nothing, conflicts.is_empty()) {
+            (true, true) => Merge::AlreadyLanded { base_commit: onto },
+            (true, false) => Merge::Conflict { files: conflicts },
+            (false, _) => {
+                let scratch = Box::new(scratch);
+                Merge::Ready(Landing { plan: self, scratch, onto, commit, tip, to_regenerate: conflicts })
+            }
+        })
     }
 
     fn merge_message(&self) -> String {

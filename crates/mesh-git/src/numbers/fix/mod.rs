@@ -74,13 +74,7 @@ impl Repair {
             return Ok(None);
         }
 
-        let merging = repo.open_merge()?.into_iter().flat_map(|merge| merge.heads);
-        let heads: Vec<_> = repo.resolve("HEAD")?.into_iter().chain(merging).collect();
-        let commits = Commits::find(repo, base.commit, &heads)?;
-        let sides = Sides::read(repo, series, &Tree::Working, commits)?;
-        if (series.has_order() || series.regenerate.is_some()) && sides.is_behind() {
-            return Err(GitError::BehindBase { series: series.name.clone(), base: base.name.clone() });
-        }
+        let (commits, sides) = read_sides(repo, series, base)?;
 
         // A migration that is chained after the base's should also sort after them.
         if !faults.is_empty() {
@@ -97,6 +91,17 @@ impl Repair {
             Self { repo: repo.clone(), series: series.clone(), base: base.clone(), commits, sides, entries, faulty };
         repair.require_no_generator()?;
         Ok(Some(repair))
+    }
+
+    /// For all the entries that we add, faulty or not. `None` if there are none.
+    pub fn plan_all(repo: &Repo, series: &Series, base: &Base) -> Result<Option<Self>> {
+        let (commits, sides) = read_sides(repo, series, base)?;
+        let faulty: BTreeSet<String> = sides.entries.added().iter().map(|member| member.path.clone()).collect();
+        if faulty.is_empty() {
+            return Ok(None);
+        }
+        let entries = sides.entries.to_renumber(series, &faulty.iter().map(String::as_str).collect());
+        Ok(Some(Self { repo: repo.clone(), series: series.clone(), base: base.clone(), commits, sides, entries, faulty }))
     }
 
     /// What [`Self::apply`] would do. It fails wherever that would, apart from the writing itself.
@@ -163,4 +168,16 @@ impl Repair {
     fn cannot(&self, cause: String, hint: &str) -> GitError {
         GitError::CannotFix { series: self.series.name.clone(), cause, hint: hint.to_owned() }
     }
+}
+
+/// The series in the working tree and on the base. It fails if a repair would need entries that we have not merged.
+fn read_sides(repo: &Repo, series: &Series, base: &Base) -> Result<(Commits, Sides)> {
+    let merging = repo.open_merge()?.into_iter().flat_map(|merge| merge.heads);
+    let heads: Vec<_> = repo.resolve("HEAD")?.into_iter().chain(merging).collect();
+    let commits = Commits::find(repo, base.commit, &heads)?;
+    let sides = Sides::read(repo, series, &Tree::Working, commits)?;
+    if (series.has_order() || series.regenerate.is_some()) && sides.is_behind() {
+        return Err(GitError::BehindBase { series: series.name.clone(), base: base.name.clone() });
+    }
+    Ok((commits, sides))
 }
