@@ -105,7 +105,8 @@ fn a_conflict_in_generated_files_lands_only_once_they_are_made_again() {
     work.write("db/20240103120000_b.sql", "");
     work.write("db/atlas.sum", "ours\n");
     work.commit().ok();
-    work.sh("git checkout -q -b sum-only main; echo edited > db/atlas.sum; git commit -qam sum; git checkout -q main").ok();
+    work.sh("git checkout -q -b sum-only main; echo edited > db/atlas.sum; git commit -qam sum; git checkout -q main")
+        .ok();
     work.lands(&[("db/20240102120000_c.sql", ""), ("db/atlas.sum", "theirs\n")]);
 
     let conflicts = |line: &str| assert_eq!(work.ctl(line).json_exits(3)["files"], json!(["db/atlas.sum"]), "{line}");

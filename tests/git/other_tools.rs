@@ -26,7 +26,7 @@ fn the_guard_outlives_lefthooks_own_sync_and_its_loss_to_a_reinstall_is_flagged(
     is_guarded();
 
     work.sh("lefthook install --force").ok();
-    eventually(|| work.board()["warnings"].to_string(), |warnings| warnings.contains("meshctl setup git"));
+    eventually(|| work.board()["warnings"].to_string(), |warnings| warnings.contains("git hooks that were installed"));
     work.ctl("doctor").run().says("missing or out of date");
     work.ctl("setup git").ok();
     is_guarded();

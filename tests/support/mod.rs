@@ -44,7 +44,8 @@ impl World {
         let world = Self::empty();
         let import =
             r#"git init -q --bare -b canary origin.git && xz -dc "$ARCHIVE" | git -C origin.git fast-import --quiet"#;
-        world.sh(import).env("ARCHIVE", archive).ok();
+        // On a busy machine the import outlasts the time that a command of the product gets.
+        assert!(world.sh(import).env("ARCHIVE", archive).into_command().status().unwrap().success());
         Some(world)
     }
 

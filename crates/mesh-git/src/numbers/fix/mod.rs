@@ -101,7 +101,15 @@ impl Repair {
             return Ok(None);
         }
         let entries = sides.entries.to_renumber(series, &faulty.iter().map(String::as_str).collect());
-        Ok(Some(Self { repo: repo.clone(), series: series.clone(), base: base.clone(), commits, sides, entries, faulty }))
+        Ok(Some(Self {
+            repo: repo.clone(),
+            series: series.clone(),
+            base: base.clone(),
+            commits,
+            sides,
+            entries,
+            faulty,
+        }))
     }
 
     /// What [`Self::apply`] would do. It fails wherever that would, apart from the writing itself.
