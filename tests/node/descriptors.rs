@@ -141,3 +141,10 @@ fn waiters_cannot_take_the_room_that_a_release_needs() {
     studio.by("holder", "release --all").ok();
     waiters.remove(0).wait().exited(0);
 }
+
+#[test]
+fn a_node_keeps_no_pipe_of_the_command_that_started_it() {
+    let work = World::new().machine("studio");
+    work.sh("meshctl claim src 7>&1 >/dev/null | cat").ok();
+    assert!(work.pid().is_some());
+}

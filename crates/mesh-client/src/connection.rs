@@ -208,6 +208,7 @@ pub(crate) async fn await_start(home: &Home) -> Result<Stub> {
 fn spawn(home: &Home, settings: &Settings, report: File) -> io::Result<Child> {
     let mut command = Command::new(crate::program::path()?);
     command.args([NODE_COMMAND, DETACH_FLAG, "--json"]).env("MESH_HOME", home.path()).current_dir("/");
+    mesh_os::descriptors::pass_only_standard_streams(&mut command);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(report).spawn()?;
     child.stdin.take().map(|mut input| input.write_all(&settings.encode_to_vec())).transpose()?;
     Ok(child)

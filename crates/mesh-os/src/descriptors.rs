@@ -1,4 +1,4 @@
-//! The limit on open file descriptors, and how a node shares it out.
+//! File descriptors: their limit, how a node shares that out, and which ones it inherits.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -32,6 +32,20 @@ pub fn restore_limit_in(command: &mut Command) {
     // SAFETY: between fork and exec this makes one system call, and neither allocates nor takes a lock.
     unsafe {
         command.pre_exec(move || Ok(setrlimit(Resource::Nofile, original)?));
+    }
+}
+
+/// Has `command` inherit only the three standard streams.
+///
+/// Git passes its hooks the pipes to Git LFS, and waits for ever if a node that a hook has started keeps them open.
+#[allow(unsafe_code)]
+pub fn pass_only_standard_streams(command: &mut Command) {
+    // SAFETY: this function is async-signal-safe, so it may run between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            close_fds::set_fds_cloexec(3, &[]);
+            Ok(())
+        });
     }
 }
 
