@@ -69,6 +69,12 @@ fn is_alive(board: &Board<'_>, task: &Task, holder: &Holder, may_run: MayRun<'_>
         return Some(true);
     }
 
+    // A crash can undo the latest change to a session, but not its claim, which ends with the session.
+    let claimant = board.ledger.grants().get(&holder.claim).and_then(|grant| grant.claim.process);
+    if !holder.supervised && claimant.is_some_and(|process| may_run(&process)) {
+        return Some(true);
+    }
+
     // A worker's agent may be gone while the process that restarts it is not, and the other way round.
     let session = board.bulletin.session(&holder.owner.session).filter(|_| !holder.supervised);
     if session.is_some_and(|session| session.state == SessionState::Dead) {

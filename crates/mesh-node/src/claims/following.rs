@@ -1,5 +1,7 @@
 //! Whether a claim still holds: by its own node's lease, or by the leader's word.
 
+use std::time::Duration;
+
 use mesh_core::board::ClaimState;
 use mesh_core::ids::ClaimId;
 use mesh_core::problem::{Code, Problem};
@@ -14,6 +16,7 @@ use crate::reply_stream::ReplyStream;
 
 /// The state of a lease whose claim is gone.
 const ENDED: &str = "ended";
+const SYNC_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Claims {
     /// Sends the claim's lease each time that it changes, until the claim has ended.
@@ -21,8 +24,18 @@ impl Claims {
         let id = parse_id(&request.id)?;
         let mut changes = self.mesh.subscribe(&[Topic::Ledger, Topic::Claims, Topic::Sessions]);
         let mut told = Lease::default();
+        // After a restart, even a ledger that counts as current may end a few seconds before the grant.
+        let mut reaches_grant = false;
         loop {
+            reaches_grant |= self.mesh.board(|board| board.claim(&id).is_some());
             let (lease, now) = self.mesh.view(None, |view| (self.lease_of(view, &id), view.board.now));
+            if lease.state == ENDED && !reaches_grant {
+                reaches_grant = self.mesh.sync(SYNC_TIMEOUT).await.is_ok() || self.mesh.is_excluded();
+                if !reaches_grant {
+                    self.mesh.wait_to_retry(SYNC_TIMEOUT).await;
+                }
+                continue;
+            }
             if lease != told {
                 replies.send(lease.clone()).await;
                 told = lease;

@@ -37,9 +37,9 @@ impl LocalClaims {
 
     /// Must return before a grant is answered, since its client then exits for a good reason.
     pub async fn remove_waiter(&self, id: &ClaimId) -> Result<()> {
-        if self.waiters.0.lock().remove(id).is_none() {
-            return Ok(());
-        }
-        self.store.commit(vec![WAITERS.delete(id.as_str())]).await
+        let Some(client) = self.waiters.0.lock().remove(id) else { return Ok(()) };
+        // It may still be on disk, so the next grant of this claim must try again.
+        let put_back = |_: &_| self.waiters.0.lock().extend([(id.clone(), client)]);
+        self.store.commit(vec![WAITERS.delete(id.as_str())]).await.inspect_err(put_back)
     }
 }

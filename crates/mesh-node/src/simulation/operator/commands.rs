@@ -28,9 +28,13 @@ impl Operator {
         let reply = self.as_move(joiner.index, joining).await?;
 
         let status = reply.status.unwrap_or_default();
+        let sees_inviter =
+            status.nodes.iter().any(|member| member.name == theirs.node_name(&inviter_key) && !member.this);
+        // The inviter's own removal may have been under way.
+        let inviter_is_gone = joiner.ledger().is_some_and(|ledger| ledger.was_removed(&inviter_key));
         let has_joined = status.mesh == theirs.mesh().name()
             && status.epoch == theirs.mesh().epoch
-            && status.nodes.iter().any(|member| member.name == theirs.node_name(&inviter_key) && !member.this);
+            && (sees_inviter || inviter_is_gone);
         self.world.require(Promise::JoinHasJoined.require(has_joined, || format!("n{}: {status:?}", joiner.index)));
 
         let is_entered = joiner.inside(|inside| !inside.has_pending_import());
