@@ -72,3 +72,35 @@ fn nested_submodules_are_checked_out_and_one_that_cannot_be_had_is_only_noted() 
     work.ctl("worktree prepare ../own").ok().says("note: the submodule private could not be checked out");
     assert_eq!(work.sh("ls private; git config --get-regexp submodule.private || true").ok().out, "");
 }
+
+#[test]
+fn lfs_still_uploads_once_the_hooks_are_removed() {
+    let world = World::new();
+    let Some(()) = needs(&world, &["git-lfs"]) else { return };
+    let work = world.machine("studio");
+    work.sh("meshctl setup git; git lfs install || true; git lfs track '*.bin'; echo weights > model.bin").ok();
+    work.sh("git add -A; git commit -qm model; meshctl setup git --remove; git push -q").ok();
+    world.sh("grep -rq weights origin.git/lfs/objects").ok();
+}
+
+#[test]
+fn a_submodules_commit_must_be_where_the_merge_says() {
+    let world = World::new();
+    world.sh("git clone -q --bare origin.git lib.git; git clone -q --bare origin.git fork.git").ok();
+    world.sh("git config --global protocol.file.allow always").ok();
+    let work = world.node("studio");
+    work.sh("git submodule -q add ../lib.git lib; git commit -qm lib; git push -q; git checkout -q -b topic").ok();
+    let fork = world.path("fork.git");
+    work.sh(
+        "cd lib; git remote set-url origin $FORK; git commit -q --allow-empty -m more; git push -q origin HEAD:main",
+    )
+    .env("FORK", &fork)
+    .ok();
+    work.commit().ok();
+    assert_eq!(work.ctl("land").json_exits(3)["outcome"], "submodule_not_pushed");
+
+    work.sh("git config -f .gitmodules submodule.lib.url $FORK; git commit -qam fork; git checkout -q main")
+        .env("FORK", &fork)
+        .ok();
+    work.ctl("land topic").ok();
+}

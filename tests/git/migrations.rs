@@ -134,3 +134,48 @@ fn a_labelled_alembic_branch_may_have_its_own_head_and_no_file_is_run() {
     work.ctl("number check").ok().says("incomplete").says("computed.py was not read");
     work.sh("test ! -e ran").ok();
 }
+
+#[test]
+fn a_stacked_branch_follows_the_new_name_of_another_apps_migration() {
+    let Some(work) = django_project(&World::new()) else { return };
+    for branch in ["a", "b"] {
+        work.branch_with(branch, &[]);
+        add_model(&work, "shop", branch, "pass");
+        work.commit().ok();
+    }
+    work.git("checkout -q -b c");
+    add_model(&work, "users", "c", "item = models.ForeignKey('shop.Mb', models.CASCADE)");
+    work.commit().ok();
+
+    work.sh("meshctl land a; meshctl land b --fix").ok();
+    work.ctl("land c").exits(3).says("shop.0002_b, which is now 0003_b");
+    work.ctl("land c --fix --check").arg(format!("{DJANGO} migrate")).ok();
+}
+
+#[test]
+fn a_new_app_is_pointed_out_until_init_finds_it() {
+    let Some(work) = django_project(&World::new()) else { return };
+    work.sh("cp -r users oauth2_login").ok();
+    work.ctl("number check").ok().says("oauth2_login/migrations/0001_first.py was not checked");
+    assert_eq!(list(&work.ctl("init").json()["series"]).len(), 3);
+}
+
+#[test]
+fn an_alembic_history_that_a_repair_would_harm_is_left_to_a_person() {
+    let Some(work) = alembic_project(&World::new()) else { return };
+    let revision = |id: &str, parent: &str| format!("revision = '{id}'\ndown_revision = {parent}\n");
+    work.git("rm -q db/versions/*.py");
+    work.lands(&[("db/versions/a.py", &revision("a", "None")), ("db/versions/b.py", &revision("b", "'a'"))]);
+    let cases = [
+        ("before_landed", [("b", revision("b", "'x'")), ("x", revision("x", "'a'"))], "has landed"),
+        ("cycle", [("x", revision("x", "'y'")), ("y", revision("y", "'x'"))], "cycle"),
+        ("missing_parent", [("2027/x", revision("x", "'b'")), ("y", revision("y", "'x'"))], "another folder"),
+    ];
+    for (kind, files, words) in cases {
+        work.branch_with(kind, &[]);
+        files.iter().for_each(|(name, text)| work.write(&format!("db/versions/{name}.py"), text));
+        work.commit().ok();
+        assert_eq!(work.ctl("land").json_exits(3)["faults"][0]["kind"], kind);
+        work.ctl("land --fix").exits(3).says(words);
+    }
+}

@@ -180,3 +180,55 @@ fn one_series_covers_folders_and_branch_names() {
     work.ctl("number check").ok();
     assert_eq!(work.ctl("number list spec").json()["series"][0]["duplicates"], json!([]));
 }
+
+#[test]
+fn regenerating_needs_our_entries_committed_and_new_ones_in_their_place() {
+    let work = initialised(&World::new(), &["drizzle/0000_a.sql", "drizzle/meta/_journal.json"]);
+    work.sh("echo \"regenerate = 'rm \\$MESH_ENTRIES'\" >> .mesh.toml").ok();
+    work.lands(&[("drizzle/0001_c.sql", "")]);
+    work.git("checkout -q -b ours");
+    work.write("drizzle/0001_b.sql", "by hand");
+    work.ctl("number fix").exits(3).says("0001_b.sql is not committed");
+
+    work.commit().ok();
+    work.ctl("land --fix").exits(3).says("wrote no entry in its place");
+    assert_eq!(files_on_base(&work, "drizzle"), ["0000_a.sql", "0001_c.sql", "meta/_journal.json"]);
+    assert_eq!(work.ctl("number list migration").json()["series"][0]["reservations"], json!([]));
+}
+
+#[test]
+fn a_landed_entry_is_never_applied_again_under_another_number() {
+    let work = initialised(&World::new(), &["db/0001_a.sql"]);
+    work.lands(&[("db/0003_b.sql", "insert")]);
+    work.sh("git checkout -q -b moved; git mv db/0003_b.sql db/0004_b.sql; git commit -qm moved").ok();
+    assert_eq!(work.ctl("land").json_exits(3)["faults"][0]["kind"], "renumbered");
+    work.ctl("land --fix").exits(3).says("give it its old name");
+
+    work.sh("git checkout -q -b again main; cp db/0003_b.sql db/0002_b.sql; git add db; git commit -qm again").ok();
+    work.ctl("land --fix").exits(3).says("has landed already, as db/0003_b.sql");
+}
+
+#[test]
+fn a_version_that_the_pattern_misses_is_a_gap_which_strict_refuses() {
+    let work = initialised(&World::new(), &["db/V1__a.sql", "db/V3__c.sql"]);
+    work.branch_with("hotfix", &["db/V2.1__b.sql", "db/R__views.sql"]);
+    work.sh("(echo 'strict = true'; git show HEAD:.mesh.toml) > .mesh.toml").ok();
+    work.ctl("land").exits(4).says("V2.1__b.sql was not checked");
+    work.git("checkout -q .mesh.toml");
+    assert_eq!(list(&work.ctl("land").json()["gaps"]).len(), 1);
+}
+
+#[test]
+fn a_repair_sets_rails_version_and_stages_no_untracked_note() {
+    let work = initialised(&World::new(), &["db/migrate/20240101120000_a.rb"]);
+    let schema = "ActiveRecord::Schema.define(version: 2024_03_01_120000) do\n";
+    work.lands(&[("db/migrate/20240301120000_c.rb", ""), ("db/schema.rb", schema)]);
+    work.write("db/migrate/20240201120000_b.rb", "");
+    work.write("private.txt", "20240201120000_b\n");
+    work.ctl("number fix").ok().says("private.txt is untracked");
+
+    let staged = work.git("diff --cached --name-only");
+    let (migration, rest) = staged.split_once("_b.rb\n").unwrap();
+    assert_eq!(rest, "db/schema.rb");
+    work.sh("tr -d _ < db/schema.rb").ok().says(migration.trim_start_matches("db/migrate/"));
+}

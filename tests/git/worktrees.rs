@@ -122,3 +122,53 @@ fn a_path_that_leaves_the_checkout_is_refused() {
         work.ctl("worktree prepare").exits(1).says("line 2").says("not a path inside the checkout");
     }
 }
+
+#[test]
+fn a_moved_clones_worktrees_keep_their_slots_and_one_that_lost_its_own_tears_nothing_down() {
+    let work = with_settings(&World::new(), "setup = \"touch ~/db-$MESH_SLOT\"\nteardown = \"rm ~/db-$MESH_SLOT\"");
+    ["a", "b"].iter().for_each(|name| drop(prepare_new(&work, name)));
+    let moved = |script: &str| work.sh(&format!("cd ../moved; {script}")).ok().out;
+    work.sh("mv ../work ../moved; mkdir ../work").ok();
+    moved("git worktree repair; git worktree add -q --detach ../c; meshctl worktree prepare ../c");
+    moved("meshctl worktree teardown ../b");
+    assert_eq!(moved("cd ~; echo db-*"), "db-1 db-3\n");
+
+    moved("mv ../a ../away; git worktree add -q --detach ../d; meshctl worktree prepare ../d");
+    moved("git worktree repair ../away; meshctl worktree teardown ../away");
+    assert_eq!(moved("cd ~; echo db-*"), "db-1 db-3\n");
+}
+
+#[test]
+fn in_a_landing_the_root_checkouts_files_replace_what_an_earlier_check_left() {
+    let work = with_settings(&World::new(), "copy = [\"a.local.yml\"]\nlink = [\"node_modules\"]");
+    work.write("node_modules/a", "ours\n");
+    work.branch_with("topic", &["ours.rs"]);
+    work.ctl("land --check 'echo stale > a.local.yml; rm node_modules; mkdir node_modules; false'").exits(3);
+    work.write("a.local.yml", "ours\n");
+    work.ctl("land --check 'cmp a.local.yml node_modules/a'").ok();
+}
+
+#[test]
+fn a_linked_secret_is_copied_whole_and_folders_stay_private_and_visible() {
+    let settings =
+        "copy = [\".env\", \"certs\"]\nlink = [\"data\"]\r\nsetup = \"\"\"\r\necho PORT >> .env\r\ntrue\"\"\"";
+    let work = with_settings(&World::new(), settings);
+    ["certs/a.pem", "data/a.csv"].iter().for_each(|file| work.write(file, ""));
+    work.sh("mv .env ~/secrets; ln -s ~/secrets .env; ln -s a.pem certs/b.pem; chmod 700 certs").ok();
+    prepare_new(&work, "fix");
+
+    assert_eq!(work.sh("cat ~/secrets ../fix/.env").ok().out, "SECRET=1\nSECRET=1\nPORT\n");
+    work.sh("test -L ../fix/certs/b.pem; ls -ld ../fix/certs").ok().says("drwx------");
+    assert_eq!([work.git("status --short"), work.git("-C ../fix status --short")], ["?? data/", ""]);
+}
+
+#[test]
+fn a_branchs_own_list_counts_and_a_killed_preparations_copies_are_refreshed() {
+    let work = with_settings(&World::new(), "");
+    work.write(".worktreeinclude", ".env\n");
+    work.write("a.local.yml", "old");
+    work.sh("git worktree add -q --detach ../fix; echo a.local.yml > ../fix/.worktreeinclude; cp -p .env ../fix").ok();
+    assert_eq!(work.ctl("worktree prepare ../fix").json()["copied"], json!([".env", "a.local.yml"]));
+    work.sh("echo new > .env; meshctl worktree prepare ../fix; cmp .env ../fix/.env").ok();
+    work.ctl("worktree prepare src").exits(1).says("not the top folder");
+}

@@ -41,3 +41,13 @@ fn a_member_of_a_mesh_keeps_its_folder_and_one_failure_stops_nothing_else() {
     laptop.ctl("uninstall").exits(1).says("settings.json cannot be edited").says("still a member");
     laptop.sh("test ! -e .git/hooks/pre-commit -a -e ~/mesh/state.redb").ok();
 }
+
+#[test]
+fn what_a_moved_clone_has_left_is_named_and_goes_once_it_runs_there() {
+    let work = World::new().node("studio");
+    work.git("checkout -q -b topic");
+    work.git("commit -q --allow-empty -m topic");
+    work.sh("meshctl setup git; meshctl land; mv ../work ../moved; mkdir ../work").ok();
+    work.ctl("uninstall").ok().says("which is gone").says("its clone is gone");
+    work.ctl("uninstall").dir("../moved").ok().says("removed: git hooks").says("removed: worktree");
+}

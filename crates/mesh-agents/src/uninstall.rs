@@ -33,7 +33,7 @@ pub struct Uninstalled {
 
 #[derive(Debug, Serialize)]
 pub struct Removed {
-    /// `git hooks`, an agent client's settings, `service`, `node`, `worktree` or `folder`.
+    /// `git hooks`, an agent client's settings, `service`, `node`, `worktree`, and `folder` or only its `state`.
     pub what: String,
     pub path: PathBuf,
 }
@@ -96,6 +96,8 @@ impl Uninstalled {
 
     fn remove_git_hooks(&mut self, client: &Client, git_dir: &Path) -> Result<()> {
         if !git_dir.exists() {
+            let step = "if that clone was moved, run `meshctl uninstall` in it";
+            self.notes.push(format!("hooks were installed in {}, which is gone; {step}", git_dir.display()));
             return Ok(());
         }
         let Some(checkout) = mesh_git::any_checkout(git_dir).map_err(mesh_client::git_problem)? else {
@@ -170,12 +172,15 @@ impl Uninstalled {
         if !home.path().exists() {
             return Ok(());
         }
-        if !self.dry_run {
-            let left = home.purge().map_err(|error| home.unusable(&error))?;
-            self.notes
-                .extend(left.iter().map(|path| format!("{} stays, as it may hold files of your own", path.display())));
+        let had_state = home.state().exists();
+        let left = if self.dry_run { Vec::new() } else { home.purge().map_err(|error| home.unusable(&error))? };
+        self.notes
+            .extend(left.iter().map(|path| format!("{} stays, as it may hold files of your own", path.display())));
+        if left.is_empty() {
+            self.add("folder", home.path());
+        } else if had_state {
+            self.add("state", home.state());
         }
-        self.add("folder", home.path());
         Ok(())
     }
 }

@@ -88,6 +88,12 @@ pub enum GitError {
     BehindBase { series: String, base: String },
     #[error("the series {series} cannot be repaired automatically, and nothing has changed: {cause}")]
     CannotFix { series: String, cause: String, hint: String },
+    #[error("the `regenerate` command of {series} deleted {deleted} and wrote no entry in its place")]
+    NothingRegenerated { series: String, deleted: String },
+    #[error("no base is set, and the remotes do not say which branch is their default, so nothing has changed")]
+    UnclearBase,
+    #[error("{remote} no longer has the base, {branch}, so nothing has changed")]
+    BaseGone { remote: String, branch: String },
 }
 
 impl GitError {
@@ -108,6 +114,13 @@ impl GitError {
             Self::MissingTree(_) => "run `git fetch --refetch --filter=blob:none`; file contents are not needed",
             Self::UnknownBase(_) => "run `git fetch`, or name another with --base REF or `base` in .mesh.toml",
             Self::NoBase => "name one with --base REF or `base` in .mesh.toml, or run `git remote set-head origin -a`",
+            Self::UnclearBase => "name it with --base REMOTE/BRANCH, or with `base` in .mesh.toml",
+            Self::BaseGone { .. } => {
+                "if it was renamed, run `git fetch --prune` and `git remote set-head origin -a`, and check `base` in .mesh.toml"
+            }
+            Self::NothingRegenerated { .. } => {
+                "read its output above, and generate the entry by hand; your branch's last commit still has the old one"
+            }
             Self::UnknownRevision(_) => "check its spelling with `git branch -a`, or run `git fetch`",
             Self::UnknownSeries { name, .. } => return how_to_declare(name),
             Self::BadExclude(_) => "write it like origin/wip/*",
@@ -161,7 +174,7 @@ impl GitError {
             Self::NoCommits => Code::NoCommits,
             Self::Shallow | Self::ShallowWithoutId => Code::ShallowClone,
             Self::MissingTree(_) | Self::MissingContents => Code::PartialClone,
-            Self::UnknownBase(_) | Self::NoBase => Code::UnknownBase,
+            Self::UnknownBase(_) | Self::NoBase | Self::UnclearBase | Self::BaseGone { .. } => Code::UnknownBase,
             Self::UnknownRevision(_) => Code::UnknownRevision,
             Self::UnknownSeries { .. } => Code::UnknownSeries,
             Self::BadExclude(_) => Code::BadExclude,
@@ -180,7 +193,7 @@ impl GitError {
                 Code::PreparationFailed
             }
             Self::BehindBase { .. } => Code::BehindBase,
-            Self::CannotFix { .. } => Code::CannotFix,
+            Self::CannotFix { .. } | Self::NothingRegenerated { .. } => Code::CannotFix,
         }
     }
 

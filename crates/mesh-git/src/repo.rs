@@ -81,6 +81,11 @@ impl Repo {
         self.common_dir.join("shallow").metadata().is_ok_and(|file| file.len() > 0)
     }
 
+    /// The names of its remotes.
+    pub fn remotes(&self) -> Result<Vec<String>> {
+        Ok(crate::git::text(&self.git("remote").output()?).lines().map(str::to_owned).collect())
+    }
+
     /// Every tracked file, relative to the root.
     pub fn files(&self) -> Result<Vec<String>> {
         Ok(crate::git::fields(&self.git("ls-files").arg("-z").output()?).collect())

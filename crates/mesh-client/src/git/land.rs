@@ -17,7 +17,7 @@ use mesh_proto::{Claim, ClaimReply};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::landing::Lander;
+use super::landing::{Lander, Remarks};
 use crate::client::variable;
 use crate::interruptions::Interruptions;
 use crate::run::Ran;
@@ -65,6 +65,9 @@ pub struct Landed {
     /// What `--fix` changed in the merge that landed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fixed: Option<Fixed>,
+    /// Why a fault in the order of the migrations may have been missed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
 }
 
 /// Only with `Landed` has anything changed.
@@ -104,7 +107,7 @@ pub enum LandOutcome {
 }
 
 /// The result of the process that holds the seat. The exit code is separate, since a problem's JSON leaves it out.
-type Answer = Result<(LandOutcome, Option<Fixed>), (u32, Problem)>;
+type Answer = Result<(LandOutcome, Remarks), (u32, Problem)>;
 
 impl LandOutcome {
     pub fn is_on_base(&self) -> bool {
@@ -135,17 +138,17 @@ impl Client {
         };
         let ran = self.run_in_seat(format!("landing {branch}"), seated, on_queued);
         // A push that was made stands, even if the seat was lost a moment later.
-        let ((outcome, fixed), blockers) = match (read::<Answer>(&answer), ran) {
+        let ((outcome, Remarks { fixed, gaps }), blockers) = match (read::<Answer>(&answer), ran) {
             (Ok(Ok(answer)), _) if answer.0.is_on_base() => (answer, Vec::new()),
             (_, Err(problem)) => return Err(problem),
-            (_, Ok(Ran::Refused(reply))) => ((LandOutcome::Refused, None), reply.blockers),
+            (_, Ok(Ran::Refused(reply))) => ((LandOutcome::Refused, Remarks::default()), reply.blockers),
             (Ok(answer), _) => (answer.map_err(|(exit, problem)| problem.exiting(Exit::from_code(exit)))?, Vec::new()),
             (Err(_), Ok(Ran::Exited(code))) => {
                 let hint = "land again; if the push was made, it says that the branch has landed";
                 return Err(Problem::of(Code::Interrupted, format!("the landing was killed (exit {code})"), hint));
             }
         };
-        Ok(Landed { branch, base, outcome, blockers, fixed })
+        Ok(Landed { branch, base, outcome, blockers, fixed, gaps })
     }
 
     /// Runs the landing under the seat's claim. It waits for another holder, but with no leader it fails after the
@@ -175,7 +178,10 @@ impl Client {
         let outcome = self.plan(&job.request).and_then(|plan| {
             let plan = if job.fix { plan.regenerating(self.config()?.series.clone()) } else { plan };
             let interruptions = Interruptions::catch(&self.runtime).map_err(handoff_failed)?;
-            let outcome = Lander { client: self, job: &job, plan: &plan, interruptions, on_step: &mut on_step }.land();
+            let remarks = Remarks::default();
+            let mut lander =
+                Lander { client: self, job: &job, plan: &plan, interruptions, on_step: &mut on_step, remarks };
+            let outcome = lander.land().map(|outcome| (outcome, lander.remarks));
             plan.take_kept().iter().map(describe_kept).for_each(on_step);
             outcome
         });

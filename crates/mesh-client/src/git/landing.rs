@@ -8,6 +8,7 @@ use mesh_core::series::Holder;
 use mesh_git::land::{Landing, Merge, Plan, Published};
 use mesh_git::numbers::{CheckOptions, Fixed, Tree, check};
 use mesh_git::{GitError, Oid};
+use serde::{Deserialize, Serialize};
 
 use super::number_fix::Repairs;
 use super::{LandJob, LandOutcome, describe};
@@ -25,6 +26,16 @@ pub(super) struct Lander<'a> {
     pub plan: &'a Plan,
     pub interruptions: Interruptions,
     pub on_step: &'a mut dyn FnMut(String),
+    pub remarks: Remarks,
+}
+
+/// What goes with a landing's outcome.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Remarks {
+    /// What `--fix` changed, if that has landed.
+    pub fixed: Option<Fixed>,
+    /// What was not checked in the last merge.
+    pub gaps: Vec<String>,
 }
 
 /// A merge while it is judged.
@@ -36,17 +47,16 @@ struct Candidate<'a> {
 }
 
 impl<'a> Lander<'a> {
-    /// The outcome, and what `--fix` changed if that has landed.
-    pub fn land(&mut self) -> Result<(LandOutcome, Option<Fixed>)> {
+    pub fn land(&mut self) -> Result<LandOutcome> {
         let claim = variable("MESH_CLAIM").unwrap_or_default();
         let fence = variable("MESH_FENCE").and_then(|fence| fence.parse().ok());
         for _ in 0..ATTEMPTS {
             self.plan.fetch().map_err(git_problem)?;
             let landing = match self.plan.merge().map_err(git_problem)? {
                 Merge::Ready(landing) => landing,
-                Merge::Conflict { files } => return Ok((LandOutcome::Conflict { files }, None)),
+                Merge::Conflict { files } => return self.conflict(files),
                 Merge::AlreadyLanded { base_commit } => {
-                    return Ok((LandOutcome::AlreadyLanded { commit: base_commit.to_string() }, None));
+                    return Ok(LandOutcome::AlreadyLanded { commit: base_commit.to_string() });
                 }
             };
 
@@ -56,14 +66,18 @@ impl<'a> Lander<'a> {
                 workplace.tear_down_or_warn(self.on_step);
             }
             if let Some(refusal) = refusal? {
-                return Ok((refusal, None));
+                return Ok(refusal);
             }
 
             self.client.confirm(&claim, fence)?;
             self.stop_if_interrupted()?;
             match candidate.landing.publish().map_err(git_problem)? {
                 Published::Landed { commit, remote } => {
-                    return Ok((LandOutcome::Landed { commit: commit.to_string(), remote }, candidate.fixed));
+                    if remote.is_none() && self.client.repo()?.remotes().is_ok_and(|remotes| !remotes.is_empty()) {
+                        (self.on_step)(format!("note: nothing was pushed, as {} is a local branch", self.plan.base));
+                    }
+                    self.remarks.fixed = candidate.fixed;
+                    return Ok(LandOutcome::Landed { commit: commit.to_string(), remote });
                 }
                 Published::BaseMoved => {
                     (self.on_step)(format!("moved: someone outside the seat pushed to {}", self.plan.base));
@@ -72,6 +86,16 @@ impl<'a> Lander<'a> {
         }
         let message = format!("{} moved during each of {ATTEMPTS} merges, and nothing has changed", self.plan.base);
         Err(Problem::of(Code::BaseMoved, message, "have whoever pushes there use `meshctl land`, then land again"))
+    }
+
+    fn conflict(&mut self, files: Vec<String>) -> Result<LandOutcome> {
+        let all = &self.client.config()?.series;
+        if !self.job.fix && files.iter().all(|path| all.iter().any(|series| series.regenerates(path))) {
+            (self.on_step)(
+                "note: only generated files conflict, and `meshctl land --fix` makes those again".to_owned(),
+            );
+        }
+        Ok(LandOutcome::Conflict { files })
     }
 
     /// Why the merge must not land, if anything.
@@ -92,6 +116,11 @@ impl<'a> Lander<'a> {
             }
             refusal = self.judge_series(&candidate.landing)?;
         }
+        if refusal.is_none() && !self.remarks.gaps.is_empty() && self.client.config()?.strict {
+            let message = format!("nothing has landed, as {}", self.remarks.gaps.join("; "));
+            let hint = "mend that file or the series; without `strict = true` in .mesh.toml this only warns";
+            return Err(Problem::of(Code::Incomplete, message, hint));
+        }
         self.stop_if_interrupted()?;
         match &self.job.request.check {
             Some(line) if refusal.is_none() => self.run_check(line, candidate),
@@ -105,7 +134,7 @@ impl<'a> Lander<'a> {
 
         let (faults, on_base): (Vec<_>, Vec<_>) = found.out_of_order.into_iter().partition(|fault| fault.added);
         describe::order_faults("refused", &on_base).into_iter().for_each(&mut *self.on_step);
-        crate::describe::gaps(&found.unread).for_each(&mut *self.on_step);
+        self.remarks.gaps = found.unread;
         if !faults.is_empty() {
             return Ok(Some(LandOutcome::OutOfOrder { faults }));
         }
@@ -166,6 +195,10 @@ impl<'a> Lander<'a> {
 
         let (workplace, prepared) = self.client.prepare(worktree)?;
         prepared.notes.iter().for_each(|note| (self.on_step)(format!("note: {note}")));
+        if !prepared.kept.is_empty() {
+            let paths = crate::describe::some_of(&prepared.kept, 5);
+            (self.on_step)(format!("note: not copied or linked, as the merge has files there: {paths}"));
+        }
         let workplace = candidate.workplace.insert(workplace);
         workplace.set_up(&mut self.interruptions, self.on_step)?;
         Ok(workplace)

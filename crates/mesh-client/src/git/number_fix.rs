@@ -66,6 +66,9 @@ impl Client {
         let Check { mut clashes, mut out_of_order, .. } = checked.check;
         clashes.retain(|clash| clash.added);
         out_of_order.retain(|fault| fault.added);
+        if clashes.iter().any(|clash| Some(&clash.path) == repo.branch().as_ref()) {
+            fixed.notes.push("the number is in the branch's name; rename it with `git branch -m`".to_owned());
+        }
         Ok(NumbersFixed { fixed, dry_run, clashes, out_of_order, gaps: checked.gaps })
     }
 }
@@ -126,9 +129,9 @@ impl<'a> Repairs<'a> {
             fixed.extend(match &repair.series.regenerate {
                 Some(line) => {
                     on_step(format!("regenerating: {line}"));
-                    repair
-                        .apply_generated(|| self.regenerate(repair, line, &numbers, workplace))
-                        .map_err(git_problem)??
+                    let done = repair.apply_generated(|| self.regenerate(repair, line, &numbers, workplace));
+                    self.release_unused(repair, &numbers, done.as_ref().ok().and_then(|done| done.as_ref().ok()));
+                    done.map_err(git_problem)??
                 }
                 None => {
                     let done = repair.apply(&numbers).map_err(git_problem)?;
@@ -150,9 +153,22 @@ impl<'a> Repairs<'a> {
 
     fn release_old_numbers(&self, repair: &Repair) {
         for old in repair.entries.iter().filter_map(|entry| entry.first()).filter(|_| self.releases_old_numbers) {
-            if let Err(problem) = self.client.release_number(&repair.series.name, old.number, false) {
-                tracing::debug!(%problem, number = old.number, "the old number was not released; it may never have been ours");
-            }
+            self.release(repair, old.number);
+        }
+    }
+
+    /// Most generators choose their own numbers.
+    fn release_unused(&self, repair: &Repair, reserved: &[String], done: Option<&Fixed>) {
+        let written = done.into_iter().flat_map(|done| done.renamed.iter().map(|one| &one.to).chain(&done.edited));
+        let used: Vec<u64> = written.filter_map(|path| Some(repair.series.pattern.member(path)?.number)).collect();
+        for number in reserved.iter().filter_map(|digits| digits.parse().ok()).filter(|number| !used.contains(number)) {
+            self.release(repair, number);
+        }
+    }
+
+    fn release(&self, repair: &Repair, number: u64) {
+        if let Err(problem) = self.client.release_number(&repair.series.name, number, false) {
+            tracing::debug!(%problem, number, "the number was not released; it may never have been ours");
         }
     }
 

@@ -185,6 +185,9 @@ impl Client {
         if stashed {
             worktree.stash_changes(&format!("left by task {}", remains.task)).map_err(git_problem)?;
             kept_for = self.remove_worktree(&worktree, mainlines, leftovers, say)?;
+            if kept_for.is_some() {
+                say(format!("note: the uncommitted changes of task {} are now in `git stash list`", remains.task));
+            }
         }
         Ok(match kept_for {
             Some(unique) => {

@@ -9,7 +9,7 @@ use mesh_core::problem::{Code, Problem};
 use mesh_core::text::{clip, rough};
 use mesh_git::land::Kept;
 use mesh_git::prepare::{Prepared, Slot, Stage};
-use mesh_git::{Repo, WorktreeSettings};
+use mesh_git::{GitError, Repo, WorktreeSettings};
 use serde::Serialize;
 
 use self::script::Ending;
@@ -35,7 +35,7 @@ pub(crate) struct Workplace<'a> {
 }
 
 impl Client {
-    /// Prepares the worktree that holds `dir`. With `again`, `setup` runs even if it has succeeded there.
+    /// Prepares the worktree at `dir`, or this one if that is empty. With `again`, `setup` runs even if it has succeeded there.
     pub fn prepare_worktree(
         &self,
         dir: &Path,
@@ -43,7 +43,7 @@ impl Client {
         mut on_step: impl FnMut(String),
     ) -> Result<WorktreePrepared> {
         mesh_git::require_recent().map_err(git_problem)?;
-        let inside = self.inside(dir)?;
+        let inside = self.inside_worktree(dir)?;
         let worktree = inside.repo()?;
         // In a bare clone, the files come from the worktree in which the user stands.
         let is_same_clone = self.repo().is_ok_and(|repo| repo.common_dir() == worktree.common_dir());
@@ -52,15 +52,20 @@ impl Client {
         let (workplace, prepared) = inside.prepare_from(origin, worktree)?;
         let is_due = again || !workplace.is_set_up()?;
         if is_due {
-            workplace.set_up(&mut Interruptions::default(), &mut on_step)?;
+            workplace.set_up(&mut Interruptions::default(), &mut on_step).map_err(|mut problem| {
+                if workplace.settings.teardown.is_some() {
+                    problem.hint.push_str("; `meshctl worktree teardown` undoes what it has made so far");
+                }
+                problem
+            })?;
         }
         let ran_setup = is_due && workplace.settings.setup.is_some();
         Ok(WorktreePrepared { worktree: worktree.root().to_owned(), prepared, ran_setup })
     }
 
-    /// Runs `teardown` in the worktree that holds `dir`, if that is due. Returns whether it ran.
+    /// Runs `teardown` in the worktree at `dir`, if that is due. Returns whether it ran.
     pub fn tear_down_worktree(&self, dir: &Path, mut on_step: impl FnMut(String)) -> Result<bool> {
-        let inside = self.inside(dir)?;
+        let inside = self.inside_worktree(dir)?;
         match inside.workplace(inside.repo()?)? {
             Some(workplace) => workplace.tear_down(&mut on_step),
             None => Ok(false),
@@ -70,6 +75,10 @@ impl Client {
     /// Removes the worktrees that `land` keeps in the node's folder, and says of each that must stay why it does.
     pub fn remove_landing_worktrees(&self) -> Result<Vec<String>> {
         let pool = self.home()?.worktrees();
+        // Only a clone that has been moved can tell which worktree is its own.
+        if let Ok(here) = self.repo() {
+            here.remove_scratch_worktrees(&pool).map_err(git_problem)?;
+        }
         let mut kept = Vec::new();
         for folder in self.landing_worktrees()? {
             let removal =
@@ -77,6 +86,11 @@ impl Client {
             let reason = match removal {
                 _ if !folder.exists() => continue,
                 Ok(unremoved) => unremoved.into_iter().find(|one| one.folder.file_name() == folder.file_name()),
+                Err(GitError::BrokenLink(_)) => {
+                    let step = "if it was moved, run this in it; if it was deleted, delete this folder too";
+                    kept.push(format!("kept: {}, as its clone is gone; {step}", folder.display()));
+                    continue;
+                }
                 Err(error) => Some(Kept { folder: folder.clone(), reason: Err(error) }),
             };
             let in_use = || format!("kept: {}, which is in use or was kept for the work in it", folder.display());
@@ -94,6 +108,20 @@ impl Client {
     /// A client that stands in `dir`.
     pub fn inside(&self, dir: &Path) -> Result<Self> {
         Self::new(Options { dir: self.options.dir.join(dir), ..self.options.clone() })
+    }
+
+    /// A mistyped `dir` must not have `setup` or `teardown` run in the checkout that happens to hold it.
+    fn inside_worktree(&self, dir: &Path) -> Result<Self> {
+        let folder = self.options.dir.join(dir);
+        if !dir.as_os_str().is_empty() && !folder.join(".git").exists() {
+            let message = format!("{} is not the top folder of a worktree", dir.display());
+            return Err(Problem::of(
+                Code::BadFolder,
+                message,
+                "`git worktree list` shows them, and `git worktree add` makes one",
+            ));
+        }
+        self.inside(dir)
     }
 
     /// Gives `worktree` its files and its slot, by this checkout's settings.

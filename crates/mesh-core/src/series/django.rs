@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Migration;
+use super::{Disorder, Migration, OrderFault};
 
 /// A migration, as another names it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,6 +18,48 @@ pub struct File {
     pub dependencies: Vec<Reference>,
     pub replaces: Vec<Reference>,
     pub run_before: Vec<Reference>,
+}
+
+/// One app, with our side merged into the base.
+#[derive(Debug, Clone)]
+pub struct App {
+    pub series: String,
+    pub label: String,
+    pub files: Vec<File>,
+    pub on_base: Vec<File>,
+}
+
+impl App {
+    /// What its migration `name` is called now, if only the number has changed.
+    fn new_name_of(&self, name: &str) -> Option<&str> {
+        let has = |file: &File| name_of(&file.path) == name || file.replaces.iter().any(|old| old.name == name);
+        let title = |name: &str| name.split_once('_').map(|(_, title)| title.to_owned());
+        let mut names = self.files.iter().map(|file| name_of(&file.path));
+        if self.files.iter().any(has) { None } else { names.find(|new| *new > name && title(new) == title(name)) }
+    }
+}
+
+/// The dependencies on another app's migration that has been renumbered, as one that a stacked branch built on is.
+///
+/// Any other unknown name may be of a library's app with the same label.
+pub fn renamed_dependencies(apps: &[App]) -> Vec<OrderFault> {
+    let mut faults = Vec::new();
+    for app in apps {
+        let edges = app.files.iter().flat_map(|file| file.dependencies.iter().map(move |needed| (file, needed)));
+        for (file, needed) in edges.filter(|(_, needed)| needed.app != app.label) {
+            let Some(owner) = apps.iter().find(|other| other.label == needed.app) else { continue };
+            let Some(new) = owner.new_name_of(&needed.name) else { continue };
+            let was_there = owner.on_base.iter().any(|old| name_of(&old.path) == needed.name);
+            let Reference { app: label, name: old } = needed.clone();
+            faults.push(OrderFault {
+                series: app.series.clone(),
+                path: file.path.clone(),
+                added: was_there || !app.on_base.contains(file),
+                disorder: Disorder::RenamedDependency { app: label, old, new: new.to_owned() },
+            });
+        }
+    }
+    faults
 }
 
 /// The name by which Django knows the migration at `path`.

@@ -76,6 +76,14 @@ impl Graph {
             faults.push(fault(path, !missing_on_base.contains(&missing), disorder));
         }
 
+        for (ours, landed) in self.inserted_before(base) {
+            faults.push(fault(&ours.path, true, Disorder::BeforeLanded { landed: landed.path.clone() }));
+        }
+        let cyclic = self.cyclic();
+        if let Some(blamed) = cyclic.iter().find(|one| base.migrations.get(&one.id) != Some(one)).or(cyclic.first()) {
+            faults.push(fault(&blamed.path, base.cyclic().is_empty(), Disorder::Cycle));
+        }
+
         let heads_on_base = base.heads();
         for (labels, heads) in self.heads().into_iter().filter(|(_, heads)| heads.len() > 1) {
             let is_added = heads.len() > heads_on_base.get(&labels).map_or(0, Vec::len);
@@ -160,6 +168,35 @@ impl Graph {
             }
         }
         found
+    }
+
+    /// Each new migration that a landed one now follows, with that one. A new root in place of old ones is none.
+    fn inserted_before<'a>(&'a self, base: &'a Self) -> Vec<(&'a Migration, &'a Migration)> {
+        let has_its_parents = |landed: &&Migration| landed.parents.iter().all(|id| self.migrations.contains_key(id));
+        let inserted = |landed: &'a Migration| {
+            let mut parents = self.migrations.get(&landed.id)?.parents.iter().filter_map(|id| self.migrations.get(id));
+            let new = parents.find(|parent| !base.migrations.contains_key(&parent.id) && parent.replaces.is_empty())?;
+            Some((new, landed))
+        };
+        base.migrations.values().filter(has_its_parents).filter_map(inserted).collect()
+    }
+
+    /// What is left once migrations that none follows have been taken away, one after another.
+    fn cyclic(&self) -> Vec<&Migration> {
+        let mut children: BTreeMap<&str, usize> = self.migrations.keys().map(|id| (id.as_str(), 0)).collect();
+        for parent in self.migrations.values().flat_map(|child| &child.parents) {
+            children.entry(parent).and_modify(|count| *count += 1);
+        }
+        let mut free: Vec<&str> = children.iter().filter(|(_, count)| **count == 0).map(|(id, _)| *id).collect();
+        while let Some(id) = free.pop() {
+            children.remove(id);
+            for parent in &self.migrations[id].parents {
+                let Some(count) = children.get_mut(parent.as_str()) else { continue };
+                *count -= 1;
+                free.extend((*count == 0).then_some(parent.as_str()));
+            }
+        }
+        children.into_keys().map(|id| &self.migrations[id]).collect()
     }
 
     /// Each as the child's path and the parent's id.

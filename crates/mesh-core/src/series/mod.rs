@@ -103,6 +103,22 @@ impl Series {
         self.pattern.has_number() || self.branches.is_some()
     }
 
+    /// Whether the tool of this series would take `path`, which no pattern matches, for a migration.
+    ///
+    /// `folders` are those that hold the series' files.
+    pub fn overlooks(&self, path: &str, folders: &BTreeSet<String>) -> bool {
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let is_versioned = name.strip_prefix('V').unwrap_or(name).starts_with(|c: char| c.is_ascii_digit());
+        let is_module = name.ends_with(".py") && !name.starts_with(['_', '.']);
+        match self.kind {
+            Some(Kind::Django) => is_versioned && is_module && Path::new(folder).ends_with("migrations"),
+            Some(Kind::Alembic) => {
+                is_module && !folders.contains(folder) && folders.iter().any(|own| Path::new(folder).starts_with(own))
+            }
+            None => self.is_ordered() && is_versioned && folders.contains(folder) && !name.contains(".down."),
+        }
+    }
+
     /// Whether `regenerate` writes the file `path` afresh: Drizzle's journal and snapshots, or Atlas's checksums.
     pub fn regenerates(&self, path: &str) -> bool {
         let Ok(inside) = Path::new(path).strip_prefix(self.pattern.folder()) else { return false };

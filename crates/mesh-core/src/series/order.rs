@@ -32,6 +32,14 @@ pub enum Disorder {
     MissingParent { parent: String },
     /// The file `other` has the same revision id.
     RepeatedRevision { other: String },
+    /// It is the base's file `landed` with another number, so a database would apply it again.
+    Renumbered { landed: String },
+    /// It goes before the base's file `landed`, so a database that is up to date would never apply it.
+    BeforeLanded { landed: String },
+    /// It is among its own ancestors, or an ancestor of one that is.
+    Cycle,
+    /// It depends on the migration `old` of another Django app, which is now called `new`.
+    RenamedDependency { app: String, old: String, new: String },
 }
 
 /// The members of one series on each side of a merge.
@@ -76,6 +84,26 @@ impl OrderedEntries {
                 disorder: Disorder::BelowBase { highest: highest.path.clone() },
             })
             .collect()
+    }
+
+    /// One fault for each entry of the base that we give another number.
+    pub fn renumbered(&self, series: &Series) -> Vec<OrderFault> {
+        let ours: BTreeSet<&str> = self.ours.iter().map(|member| &*member.entry).collect();
+        let inherited: BTreeSet<&str> = self.inherited.iter().map(|member| &*member.entry).collect();
+        let landed: BTreeSet<&str> = self.base.iter().map(|member| &*member.entry).collect();
+        let is_new = |member: &&Member| !inherited.contains(&*member.entry) && !landed.contains(&*member.entry);
+        let new: Vec<&Member> = self.ours.iter().filter(is_new).collect();
+
+        let gone = self.base.iter().filter(|old| inherited.contains(&*old.entry) && !ours.contains(&*old.entry));
+        let fault = |old: &Member| {
+            let new = new.iter().find(|new| new.number != old.number && new.title() == old.title())?;
+            let disorder = Disorder::Renumbered { landed: old.path.clone() };
+            Some(OrderFault { series: series.name.clone(), path: new.path.clone(), added: true, disorder })
+        };
+        // Renumbering is the remedy where the base has a number twice.
+        let is_duplicate =
+            |old: &Member| self.base.iter().any(|other| other.number == old.number && other.entry != old.entry);
+        gone.filter(|old| !is_duplicate(old)).filter_map(fault).collect()
     }
 
     /// The entries that need a new number, in their order, each with its members.
@@ -124,6 +152,16 @@ mod tests {
     #[test]
     fn a_renamed_entry_or_a_landed_ones_other_half_is_not_new() {
         assert_eq!(faulty(&entries("1_better 2_b.up 2_b.down", "1_a 2_b.up", "1_a 2_b.up 3_c.up")), [""; 0]);
+    }
+
+    #[test]
+    fn a_landed_entry_keeps_its_number_unless_another_has_it_too() {
+        let moved = |ours, base| -> Vec<String> {
+            entries(ours, base, base).renumbered(&series()).into_iter().map(|fault| fault.path).collect()
+        };
+        assert_eq!(moved("1_a 2_new 3_b", "1_a 2_b"), ["3_b.sql"]);
+        assert_eq!(moved("1_a 2_b 3_b", "1_a 2_b"), [""; 0]);
+        assert_eq!(moved("1_a 2_b", "1_a 1_b"), [""; 0]);
     }
 
     #[test]

@@ -64,6 +64,12 @@ impl Member {
     pub fn name(&self) -> &str {
         self.entry.rsplit('/').next().unwrap_or(&self.entry)
     }
+
+    /// Its entry without the number, which stays the same when it is renumbered.
+    pub fn title(&self) -> (&str, String) {
+        let folder = self.entry.rsplit_once('/').map_or("", |(folder, _)| folder);
+        (folder, self.name().replacen(&self.digits, "", 1))
+    }
 }
 
 impl SeriesPattern {

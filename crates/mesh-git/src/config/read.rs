@@ -106,7 +106,8 @@ impl<'a> Setting<'a> {
 
     pub fn text(&self) -> Result<String, Problem> {
         let text = self.item.as_str().map(str::trim).filter(|text| !text.is_empty());
-        text.map(str::to_owned).ok_or_else(|| self.must_be("text in quotes, and not empty"))
+        // A shell would take the carriage return for a part of each line's last word.
+        text.map(|text| text.replace("\r\n", "\n")).ok_or_else(|| self.must_be("text in quotes, and not empty"))
     }
 
     fn identifier(&self) -> Result<String, Problem> {

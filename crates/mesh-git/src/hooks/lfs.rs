@@ -10,8 +10,7 @@ use crate::{GitError, Repo, Result};
 ///
 /// `args` and `input` are what git gave the hook.
 pub fn upload_lfs_objects(repo: &Repo, args: &[OsString], input: &str) -> Result<()> {
-    let is_set_up = || repo.git("config").args(["--get-regexp", r"^filter\.lfs\.(process|clean)$"]).answer();
-    if args.is_empty() || is_set_up()?.is_none() || !has_objects(repo)? || has_own_hook(repo)? {
+    if args.is_empty() || !needs_a_hook(repo)? {
         return Ok(());
     }
     let mut upload = repo.git_as_user("lfs").args(["pre-push", "--"]).args(args).batch()?;
@@ -22,6 +21,22 @@ pub fn upload_lfs_objects(repo: &Repo, args: &[OsString], input: &str) -> Result
     }
     let remote = args[0].to_string_lossy().into_owned();
     Err(GitError::Push { remote, message: format!("its LFS objects were not uploaded: {}", finished.complaint()) })
+}
+
+/// Has LFS install its own hooks, once meshctl's no longer upload for it.
+pub(super) fn hand_back(repo: &Repo) -> Result<()> {
+    if needs_a_hook(repo)? {
+        let updated = repo.git_as_user("lfs").arg("update").finish()?;
+        if !updated.status.success() {
+            tracing::warn!(cause = %updated.complaint(), "no hook uploads LFS objects now; run `git lfs update`");
+        }
+    }
+    Ok(())
+}
+
+fn needs_a_hook(repo: &Repo) -> Result<bool> {
+    let filters = repo.git("config").args(["--get-regexp", r"^filter\.lfs\.(process|clean)$"]).answer()?;
+    Ok(filters.is_some() && has_objects(repo)? && !has_own_hook(repo)?)
 }
 
 fn has_objects(repo: &Repo) -> Result<bool> {

@@ -119,8 +119,9 @@ pub fn remove(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
         worktrees(repo)?.into_iter().map(|worktree| worktree.git_dir.join(NOTE_FILE)).filter(|note| note.exists());
     let steps =
         [in_place::removal(repo)?, overlay::removal(repo)?, notes.map(|path| Step::Delete { path }).collect()].concat();
-    if !dry_run {
+    if !dry_run && !steps.is_empty() {
         steps.iter().try_for_each(|step| step.apply(repo))?;
+        lfs::hand_back(repo)?;
     }
     Ok([restored, steps].concat())
 }

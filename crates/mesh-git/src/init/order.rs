@@ -1,6 +1,7 @@
 //! Recognising the series whose order matters, and the folders that share one history.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use mesh_core::series::{Kind, Series};
 
@@ -81,10 +82,17 @@ pub(super) fn add_alembic(repo: &Repo, files: &[String], config: &Config, all: &
                 && digits.bytes().all(|byte| byte.is_ascii_digit())
         };
         let name = if environment.files.iter().all(is_numbered) { "{n}_*.py" } else { "*.py" };
+        // Revisions that are filed by year will have a new folder next year.
+        let folders = match &environment.folders[..] {
+            [top, below @ ..] if !below.is_empty() && below.iter().all(|one| Path::new(one).starts_with(top)) => {
+                format!("{top}/**")
+            }
+            folders => spell_folders(folders),
+        };
         all.push(Found {
             noun: MIGRATION.to_owned(),
             folder: environment.folders[0].trim_end_matches("/versions").to_owned(),
-            pattern: format!("{}/{name}", spell_folders(&environment.folders)),
+            pattern: format!("{folders}/{name}"),
             example: environment.files[0].to_owned(),
             numbers: BTreeSet::new(),
             is_flyway: false,

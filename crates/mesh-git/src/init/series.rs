@@ -86,6 +86,10 @@ fn first_numbered_name(file: &str) -> Option<(Shape<'_>, Numbered<'_>)> {
         let separator = ["__", "-", "_", " ", "."].into_iter().find(|separator| rest.starts_with(separator));
         // A folder such as `v2` or `k8s` is no member, and may hold a series of its own.
         let separator = separator.or((rest.is_empty() && (prefix.is_empty() || digits.len() > 1)).then_some(""))?;
+        // Nor is an app such as `oauth2_login`, with its own migrations.
+        if !prefix.is_empty() && file[start..].split('/').any(|name| MIGRATION_FOLDERS.contains(&name)) {
+            return None;
+        }
         let folder = file[..start].trim_end_matches('/');
         Some((Shape { folder, prefix, separator, is_folder }, Numbered { file, digits, rest }))
     })

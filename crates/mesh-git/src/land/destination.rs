@@ -35,9 +35,10 @@ impl Destination {
                 }
             }
         };
-        let remotes = text(&repo.git("remote").output()?);
+        let remotes = repo.remotes()?;
         let split = |remote| Some((remote, tracking.strip_prefix(&format!("refs/remotes/{remote}/"))?));
-        let (remote, name): (&str, &str) = remotes.lines().filter_map(split).max().ok_or_else(not_a_branch)?;
+        let (remote, name): (&str, &str) =
+            remotes.iter().map(String::as_str).filter_map(split).max().ok_or_else(not_a_branch)?;
         Ok(Self::Remote {
             remote: remote.to_owned(),
             branch: format!("refs/heads/{name}"),
@@ -98,11 +99,7 @@ fn fetch_destinations(repo: &Repo, remote: &str) -> Result<Vec<String>> {
     Ok(destinations.map(|(_, to)| to.to_owned()).collect())
 }
 
-pub(super) fn tracks_branches_of(repo: &Repo, remote: &str) -> Result<bool> {
-    Ok(fetch_destinations(repo, remote)?.iter().any(|to| to.starts_with("refs/remotes/")))
-}
-
-fn is_fetched_by_default(repo: &Repo, remote: &str, tracking: &str) -> Result<bool> {
+pub(super) fn is_fetched_by_default(repo: &Repo, remote: &str, tracking: &str) -> Result<bool> {
     let covers = |to: &String| to.strip_suffix('*').map_or(to == tracking, |start| tracking.starts_with(start));
     Ok(fetch_destinations(repo, remote)?.iter().filter(|to| to.starts_with("refs/remotes/")).any(covers))
 }
@@ -128,6 +125,7 @@ fn push(repo: &Repo, remote: &str, branch: &str, from: Oid, to: Oid) -> Result<b
     // Only the remote can tell why. A push may also have arrived although its answer did not.
     match remote_tip(repo, remote, branch) {
         Ok(tip) if tip == Some(to) => return Ok(true),
+        Ok(None) => return Err(GitError::BaseGone { remote: remote.to_owned(), branch: short(branch).to_owned() }),
         Ok(tip) if tip != Some(from) => return Ok(false),
         Ok(_) => {}
         Err(_) => finished.stderr.push_str("\nthe remote could not be asked whether the push arrived\n"),

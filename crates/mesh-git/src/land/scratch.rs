@@ -8,8 +8,9 @@ use std::path::Path;
 use super::leftovers::{self, KeptList, Unused, remove_unless, work_in_nested};
 use crate::cache::digest;
 use crate::git::{fields, text};
-use crate::prepare::record::Record;
+use crate::prepare::record::{Record, Stamp};
 use crate::prepare::{checkout, submodules};
+use crate::status::Status;
 use crate::unique;
 use crate::worktree::{SCRATCH_PREFIX, SCRATCH_REASON};
 use crate::{GitError, Oid, Repo, Result, Unique, file};
@@ -101,11 +102,22 @@ fn judge(repo: &Repo, Unused { root, git_dir, .. }: &Unused) -> Result<Option<Un
     if let Some(commit) = idle.lines().next().and_then(Oid::from_hex)
         && let Ok(worktree) = repo.sibling(root)
         && worktree.head()? == commit
-        && unique::uncommitted(&worktree)?.is_none()
+        && (unique::uncommitted(&worktree)?.is_none() || only_filters_changed(&worktree)?)
     {
         return Ok(None);
     }
     leftovers::unique_in_leftover(repo, root, git_dir)
+}
+
+/// After `git-crypt unlock` or the like, git takes files for changed that nobody has written since the landing.
+fn only_filters_changed(worktree: &Repo) -> Result<bool> {
+    let has_staged = !worktree.git("diff-index").args(["--cached", "--name-only", "HEAD"]).output()?.is_empty();
+    let idle = Stamp::of(&worktree.git_dir().join(IDLE_FILE));
+    let is_untouched = |path: &str| {
+        Stamp::of(&worktree.root().join(path)).zip(idle).is_some_and(|(file, idle)| !file.has_changed_since(&idle))
+    };
+    let changed = Status::read(worktree, [])?.entries;
+    Ok(!has_staged && !changed.is_empty() && changed.iter().all(|entry| is_untouched(&entry.path)))
 }
 
 impl Scratch {

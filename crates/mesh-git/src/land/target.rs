@@ -3,10 +3,13 @@
 //! With no `origin/HEAD`, the default base is whatever the root checkout is on, and a bare clone tracks no remote
 //! branch at all. Going by those would report a landing that never reached the remote.
 
-use super::destination::Destination;
+use super::destination::{Destination, is_fetched_by_default};
 use crate::git::text;
 use crate::refs::{Refs, short};
 use crate::{Base, GitError, Repo, Result};
+
+/// Where a remote's base is looked for, in this order.
+const USUAL: [&str; 3] = ["HEAD", "main", "master"];
 
 /// The base, and where a landing on it goes.
 pub(crate) struct Target {
@@ -28,21 +31,38 @@ pub(crate) fn ask_remote(
         base => Some(base?),
     };
     let local = base.as_ref().and_then(|base| base.full_name.as_deref()).filter(|name| name.starts_with("refs/heads/"));
-    if let Some(base) = &base {
-        let is_guess = typed.is_none() && landing == local;
-        if local.is_none() || (!is_guess && Destination::of(repo, refs, base)?.remote().is_some()) {
-            return Ok(None);
-        }
+    let is_guess = typed.is_none() && landing == local;
+    if let Some(base) = &base
+        && (local.is_none() || (!is_guess && Destination::of(repo, refs, base)?.remote().is_some()))
+    {
+        return Ok(None);
     }
 
-    let Some(remote) = main_remote(repo, local)? else { return Ok(None) };
-    let wanted = match typed {
-        // A clone that tracks the remote would know of a twin, so this base is local on purpose.
-        Some(_) if super::destination::tracks_branches_of(repo, &remote)? => return Ok(None),
-        Some(typed) => vec![short(typed).strip_prefix(&format!("{remote}/")).unwrap_or(short(typed))],
-        None => ["HEAD", "main", "master"].into_iter().chain(local.map(short)).collect(),
+    let remotes = repo.remotes()?;
+    let remote = match main_remote(repo, &remotes, &[local, landing])? {
+        Some(remote) => remote,
+        None if typed.is_none() && !remotes.is_empty() => return Err(GitError::UnclearBase),
+        None => return Ok(None),
     };
-    let Some(name) = first_on_remote(repo, &remote, &wanted)? else { return Ok(None) };
+    let wanted = match typed.map(|typed| short(typed).strip_prefix(&format!("{remote}/")).unwrap_or(short(typed))) {
+        // This clone would know of a twin, so the base is local on purpose.
+        Some(name) if would_track(repo, refs, &remote, name)? => return Ok(None),
+        Some(name) => vec![name],
+        None => USUAL.into_iter().collect(),
+    };
+    let name = match (first_on_remote(repo, &remote, &wanted)?, local.map(short).filter(|_| typed.is_none())) {
+        (Some(name), _) => name,
+        (None, None) => return Ok(None),
+        (None, Some(own)) => {
+            let branches = branches_of(repo, &remote)?;
+            // Pushing the branch to itself would pass for a landing.
+            if is_guess && branches.iter().any(|name| name != own) {
+                return Err(GitError::UnclearBase);
+            }
+            let Some(name) = branches.into_iter().find(|name| name == own) else { return Ok(None) };
+            name
+        }
+    };
 
     let branch = format!("refs/heads/{name}");
     let tracking = format!("refs/remotes/{remote}/{name}");
@@ -56,16 +76,26 @@ pub(crate) fn ask_remote(
     Ok(Some(Target { base, destination }))
 }
 
-/// `origin`, else the remote that `branch` follows, else the only one.
-fn main_remote(repo: &Repo, branch: Option<&str>) -> Result<Option<String>> {
-    let listing = text(&repo.git("remote").output()?);
-    let remotes: Vec<&str> = listing.lines().collect();
-    let followed = branch.map(|branch| repo.git("config").arg(format!("branch.{}.remote", short(branch))).answer());
-    let followed = followed.transpose()?.flatten();
+/// `origin`, else the remote that one of `branches` follows, else the only one.
+fn main_remote(repo: &Repo, remotes: &[String], branches: &[Option<&str>]) -> Result<Option<String>> {
+    let mut candidates = vec!["origin".to_owned()];
+    for branch in branches.iter().flatten() {
+        candidates.extend(repo.git("config").arg(format!("branch.{}.remote", short(branch))).answer()?);
+    }
+    candidates.extend(remotes.first().filter(|_| remotes.len() == 1).cloned());
+    Ok(candidates.into_iter().find(|name| remotes.contains(name)))
+}
 
-    let only = remotes.first().copied().filter(|_| remotes.len() == 1);
-    let mut candidates = [Some("origin"), followed.as_deref(), only].into_iter().flatten();
-    Ok(candidates.find(|name| remotes.contains(name)).map(str::to_owned))
+/// Whether this clone has fetched from `remote`, in a way that brings the branch `name` if it is there.
+fn would_track(repo: &Repo, refs: &Refs, remote: &str, name: &str) -> Result<bool> {
+    let folder = format!("refs/remotes/{remote}/");
+    let has_fetched = refs.all().any(|(known, _)| known.starts_with(&folder));
+    Ok(has_fetched && is_fetched_by_default(repo, remote, &format!("{folder}{name}"))?)
+}
+
+fn branches_of(repo: &Repo, remote: &str) -> Result<Vec<String>> {
+    let listing = text(&repo.git_as_user("ls-remote").args(["--heads", "--", remote]).output()?);
+    Ok(listing.lines().filter_map(|line| Some(line.split_once("\trefs/heads/")?.1.to_owned())).collect())
 }
 
 /// The first of the `wanted` branches that `remote` has. `HEAD` stands for its default branch.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use mesh_core::series::django::renamed_dependencies;
 use mesh_core::series::{Clash, Evidence, Holder, Kind, Member, OrderFault, Reservation, Series};
 use serde::Serialize;
 
@@ -73,42 +74,63 @@ pub fn check(repo: &Repo, options: &CheckOptions) -> Result<Check> {
     let series = chosen.iter().map(|series| series.name.clone()).collect();
     let (clashes, out_of_order, unread) = Default::default();
     let mut found = Check { clashes, out_of_order, unread, series, freshness: Freshness::default() };
-    if !chosen.is_empty() {
-        repo.require_full_history()?;
-        if options.fetch {
-            repo.fetch_all()?;
-        }
-        let refs = Refs::read(repo)?;
-        let other_trees = OtherTrees::find(repo, &refs, &config, options)?;
-        let commits = other_trees.as_ref().filter(|_| chosen.iter().any(|series| series.has_order()));
-        let commits = commits.map(|trees| Commits::find(repo, trees.base.commit, &trees.heads)).transpose()?;
-        for series in &chosen {
-            let judged = match commits.filter(|_| series.has_order()) {
-                Some(commits) => Sides::read(repo, series, &options.ours, commits)?.judge(series),
-                None => Judged::default(),
-            };
-            found.out_of_order.extend(judged.faults);
-            found.unread.extend(judged.unread);
-            if !series.has_numbers() {
-                continue;
-            }
-
-            let ours = options.ours.members(repo, series)?;
-            let reservations = options.reservations.get(&series.name).map_or(&[][..], Vec::as_slice);
-            let evidence = Evidence { ours: ours.iter().collect(), reservations, ..Evidence::default() };
-            let mut clashes = match &other_trees {
-                Some(other_trees) => other_trees.clashes(scan, &config, series, evidence)?,
-                None => evidence.clashes(series),
-            };
-            // Django goes by names. A merge or a squash leaves two files with one number, and rightly so.
-            if series.kind == Some(Kind::Django) {
-                clashes
-                    .retain(|clash| !matches!(clash.with, Holder::Tree { .. }) || (clash.added && !judged.adds_merge));
-            }
-            found.clashes.extend(clashes);
-        }
+    if chosen.is_empty() {
+        return Ok(Check { freshness: repo.freshness(), ..found });
     }
+
+    repo.require_full_history()?;
+    if options.fetch {
+        repo.fetch_all()?;
+    }
+    let refs = Refs::read(repo)?;
+    let other_trees = OtherTrees::find(repo, &refs, &config, options)?;
+    let commits = other_trees.as_ref().filter(|_| chosen.iter().any(|series| series.has_order()));
+    let commits = commits.map(|trees| Commits::find(repo, trees.base.commit, &trees.heads)).transpose()?;
+
+    let added = commits.map(|commits| options.ours.added_files(repo, commits)).transpose()?;
+    let mut outside: Vec<String> =
+        added.into_iter().flatten().filter(|path| config.series_of(path).is_none()).collect();
+    let mut apps = Vec::new();
+
+    for series in &chosen {
+        let judged = match commits.filter(|_| series.has_order()) {
+            Some(commits) => Sides::read(repo, series, &options.ours, commits)?.judge(series),
+            None => Judged::default(),
+        };
+        found.out_of_order.extend(judged.faults);
+        found.unread.extend(judged.unread);
+        found.unread.extend(outside.extract_if(.., |path| series.overlooks(path, &judged.folders)).map(overlooked));
+        apps.extend(judged.apps);
+        if !series.has_numbers() {
+            continue;
+        }
+
+        let ours = options.ours.members(repo, series)?;
+        let reservations = options.reservations.get(&series.name).map_or(&[][..], Vec::as_slice);
+        let evidence = Evidence { ours: ours.iter().collect(), reservations, ..Evidence::default() };
+        let mut clashes = match &other_trees {
+            Some(other_trees) => other_trees.clashes(scan, &config, series, evidence)?,
+            None => evidence.clashes(series),
+        };
+        clashes.retain(|clash| counts(series, clash, judged.adds_merge));
+        found.clashes.extend(clashes);
+    }
+    found.out_of_order.extend(renamed_dependencies(&apps));
     Ok(Check { freshness: repo.freshness(), ..found })
+}
+
+fn counts(series: &Series, clash: &Clash, adds_merge: bool) -> bool {
+    match clash.with {
+        // Django goes by names. A merge or a squash leaves two files with one number, and rightly so.
+        Holder::Tree { .. } => series.kind != Some(Kind::Django) || (clash.added && !adds_merge),
+        Holder::Base { .. } => true,
+        // A generator takes the number after the base's, whoever else has it. The second to land generates again.
+        _ => series.regenerate.is_none(),
+    }
+}
+
+fn overlooked(path: String) -> String {
+    format!("the order of {path} was not checked, as no series' pattern matches it; `meshctl init` finds new series")
 }
 
 impl Check {
@@ -128,6 +150,23 @@ pub(super) fn chosen_series<'a>(config: &'a Config, name: Option<&str>) -> Resul
 }
 
 impl Tree {
+    /// Those that our fork point lacks.
+    fn added_files(&self, repo: &Repo, commits: Commits) -> Result<Vec<String>> {
+        let since = commits.fork.unwrap_or(commits.base).to_string();
+        let flags = ["-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", &since];
+        let mut listing = match self {
+            Self::Revision(revision) => repo.git("diff-tree").args(flags).arg(commit_of(repo, revision)?.to_string()),
+            Self::Index => repo.git_on_pending_index("diff-index").arg("--cached").args(flags),
+            Self::Working => repo.git("diff-index").args(flags),
+        }
+        .arg("--")
+        .output()?;
+        if *self == Self::Working {
+            listing.extend(repo.git("ls-files").args(["-z", "--others", "--exclude-standard"]).output()?);
+        }
+        Ok(fields(&listing).collect())
+    }
+
     pub(super) fn members(&self, repo: &Repo, series: &Series) -> Result<BTreeSet<Member>> {
         let revision = match self {
             Self::Working => return disk::members_not_ignored(repo, &series.pattern),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
+use mesh_core::series::django::App;
 use mesh_core::series::{Kind, Member, OrderFault, OrderedEntries, Series};
 
 use super::Tree;
@@ -40,6 +41,10 @@ pub(super) struct Judged {
     pub unread: Vec<String>,
     /// Whether the framework itself has been told how two files with one number fit together.
     pub adds_merge: bool,
+    /// Django's, whose dependencies on each other span series.
+    pub apps: Vec<App>,
+    /// Those that hold the series' files.
+    pub folders: BTreeSet<String>,
 }
 
 impl Commits {
@@ -80,9 +85,14 @@ impl Sides {
     }
 
     pub fn judge(&self, series: &Series) -> Judged {
-        let mut judged = Judged::default();
+        let folders = self.our_files.iter().map(|path| split(path).0.to_owned()).collect();
+        let mut judged = Judged { folders, ..Judged::default() };
+        // Alembic goes by what its files say, and not by their names.
+        if series.kind != Some(Kind::Alembic) {
+            judged.faults.extend(self.entries.renumbered(series));
+        }
         if series.is_ordered() {
-            judged.faults = self.entries.faults(series);
+            judged.faults.extend(self.entries.faults(series));
         }
         if let Some(kind) = series.kind {
             let [ours, fork, base] = &self.sources;
@@ -93,6 +103,7 @@ impl Sides {
                 format!("the order of {} may be wrong: {path} was not read, as {why}", series.name)
             };
             judged.unread = histories.unread.iter().map(unread).collect();
+            judged.apps = histories.all.into_iter().filter_map(|history| history.into_app(&series.name)).collect();
         }
         judged
     }

@@ -1,10 +1,10 @@
 //! Copying and linking the root checkout's ignored files into a worktree.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
 
 use super::record::{Copied, Record, Stamp};
 use super::selection::Selection;
@@ -23,6 +23,7 @@ pub(super) fn provide(
     let mut provider = Provider { source, worktree, record, prepared };
     if crate::worktree::is_scratch(worktree.git_dir()) {
         provider.remove_unwanted(&wanted, &settings.link)?;
+        provider.remove_obstacles(&wanted, &settings.link)?;
     }
     provider.note_unmatched(&wanted, &settings.copy);
 
@@ -30,10 +31,10 @@ pub(super) fn provide(
     let links: Vec<&str> = settings.link.iter().map(String::as_str).filter(|path| provider.can_link(path)).collect();
     let is_new = |path: &String| Stamp::of(&worktree.root().join(path)).is_none();
     let copied = groups.iter().filter(|group| group.files.iter().any(is_new)).map(|group| group.ignored.as_str());
-    exclude::ensure_ignored(worktree, &copied.chain(links.iter().copied()).collect::<Vec<_>>())?;
+    exclude::ensure_ignored(source, worktree, &copied.chain(links.iter().copied()).collect::<Vec<_>>())?;
 
     links.into_iter().try_for_each(|path| provider.link(path))?;
-    wanted.into_iter().try_for_each(|path| provider.copy(path))
+    wanted.iter().try_for_each(|path| provider.copy(path, &wanted))
 }
 
 /// Whether no link or file stands among the folders above `path`. A write through a link would leave the worktree.
@@ -61,6 +62,29 @@ impl Provider<'_> {
             }
             self.record.copies.remove(&path);
             self.record.links.remove(&path);
+        }
+        Ok(())
+    }
+
+    /// What an earlier check or a killed landing left in the place of a copy or a link is nobody's work.
+    fn remove_obstacles(&self, copies: &BTreeSet<&str>, links: &[String]) -> Result<()> {
+        let on_disk = |path: &str| self.worktree.root().join(path);
+        let for_copies = copies.iter().copied().filter(|path| !self.is_copy(path));
+        let can_be_linked = |path: &&str| self.source.root().join(path).exists() && !self.is_linked(path);
+        let mut obstacles: Vec<&str> =
+            for_copies.chain(links.iter().map(String::as_str).filter(can_be_linked)).collect();
+        obstacles.retain(|path| Stamp::of(&on_disk(path)).is_some() && lies_within(self.worktree, path));
+        if obstacles.is_empty() {
+            return Ok(());
+        }
+
+        let files = self.worktree.files()?;
+        let tracked: BTreeSet<&Path> = files.iter().flat_map(|file| Path::new(file).ancestors()).collect();
+        for path in obstacles.into_iter().filter(|path| !tracked.contains(Path::new(path))).map(on_disk) {
+            match path.is_dir() && !path.is_symlink() {
+                true => fs::remove_dir_all(&path).map_err(GitError::writing(&path))?,
+                false => file::remove(&path)?,
+            }
         }
         Ok(())
     }
@@ -108,7 +132,7 @@ impl Provider<'_> {
         let link = self.worktree.root().join(path);
         if !self.is_linked(path) {
             file::remove(&link)?;
-            let made = make_parent(&link).and_then(|_| symlink(self.source.root().join(path), &link));
+            let made = self.make_parents(path).and_then(|()| symlink(self.source.root().join(path), &link));
             made.map_err(GitError::writing(&link))?;
         }
         self.record.links.insert(path.to_owned());
@@ -116,10 +140,14 @@ impl Provider<'_> {
         Ok(())
     }
 
-    fn copy(&mut self, path: &str) -> Result<()> {
-        let from = self.source.root().join(path);
+    fn copy(&mut self, path: &str, all: &BTreeSet<&str>) -> Result<()> {
+        let from = self.original_of(path, all);
         let to = self.worktree.root().join(path);
         let Some(original) = Stamp::of(&from) else { return Ok(()) };
+        // A preparation that was killed has not recorded its copies.
+        if let Some(copy) = Stamp::of(&to).filter(|copy| copy.is_copy_of(&original)) {
+            self.record.copies.entry(path.to_owned()).or_insert(Copied { original, copy });
+        }
         let is_copy = self.is_copy(path);
         if !lies_within(self.worktree, path) || (!is_copy && Stamp::of(&to).is_some()) {
             self.prepared.kept.push(path.to_owned());
@@ -128,13 +156,36 @@ impl Provider<'_> {
 
         let is_current = is_copy && self.record.copies.get(path).is_some_and(|copied| copied.original == original);
         if !is_current {
-            copy_whole(&from, &to).map_err(|error| {
+            self.make_parents(path).and_then(|()| copy_whole(&from, &to)).map_err(|error| {
                 let cause = io::Error::new(error.kind(), format!("copying {}: {error}", from.display()));
                 GitError::writing(&to)(cause)
             })?;
             self.record.copies.extend(Stamp::of(&to).map(|copy| (path.to_owned(), Copied { original, copy })));
         }
         self.prepared.copied.push(path.to_owned());
+        Ok(())
+    }
+
+    /// A link to a file that the worktree lacks stands for that file. A copy of the link would lead nowhere, or let
+    /// `setup` write to the user's own. Programs find their libraries through such links, so theirs stay.
+    fn original_of(&self, path: &str, all: &BTreeSet<&str>) -> PathBuf {
+        let own = self.source.root().join(path);
+        let Ok((link, target)) = own.read_link().and_then(|link| Ok((link, own.canonicalize()?))) else { return own };
+        let is_provided = target.strip_prefix(self.source.root()).is_ok_and(|inside| {
+            inside.to_str().is_some_and(|inside| all.contains(inside)) || self.worktree.root().join(inside).exists()
+        });
+        let is_data = target.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o100 == 0);
+        if is_data && !(link.is_relative() && is_provided) { target } else { own }
+    }
+
+    /// The folders above `path` are as private as their originals.
+    fn make_parents(&self, path: &str) -> io::Result<()> {
+        let missing =
+            Path::new(path).ancestors().skip(1).take_while(|above| !self.worktree.root().join(above).is_dir());
+        for folder in missing.collect::<Vec<_>>().into_iter().rev() {
+            let mode = self.source.root().join(folder).metadata()?.permissions().mode();
+            DirBuilder::new().recursive(true).mode(mode | 0o700).create(self.worktree.root().join(folder))?;
+        }
         Ok(())
     }
 }
@@ -151,11 +202,7 @@ fn copy_whole(from: &Path, to: &Path) -> io::Result<()> {
         // Build tools go by the time, so a copied cache stays warm.
         File::open(draft)?.set_modified(original.modified()?)
     };
-    let draft = tempfile::Builder::new().prefix(".meshctl-").make_in(make_parent(to)?, write)?;
+    let draft =
+        tempfile::Builder::new().prefix(".meshctl-").make_in(to.parent().ok_or(io::ErrorKind::InvalidInput)?, write)?;
     draft.persist(to).map_err(|failed| failed.error)
-}
-
-fn make_parent(path: &Path) -> io::Result<&Path> {
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    fs::create_dir_all(folder).map(|()| folder)
 }

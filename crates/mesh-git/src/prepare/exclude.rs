@@ -11,7 +11,7 @@ use crate::git::fields;
 use crate::{GitError, Repo, Result, file};
 
 /// Adds those of `paths` that no rule ignores to the clone's `info/exclude`. Folders end in `/`.
-pub(super) fn ensure_ignored(worktree: &Repo, paths: &[&str]) -> Result<()> {
+pub(super) fn ensure_ignored(source: &Repo, worktree: &Repo, paths: &[&str]) -> Result<()> {
     // Git refuses to judge a path beyond a link, and nothing is put there.
     let is_beyond_link = |path: &&str| !lies_within(worktree, &format!("{path}name"));
     let paths: Vec<&str> = paths.iter().copied().filter(|path| !is_beyond_link(path)).collect();
@@ -28,8 +28,16 @@ pub(super) fn ensure_ignored(worktree: &Repo, paths: &[&str]) -> Result<()> {
 
     let exclude = worktree.common_dir().join("info/exclude");
     let known = file::read_start_or_empty(&exclude)?;
-    let rules = paths.into_iter().filter(|path| !ignored.contains(&format!("./{path}"))).map(rule_for);
-    let new: Vec<String> = rules.filter(|rule| !known.lines().any(|line| line == rule)).collect();
+    let mut new = Vec::new();
+    for path in paths.into_iter().filter(|path| !ignored.contains(&format!("./{path}"))) {
+        let rule = rule_for(path);
+        if known.lines().any(|line| line == rule) {
+            continue;
+        }
+        // The rule holds in the root checkout too, where it must not hide a folder that git shows.
+        let exception = shows_folder(source, path)?.then(|| format!("!{rule}/"));
+        new.extend([rule].into_iter().chain(exception));
+    }
     if new.is_empty() {
         return Ok(());
     }
@@ -40,6 +48,13 @@ pub(super) fn ensure_ignored(worktree: &Repo, paths: &[&str]) -> Result<()> {
         File::options().create(true).append(true).open(&exclude)?.write_all(text.as_bytes())
     };
     append().map_err(GitError::writing(&exclude))
+}
+
+/// Whether `path` is a folder with files that are not ignored.
+fn shows_folder(checkout: &Repo, path: &str) -> Result<bool> {
+    let flags = ["--cached", "--others", "--exclude-standard", "--directory", "--no-empty-directory", "--"];
+    let listing = || checkout.git("ls-files").args(flags).arg(format!(":(literal){path}")).output();
+    Ok(!path.ends_with('/') && checkout.root().join(path).is_dir() && !listing()?.is_empty())
 }
 
 /// A rule that matches exactly `path`.

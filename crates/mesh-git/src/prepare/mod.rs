@@ -44,11 +44,8 @@ impl Repo {
     pub fn prepare(&self, worktree: &Self, settings: &WorktreeSettings, slots: &Path) -> Result<Prepared> {
         let source = self.source_checkout()?;
         let is_scratch = is_scratch(worktree.git_dir());
-        let mut record = Record::load(worktree)?;
-        // The slot is live for as long as the record exists.
-        record.save(worktree)?;
         // What an earlier landing set up has been torn down, so its ports must be free again.
-        let slot = slots::assign(slots, worktree, is_scratch && record.stage == Stage::Idle)?;
+        let slot = slots::assign(slots, worktree, is_scratch && worktree.stage()? == Stage::Idle)?;
 
         checkout::fill_if_empty(worktree)?;
         let existing = if is_scratch { Existing::Move } else { Existing::Leave };
@@ -58,6 +55,7 @@ impl Repo {
         let root = source.root().to_owned();
         let mut prepared = Prepared { slot, root, copied: Vec::new(), linked: Vec::new(), kept: Vec::new(), notes };
         if source.root() != worktree.root() {
+            let mut record = Record::load(worktree)?;
             let provided = copies::provide(&source, worktree, settings, &mut record, &mut prepared);
             // Also after a failure, or the files that were copied would pass for someone's work.
             record.save(worktree)?;
@@ -73,7 +71,7 @@ impl Repo {
 
     /// This worktree's slot, if it was ever prepared.
     pub fn slot(&self, slots: &Path) -> Result<Option<Slot>> {
-        Record::exists_in(self.git_dir()).then(|| slots::assign(slots, self, false)).transpose()
+        slots::is_noted_in(self.git_dir()).then(|| slots::assign(slots, self, false)).transpose()
     }
 
     pub fn stage(&self) -> Result<Stage> {

@@ -55,13 +55,18 @@ impl Stamp {
         let modified = (file.mtime(), file.mtime_nsec());
         Some(Self { size: file.len(), modified, changed: (file.ctime(), file.ctime_nsec()) })
     }
+
+    /// A copy gets its original's size and time of modification, and loses the latter when it is edited.
+    pub fn is_copy_of(&self, original: &Self) -> bool {
+        (self.size, self.modified) == (original.size, original.modified)
+    }
+
+    pub fn has_changed_since(&self, other: &Self) -> bool {
+        self.changed > other.changed
+    }
 }
 
 impl Record {
-    pub fn exists_in(git_dir: &Path) -> bool {
-        git_dir.join(FILE).exists()
-    }
-
     pub fn load(worktree: &Repo) -> Result<Self> {
         let path = worktree.git_dir().join(FILE);
         match fs::read(&path).and_then(|bytes| codec::decode(&bytes).map_err(io::Error::from)) {

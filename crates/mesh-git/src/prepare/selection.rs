@@ -30,28 +30,27 @@ pub(super) struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub fn new(source: &'a Repo, worktree: &Repo, settings: &'a WorktreeSettings) -> Result<Self> {
-        let own = source.root().join(INCLUDE_FILE);
-        let path = if own.exists() { own } else { worktree.root().join(INCLUDE_FILE) };
-        let included = plain(&file::read_start_or_empty(&path)?);
-        let mistake = |line, message: String| {
-            let hint = "write it as a line of .gitignore, and save the file as UTF-8".to_owned();
-            GitError::Config { path: path.clone(), line, message, hint }
-        };
-        if included.contains('\0') {
-            return Err(mistake(1, "this is not UTF-8 text".to_owned()));
+        let mut builder = GitignoreBuilder::new("");
+        let mut lines = Vec::new();
+        // A branch may name more files. The root checkout's lines come later, so that they win.
+        for checkout in [worktree, source] {
+            let path = checkout.root().join(INCLUDE_FILE);
+            for (index, line) in plain(&file::read_start_or_empty(&path)?).lines().enumerate() {
+                if line.contains('\0') {
+                    return Err(mistake(&path, index + 1, "this is not UTF-8 text"));
+                }
+                builder.add_line(None, line).map_err(|error| mistake(&path, index + 1, error))?;
+                lines.push(line.to_owned());
+            }
         }
 
-        // `copy` comes last, so that no line of the file takes back what it names.
-        let from_root = settings.copy.iter().map(|glob| match glob.strip_prefix('!') {
-            Some(exception) => format!("!/{exception}"),
-            None => format!("/{glob}"),
-        });
-        let lines: Vec<String> = included.lines().map(str::to_owned).chain(from_root).collect();
-        let mut builder = GitignoreBuilder::new("");
-        for (index, line) in lines.iter().enumerate() {
-            builder.add_line(None, line).map_err(|error| mistake(index + 1, error.to_string()))?;
+        // `copy` comes last, so that no line of a file takes back what it names.
+        for glob in &settings.copy {
+            let line = glob.strip_prefix('!').map_or_else(|| format!("/{glob}"), |exception| format!("!/{exception}"));
+            builder.add_line(None, &line).map_err(|error| mistake(&source.config_path(), 1, error))?;
+            lines.push(line);
         }
-        let matcher = builder.build().map_err(|error| mistake(1, error.to_string()))?;
+        let matcher = builder.build().map_err(|error| mistake(&source.root().join(INCLUDE_FILE), 1, error))?;
         Ok(Self { source, links: &settings.link, lines, matcher })
     }
 
@@ -118,4 +117,9 @@ impl<'a> Selection<'a> {
     fn relative<'p>(&self, path: &'p Path) -> &'p Path {
         path.strip_prefix(self.source.root()).unwrap_or(Path::new(""))
     }
+}
+
+fn mistake(path: &Path, line: usize, message: impl ToString) -> GitError {
+    let hint = "write it as a line of .gitignore, with a backslash before any brace, and save the file as UTF-8";
+    GitError::Config { path: path.to_owned(), line, message: message.to_string(), hint: hint.to_owned() }
 }

@@ -89,7 +89,7 @@ impl Submodule {
         let checkout = match self.open(worktree) {
             Some(checkout) if existing == Existing::Leave => checkout,
             Some(checkout) if checkout.resolve("HEAD")? == Some(self.commit) => checkout,
-            _ => self.update(worktree, twin.as_ref())?,
+            _ => self.update(worktree, source, twin.as_ref())?,
         };
 
         let mut notes = check_out_beneath(&checkout, twin.as_ref(), existing, depth + 1).map_err(|e| self.within(e))?;
@@ -97,13 +97,24 @@ impl Submodule {
         Ok(notes)
     }
 
-    /// `twin` is the same submodule in the root checkout.
-    fn update(&self, worktree: &Repo, twin: Option<&Repo>) -> Result<Repo> {
+    /// `twin` is the same submodule in `source`, the root checkout.
+    fn update(&self, worktree: &Repo, source: Option<&Repo>, twin: Option<&Repo>) -> Result<Repo> {
         let mut settings = vec![format!("submodule.{}.active=true", self.name)];
-        // Git refuses a submodule's URL that is a local path. The one that the user has cloned is safe to clone again.
-        let url = twin.map(|twin| twin.git("config").arg("remote.origin.url").answer()).transpose()?.flatten();
-        if let Some(url) = url {
-            settings.extend([format!("submodule.{}.url={url}", self.name), "protocol.file.allow=always".to_owned()]);
+        let url_key = format!("submodule.{}.url", self.name);
+        // The twin's own remote may be a fork, where nobody else would look for the commit.
+        let registered = source.map(|source| source.git("config").arg(&url_key).answer()).transpose()?.flatten();
+        let new_url = self.new_url(worktree, source)?;
+        // Git refuses a URL that is a local path. The one that the user has cloned is safe to clone again.
+        if twin.is_some() && registered.is_some() && new_url.is_none() {
+            settings.push("protocol.file.allow=always".to_owned());
+        }
+        if let Some(url) = new_url.or(registered) {
+            // Git would go on fetching from the URL at which it first cloned it for this worktree.
+            let cloned = worktree.git_dir().join("modules").join(&self.name).join("config");
+            if cloned.canonicalize().is_ok_and(|real| real == cloned) {
+                worktree.git("config").arg("--file").arg(cloned).args(["--", "remote.origin.url", &url]).output()?;
+            }
+            settings.push(format!("{url_key}={url}"));
         }
 
         let mut git = worktree.git_in_scratch_with(&settings, "submodule").args(["update", "--quiet", "--checkout"]);
@@ -135,6 +146,14 @@ impl Submodule {
             }
             None => Err(self.failed(updated.complaint())),
         }
+    }
+
+    /// Its URL in `.gitmodules`, if that is not the root checkout's. Only git can resolve a relative one.
+    fn new_url(&self, worktree: &Repo, source: Option<&Repo>) -> Result<Option<String>> {
+        let key = format!("submodule.{}.url", self.name);
+        let declared = |checkout: &Repo| checkout.git("config").args(["--file", ".gitmodules", &key]).answer();
+        let before = source.map(declared).transpose()?.flatten();
+        Ok(declared(worktree)?.filter(|url| before.as_ref() != Some(url) && !url.starts_with('.')))
     }
 
     /// False if the remote cannot be reached, since it may have the commit then.

@@ -6,6 +6,7 @@ use std::path::Path;
 use mesh_core::build_output;
 
 use super::{Mainlines, TASK_BRANCHES, left_behind, tips};
+use crate::prepare::record::Record;
 use crate::prepare::submodules;
 use crate::refs::Refs;
 use crate::unique::{self, Nested, ignored};
@@ -117,13 +118,16 @@ impl Repo {
         tips::forget(self, branch)
     }
 
-    /// Whether the repository at `path` is a submodule, or a dependency among build output.
+    /// Whether the repository at `path` is a submodule, a copy, or a dependency among build output.
     fn can_fetch_again(&self, path: &Path) -> Result<bool> {
         if path.starts_with(self.git_dir().join("modules")) {
             return Ok(true);
         }
         let Ok(within) = path.strip_prefix(self.root()) else { return Ok(false) };
         if within.iter().any(|name| build_output::is_folder_name(&name.to_string_lossy())) {
+            return Ok(true);
+        }
+        if Record::load(self)?.copies.keys().any(|copy| Path::new(copy).starts_with(within)) {
             return Ok(true);
         }
         Ok(submodules::list(self)?.iter().any(|submodule| within.starts_with(&submodule.path)))

@@ -27,13 +27,17 @@ pub struct Args {
 impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let Self { dry_run, purge, yes } = self;
-        // A dry run starts no node.
-        if purge && (!dry_run || cx.client.node_is_up()) {
+        let is_up = cx.client.node_is_up();
+        if purge && is_up {
             check_may_purge(&cx.client)?;
         }
         if purge && !dry_run && !yes {
             let loss = "This deletes the node's tasks, messages and reserved numbers for good; `meshctl backup` saves the ledger.";
             confirm(cx, "deleting the node's folder", &[loss])?;
+        }
+        // Asking starts the node, so it waits until the user has agreed.
+        if purge && !dry_run && !is_up {
+            check_may_purge(&cx.client)?;
         }
         let done = uninstall(&cx.client, UninstallOptions { dry_run, purge })?;
         cx.out.show(&done, |text| write(text, &done));

@@ -17,6 +17,10 @@ pub fn order_fault(OrderFault { series, path, disorder, .. }: &OrderFault) -> St
         Disorder::Heads { heads } => format!("{series} has {} heads: {}", heads.len(), some_of(heads, 4)),
         Disorder::MissingParent { parent } => format!("{path} follows {parent}, which {series} does not have"),
         Disorder::RepeatedRevision { other } => format!("{path} has the same revision as {other}"),
+        Disorder::Renumbered { landed } => format!("{path} has landed as {landed}, and would be applied again"),
+        Disorder::BeforeLanded { landed } => format!("{path} goes before {landed}, which may have been applied"),
+        Disorder::Cycle => format!("the parents of {path} form a cycle"),
+        Disorder::RenamedDependency { app, old, new } => format!("{path} depends on {app}.{old}, which is now {new}"),
         _ => format!("{path} is out of order in {series}"),
     }
 }
@@ -43,7 +47,8 @@ pub fn fixed(fixed: &Fixed, is_dry_run: bool) -> Vec<String> {
     let (rename, edit) = if is_dry_run { ("would rename", "would edit") } else { ("renamed", "edited") };
     let renamed = fixed.renamed.iter().map(|renamed| format!("{rename}: {} to {}", renamed.from, renamed.to));
     let edited = fixed.edited.iter().map(|path| format!("{edit}: {path}"));
-    renamed.chain(edited).chain(fixed.notes.iter().map(|note| format!("note: {note}"))).collect()
+    let deleted = fixed.deleted.iter().map(|path| format!("deleted: {path}"));
+    renamed.chain(edited).chain(deleted).chain(fixed.notes.iter().map(|note| format!("note: {note}"))).collect()
 }
 
 /// The cause and the step, for a series of migrations that `.mesh.toml` does not mark.

@@ -1,6 +1,6 @@
 //! The edits and renames of a repair, gathered in memory so that one that cannot be made leaves all as it was.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use super::{Fixed, Renamed};
@@ -13,6 +13,8 @@ pub(super) struct Changes<'a> {
     pub renamed: Vec<Renamed>,
     /// The new texts, by old path.
     texts: BTreeMap<String, String>,
+    /// Untracked files that are edited, and must not be committed by that alone.
+    pub unstaged: BTreeSet<String>,
     pub notes: Vec<String>,
 }
 
@@ -31,7 +33,7 @@ fn translate<'p>(mut pairs: impl Iterator<Item = (&'p String, &'p String)>, path
 
 impl<'a> Changes<'a> {
     pub fn new(repo: &'a Repo) -> Self {
-        Self { repo, renamed: Vec::new(), texts: BTreeMap::new(), notes: Vec::new() }
+        Self { repo, renamed: Vec::new(), texts: BTreeMap::new(), unstaged: BTreeSet::new(), notes: Vec::new() }
     }
 
     pub fn new_path(&self, old: &str) -> String {
@@ -66,7 +68,7 @@ impl<'a> Changes<'a> {
 
     pub fn summary(&self) -> Fixed {
         let edited = self.texts.keys().map(|path| self.new_path(path)).collect();
-        Fixed { renamed: self.renamed.clone(), edited, notes: self.notes.clone() }
+        Fixed { renamed: self.renamed.clone(), edited, deleted: Vec::new(), notes: self.notes.clone() }
     }
 
     pub fn write(&self) -> Result<()> {
@@ -85,6 +87,7 @@ impl<'a> Changes<'a> {
 
         let gone: Vec<&str> = self.renamed.iter().map(|renamed| renamed.from.as_str()).collect();
         let Fixed { renamed, edited, .. } = self.summary();
+        let edited = edited.into_iter().filter(|path| !self.unstaged.contains(path));
         let present: Vec<String> = renamed.into_iter().map(|renamed| renamed.to).chain(edited).collect();
         stage(self.repo, &gone, &present.iter().map(String::as_str).collect::<Vec<_>>())
     }

@@ -2,28 +2,27 @@
 
 mod changes;
 mod generated;
+mod obstacles;
 mod renumbering;
 
 use std::collections::BTreeSet;
 
-use mesh_core::series::{Member, Series};
+use mesh_core::series::{Disorder, Member, OrderFault, Series};
 use serde::{Deserialize, Serialize};
 
 use self::changes::Changes;
-use super::disk::join;
-use super::frameworks::Histories;
+use super::frameworks::{Histories, django};
 use super::sides::{Commits, Sides};
 use super::{Check, Tree};
 use crate::{Base, GitError, Repo, Result};
-
-/// Files beside the migrations that only their tool can bring in line: Drizzle's journal and Atlas's checksums.
-const GENERATED: [&str; 2] = ["meta/_journal.json", "atlas.sum"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fixed {
     pub renamed: Vec<Renamed>,
     /// By their new paths.
     pub edited: Vec<String>,
+    /// What a `regenerate` command took away, with nothing in its place.
+    pub deleted: Vec<String>,
     /// What is left for a person.
     pub notes: Vec<String>,
 }
@@ -36,12 +35,13 @@ pub struct Renamed {
 
 impl Fixed {
     pub fn is_empty(&self) -> bool {
-        self.renamed.is_empty() && self.edited.is_empty()
+        self.renamed.is_empty() && self.edited.is_empty() && self.deleted.is_empty()
     }
 
     /// Adds what a later repair did.
     pub fn extend(&mut self, later: Self) {
         self.renamed.extend(later.renamed);
+        self.deleted.extend(later.deleted);
         self.notes.extend(later.notes);
         self.edited.extend(later.edited);
         self.edited = self.edited.iter().map(|path| changes::moved(&self.renamed, path)).collect();
@@ -61,6 +61,7 @@ pub struct Repair {
     pub entries: Vec<Vec<Member>>,
     /// The paths of ours that a check refuses.
     pub faulty: BTreeSet<String>,
+    faults: Vec<OrderFault>,
 }
 
 impl Repair {
@@ -68,7 +69,7 @@ impl Repair {
     pub fn plan(repo: &Repo, series: &Series, base: &Base, found: &Check) -> Result<Option<Self>> {
         let clashes = found.clashes.iter().filter(|clash| clash.added && clash.series == series.name);
         let faults: Vec<_> =
-            found.out_of_order.iter().filter(|fault| fault.added && fault.series == series.name).collect();
+            found.out_of_order.iter().filter(|fault| fault.added && fault.series == series.name).cloned().collect();
         let mut misnumbered: BTreeSet<String> = clashes.map(|clash| clash.path.clone()).collect();
         if misnumbered.is_empty() && faults.is_empty() {
             return Ok(None);
@@ -87,9 +88,9 @@ impl Repair {
 
         let members = entries.iter().flatten().map(|member| member.path.clone());
         let faulty = faults.iter().map(|fault| fault.path.clone()).chain(members).collect();
-        let repair =
-            Self { repo: repo.clone(), series: series.clone(), base: base.clone(), commits, sides, entries, faulty };
-        repair.require_no_generator()?;
+        let (repo, series, base) = (repo.clone(), series.clone(), base.clone());
+        let repair = Self { repo, series, base, commits, sides, entries, faulty, faults };
+        repair.require_no_obstacle()?;
         Ok(Some(repair))
     }
 
@@ -101,15 +102,8 @@ impl Repair {
             return Ok(None);
         }
         let entries = sides.entries.to_renumber(series, &faulty.iter().map(String::as_str).collect());
-        Ok(Some(Self {
-            repo: repo.clone(),
-            series: series.clone(),
-            base: base.clone(),
-            commits,
-            sides,
-            entries,
-            faulty,
-        }))
+        let (repo, series, base) = (repo.clone(), series.clone(), base.clone());
+        Ok(Some(Self { repo, series, base, commits, sides, entries, faulty, faults: Vec::new() }))
     }
 
     /// What [`Self::apply`] would do. It fails wherever that would, apart from the writing itself.
@@ -127,6 +121,7 @@ impl Repair {
     fn changes(&self, numbers: &[String]) -> Result<Changes<'_>> {
         let mut changes = Changes::new(&self.repo);
         self.renumber(numbers, &mut changes)?;
+        self.follow_renames(&mut changes)?;
         self.rechain(&mut changes)?;
         if let Some(taken) = changes.renamed.iter().find(|renamed| self.repo.root().join(&renamed.to).exists()) {
             return Err(self.cannot(format!("{} exists already", taken.to), "move that file away, and fix again"));
@@ -161,16 +156,16 @@ impl Repair {
         Ok(())
     }
 
-    fn require_no_generator(&self) -> Result<()> {
-        let generated = GENERATED.map(|name| join(self.series.pattern.folder(), name));
-        match generated.into_iter().find(|path| self.repo.root().join(path).exists()) {
-            Some(path) if self.series.regenerate.is_none() => {
-                let hint = "take the base's files, delete our migration and generate it again; or have the series' \
-                            `regenerate` command in .mesh.toml do that";
-                Err(self.cannot(format!("its tool must write {path} again"), hint))
-            }
-            _ => Ok(()),
+    /// Has our Django migrations call those of other apps by their present names.
+    fn follow_renames(&self, changes: &mut Changes<'_>) -> Result<()> {
+        for OrderFault { path, disorder, .. } in &self.faults {
+            let Disorder::RenamedDependency { app, old, new } = disorder else { continue };
+            let Some(source) = changes.text(path)?.filter(|_| !self.has_landed(path)) else { continue };
+            let edited = django::with_names(&source, app, &[(old.clone(), new.clone())]);
+            let by_hand = |why| self.cannot(format!("in {path}, {why}"), "change that dependency by hand");
+            changes.edit(path, &source, edited.map_err(by_hand)?);
         }
+        Ok(())
     }
 
     fn cannot(&self, cause: String, hint: &str) -> GitError {

@@ -24,7 +24,13 @@ impl Repair {
     pub(super) fn renumber(&self, numbers: &[String], changes: &mut Changes<'_>) -> Result<()> {
         let moves = self.moves(numbers);
         let Some(last) = moves.last() else { return Ok(()) };
-        let changed = self.changed_files()?;
+        let untracked = self.repo.git("ls-files").args(["-z", "--others", "--exclude-standard"]).output()?;
+        let untracked: BTreeSet<String> = fields(&untracked).collect();
+        let mut changed = &self.changed_files()? | &untracked;
+        // A migration that changes only data leaves nothing of ours in Rails's schema but the version.
+        if last.new.path.ends_with(".rb") {
+            changed.insert(join(split(self.series.pattern.folder()).0, "schema.rb"));
+        }
 
         changes.renamed =
             moves.iter().map(|one| Renamed { from: one.old.path.clone(), to: one.new.path.clone() }).collect();
@@ -57,7 +63,11 @@ impl Repair {
                 changes
                     .notes
                     .push(format!("{path} has landed, so it was left as it is; it names an entry by its old number"));
-            } else {
+            } else if text != before {
+                if untracked.contains(path) && changes.new_path(path) == *path && !self.series.pattern.matches(path) {
+                    changes.notes.push(format!("{path} is untracked, so it was not staged"));
+                    changes.unstaged.insert(path.clone());
+                }
                 changes.edit(path, &before, text);
             }
         }
@@ -76,7 +86,7 @@ impl Repair {
         members.filter_map(|(old, digits)| renumbered(old, digits)).collect()
     }
 
-    /// The files on disk that differ from our fork point.
+    /// The tracked files that differ from our fork point.
     fn changed_files(&self) -> Result<BTreeSet<String>> {
         let tracked = match self.commits.fork {
             Some(fork) => {
@@ -85,8 +95,7 @@ impl Repair {
             }
             None => self.repo.git("ls-files").arg("-z").output()?,
         };
-        let untracked = self.repo.git("ls-files").args(["-z", "--others", "--exclude-standard"]).output()?;
-        Ok(fields(&tracked).chain(fields(&untracked)).collect())
+        Ok(fields(&tracked).collect())
     }
 
     /// The old and new spellings of each name that can mean only our entry.
@@ -130,7 +139,7 @@ impl Repair {
         histories.into_iter().map(|history| (history.app, names_in(&history.folder))).collect()
     }
 
-    fn has_landed(&self, path: &str) -> bool {
+    pub(super) fn has_landed(&self, path: &str) -> bool {
         let [_, _, on_base] = &self.sides.sources;
         let member = self.series.pattern.member(path);
         on_base.contains_key(path) || member.is_some_and(|member| self.sides.entries.base.contains(&member))

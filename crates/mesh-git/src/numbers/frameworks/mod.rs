@@ -6,7 +6,7 @@ mod python;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mesh_core::series::django::{File, app_label, migrations};
+use mesh_core::series::django::{App, File, app_label, migrations};
 use mesh_core::series::{Graph, Kind, Migration, OrderFault};
 
 pub(super) use self::python::Unparsed;
@@ -22,6 +22,8 @@ pub(super) struct History {
     pub folder: String,
     pub base: Graph,
     pub merged: Graph,
+    /// Django's, on the base and merged.
+    files: [Vec<File>; 2],
 }
 
 pub(super) struct Histories {
@@ -101,7 +103,13 @@ impl History {
             });
             Graph::new(revisions.chain(migrations(&django_files(files), &app)).collect())
         };
-        Some(Self { kind, folder: folder.to_owned(), base: graph(&base), merged: graph(&merged), app })
+        let files = [django_files(&base), django_files(&merged)];
+        Some(Self { kind, folder: folder.to_owned(), base: graph(&base), merged: graph(&merged), app, files })
+    }
+
+    pub fn into_app(self, series: &str) -> Option<App> {
+        let [on_base, files] = self.files;
+        (self.kind == Kind::Django).then(|| App { series: series.to_owned(), label: self.app, files, on_base })
     }
 
     /// `source`, changed so that it follows `parent` and no other migration of this history.

@@ -52,8 +52,12 @@ impl SeatedArgs {
     }
 }
 
-fn write(text: &mut Text, Landed { branch, base, outcome, blockers, fixed }: &Landed) {
+fn write(text: &mut Text, Landed { branch, base, outcome, blockers, fixed, gaps }: &Landed) {
     text.lines(fixed.iter().flat_map(|fixed| describe::fixed(fixed, false)));
+    if fixed.is_some() {
+        text.line(format!("note: {branch} keeps the old files, so start further work from {base}"));
+    }
+    text.lines(mesh_client::describe::gaps(gaps));
     let merge = format!("git merge {}", shell_word(base));
     match outcome {
         LandOutcome::Landed { commit, .. } => text.line(format!("landed: {branch} on {base}, now at {commit:.7}")),
