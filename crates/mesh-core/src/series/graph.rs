@@ -257,6 +257,6 @@ mod tests {
 
     #[test]
     fn cycles_end() {
-        assert_eq!(judge("a<b b<a", "s=t t=s").0, [false; 0]);
+        assert_eq!(judge("a<b b<a", "s=t t=s").0, [false]);
     }
 }

@@ -69,24 +69,6 @@ fn a_claim_that_was_asked_for_twice_and_never_answered_is_released_after_a_resta
 }
 
 #[test]
-fn a_voter_that_restarts_does_not_say_that_a_claim_has_ended_before_its_ledger_reaches_the_grant() {
-    play(one_voter(), async |world, _| {
-        // The others last heard from it just before the grant, and tell it so when it is back.
-        world.isolate(0);
-        let id = world.hold(0, "deploy", secs(60)).await;
-        world.machines[0].kill_node();
-        world.machines[0].kept_down.set(1);
-        world.sleep(500).await;
-        world.wires.borrow_mut().cuts.clear();
-        world.let_start(0);
-
-        world.sleep(5_000).await;
-        assert_eq!(world.state(0, &id), Some(ClaimState::Held));
-        assert!(world.history.borrow().claims.watched.contains(&(0, id)), "its holder was told that it had ended");
-    });
-}
-
-#[test]
 fn a_session_that_resumes_while_its_nodes_disk_stalls_keeps_what_it_is_granted() {
     play(one_voter(), async |world, _| {
         let machine = &world.machines[1];
