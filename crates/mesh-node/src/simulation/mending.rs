@@ -98,8 +98,11 @@ impl Operator {
             world.trace(|| {
                 format!("mending: n{} joins n{}: {joined:?}\n{}", machine.index, member.index, world.describe())
             });
-            if joined.is_err_and(|failure| failure.is(Code::InAMesh)) {
-                let _tried_again_next_round = self.leave(machine, true).await;
+            match joined {
+                Err(failure) if failure.is(Code::InAMesh) => drop(self.leave(machine, true).await),
+                // A node that was still starting when it was upgraded runs at level 1, and is refused in these words.
+                Err(failure) if failure.is(Code::BadInvite) => self.upgrade(machine),
+                _ => {}
             }
         }
 
