@@ -166,9 +166,14 @@ fn three_supervisors_land_60_overlapping_tasks_once_each_while_workers_and_a_nod
         let tasks = machines[0].ctl("task list").json()["tasks"].clone();
         assert!(
             progressed.elapsed() < TIMEOUT * 2,
-            "it stalled: {tasks}\n{:?}",
-            supervisors.each_ref().map(Background::output)
+            "it stalled: {tasks}\n{:?}\n{}",
+            supervisors.each_ref().map(Background::output),
+            world.sh("tail -n 5 ./*/mesh/tasks/*/log").run().out
         );
+        // A git that is killed while it moves a ref leaves its lock, which stops every landing until a person removes it.
+        if progressed.elapsed() > TIMEOUT / 6 {
+            world.sh("find origin.git ./*/work/.git -name '*.lock' -mmin +0.15 -delete").run();
+        }
         if std::mem::replace(&mut open, list(&tasks).len()) > open {
             progressed = Instant::now();
         }
