@@ -4,6 +4,7 @@ mod clean_up;
 mod landed;
 mod moved;
 mod preparing;
+mod proof;
 mod queue;
 mod supervise;
 

@@ -79,7 +79,7 @@ fn a_setup_that_fails_or_hangs_is_reported_and_uses_no_attempt() {
             until(|| !is_running(pid));
         }
 
-        alone.write(".mesh.toml", "");
+        alone.lands(&[(".mesh.toml", "")]);
         drain(&alone, &format!("{COMMIT}; meshctl land")).ok().says("is closed");
     }
 }

@@ -105,36 +105,47 @@ impl Client {
 
     pub(crate) fn request_claim(
         &self,
+        request: ClaimRequest,
+        on_queued: impl FnMut(&ClaimReply),
+    ) -> Result<ClaimReply> {
+        let longest = self.options.deadline.filter(|_| !request.wait).unwrap_or(Duration::MAX);
+        self.wait(longest, self.await_claim(request, on_queued))?
+    }
+
+    /// The same, for a caller that is already on the runtime.
+    pub(crate) async fn await_claim(
+        &self,
         mut request: ClaimRequest,
         mut on_queued: impl FnMut(&ClaimReply),
     ) -> Result<ClaimReply> {
         if !request.wait {
-            return self.ask(async |node| node.claim(request).await);
+            return self.call(self.reply_timeout(), async |node| node.claim(request).await).await;
         }
         let began = Instant::now();
-        let longest = self.options.timeout;
-        let mut wait = |request: ClaimRequest| {
-            let mut replies = self.ask(async |node| node.queue(request).await)?;
-            let silence = longest.map_or(Duration::MAX, |longest| longest + Duration::from_secs(10));
-            while let Some(reply) = self.next(&mut replies, silence)? {
-                if reply.outcome != "queued" {
-                    return Ok(reply);
-                }
-                on_queued(&reply);
-            }
-            Err(self.failure(&tonic::Status::aborted("")))
-        };
         loop {
-            match wait(request.clone()) {
+            match self.queue_once(request.clone(), &mut on_queued).await {
                 // If the node crashed, repeating the request keeps its position in the queue.
                 Err(problem) if problem.is(Code::NodeGone) && self.options.autostart => {
-                    std::thread::sleep(Duration::from_millis(200));
-                    request.wait_ms =
-                        longest.map_or(0, |longest| nonzero_millis(longest.saturating_sub(began.elapsed())));
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                    let left = self.options.timeout.map(|longest| longest.saturating_sub(began.elapsed()));
+                    request.wait_ms = left.map_or(0, nonzero_millis);
                 }
                 answer => return answer,
             }
         }
+    }
+
+    async fn queue_once(&self, request: ClaimRequest, on_queued: &mut impl FnMut(&ClaimReply)) -> Result<ClaimReply> {
+        let opening = self.options.deadline.unwrap_or(Duration::MAX).min(self.reply_timeout());
+        let mut replies = self.call(opening, async |node| node.queue(request).await).await?;
+        let silence = self.options.timeout.map_or(Duration::MAX, |longest| longest + Duration::from_secs(10));
+        while let Some(reply) = self.receive(&mut replies, silence).await? {
+            if reply.outcome != "queued" {
+                return Ok(reply);
+            }
+            on_queued(&reply);
+        }
+        Err(self.failure(&tonic::Status::aborted("")))
     }
 
     pub(crate) fn caller_and_targets(&self, wanted: &Wanted) -> Result<(Caller, Targets)> {

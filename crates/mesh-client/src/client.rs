@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::problem::{Code, Problem};
 use mesh_core::target::Target;
 use mesh_core::time::{Moment, millis};
-use mesh_git::{Config, GitError, ProgressFn, Repo};
+use mesh_git::{Config, GitError, Oid, ProgressFn, Repo};
 use mesh_os::Home;
 use mesh_proto::{Agent, Caller, Terminal};
 use tokio::runtime::Runtime;
@@ -55,7 +56,7 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 
 pub struct Client {
     pub options: Options,
-    pub(crate) runtime: Runtime,
+    pub(crate) runtime: Arc<Runtime>,
     pub(crate) stub: RefCell<Option<Stub>>,
     /// When `stub` was last asked for.
     pub(crate) last_call: Cell<Moment>,
@@ -79,7 +80,7 @@ impl Client {
             runtime.map_err(|error| Problem::of(Code::System, error.to_string(), "close some files or programs"))?;
         Ok(Self {
             options,
-            runtime,
+            runtime: Arc::new(runtime),
             stub: RefCell::default(),
             last_call: Cell::default(),
             repo: OnceCell::new(),
@@ -109,6 +110,24 @@ impl Client {
         match self.config.get() {
             Some(config) => Ok(config),
             None => self.repo()?.config().map(|config| self.config.get_or_init(|| config)).map_err(git_problem),
+        }
+    }
+
+    /// This client with the settings that `commit` decides: `check`, `[land]`, `[worktree]` and the series.
+    pub(crate) fn with_settings_from(&self, commit: Oid, name: &str) -> Result<Self> {
+        let repo = self.repo()?.with_settings_from(commit, name).map_err(git_problem)?;
+        Ok(Self { repo: repo.into(), config: OnceCell::new(), ..self.with_options(self.options.clone()) })
+    }
+
+    /// This client with other options. It stays in the same checkout.
+    pub(crate) fn with_options(&self, options: Options) -> Self {
+        Self {
+            options,
+            runtime: self.runtime.clone(),
+            stub: self.stub.clone(),
+            last_call: self.last_call.clone(),
+            repo: self.repo.clone(),
+            config: self.config.clone(),
         }
     }
 

@@ -41,7 +41,7 @@ pub(crate) const POLL: Duration = Duration::from_millis(5);
 impl Client {
     /// Makes one call, and gives up if the node hangs.
     pub fn ask<T>(&self, call: impl AsyncFnOnce(&mut Stub) -> Result<Response<T>, Status>) -> Result<T> {
-        self.ask_within(Caller::timeout_from_ms(self.timeout_ms()) + REPLY_MARGIN, call)
+        self.ask_within(self.reply_timeout(), call)
     }
 
     pub(crate) fn ask_within<T>(
@@ -49,16 +49,27 @@ impl Client {
         longest: Duration,
         call: impl AsyncFnOnce(&mut Stub) -> Result<Response<T>, Status>,
     ) -> Result<T> {
-        let asking = async {
-            // Boxed, or each kind of call would carry its own copy of starting a node.
-            let mut stub = self.stub().boxed_local().await?;
-            let answer = timeout(longest, call(&mut stub)).await.map_err(|_| hung())?;
-            answer.map(Response::into_inner).map_err(|status| self.failure(&status))
-        };
-        self.wait(self.options.deadline.unwrap_or(Duration::MAX), asking)?
+        self.wait(self.options.deadline.unwrap_or(Duration::MAX), self.call(longest, call))?
     }
 
-    fn wait<T>(&self, longest: Duration, answer: impl Future<Output = T>) -> Result<T> {
+    pub(crate) fn reply_timeout(&self) -> Duration {
+        Caller::timeout_from_ms(self.timeout_ms()) + REPLY_MARGIN
+    }
+
+    /// [`Self::ask_within`], for a caller that is already on the runtime.
+    pub(crate) async fn call<T>(
+        &self,
+        longest: Duration,
+        call: impl AsyncFnOnce(&mut Stub) -> Result<Response<T>, Status>,
+    ) -> Result<T> {
+        // Boxed, or each kind of call would carry its own copy of starting a node.
+        let mut stub = self.stub().boxed_local().await?;
+        let answer = timeout(longest, call(&mut stub)).await.map_err(|_| hung())?;
+        answer.map(Response::into_inner).map_err(|status| self.failure(&status))
+    }
+
+    /// Blocks on `answer`, unless this client is cancelled first.
+    pub(crate) fn wait<T>(&self, longest: Duration, answer: impl Future<Output = T>) -> Result<T> {
         self.runtime.block_on(async {
             tokio::select! {
                 biased;
@@ -71,6 +82,11 @@ impl Client {
     /// The next item of a streamed answer.
     pub(crate) fn next<T>(&self, stream: &mut Streaming<T>, longest: Duration) -> Result<Option<T>> {
         self.wait(longest, stream.message())?.map_err(|status| self.failure(&status))
+    }
+
+    /// The same, for a caller that is already on the runtime.
+    pub(crate) async fn receive<T>(&self, stream: &mut Streaming<T>, longest: Duration) -> Result<Option<T>> {
+        timeout(longest, stream.message()).await.map_err(|_| hung())?.map_err(|status| self.failure(&status))
     }
 
     /// Replaces this process with the node.

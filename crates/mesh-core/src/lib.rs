@@ -23,6 +23,7 @@ pub mod lifetime;
 pub mod limits;
 pub mod local_session;
 pub mod mail;
+pub mod merge_queue;
 pub mod overlap;
 pub mod problem;
 pub mod provisional;

@@ -86,6 +86,9 @@ pub struct Task {
     pub offered: Option<SessionId>,
     /// Its current holder if it is taken, and otherwise its last one.
     pub holder: Option<Holder>,
+    /// Where the base stood when it was first taken. Nothing that these commits contain can be its work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub started_from: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -188,7 +191,8 @@ impl Task {
         let notes = Vec::new();
         let declined = Vec::new();
         let since = WallTime::default();
-        Self { id: 0, key, repo, spec, stage, since, notes, declined, offered: None, holder: None }
+        let started_from = Vec::new();
+        Self { id: 0, key, repo, spec, stage, since, notes, declined, offered: None, holder: None, started_from }
     }
 
     pub fn targets(&self) -> Targets {

@@ -94,6 +94,14 @@ pub enum GitError {
     UnclearBase,
     #[error("{remote} no longer has the base, {branch}, so nothing has changed")]
     BaseGone { remote: String, branch: String },
+    #[error("`{branch}` has over {limit} commits to squash or rebase, and nothing has changed")]
+    TooManyCommits { branch: String, limit: usize },
+    #[error("{0} is a local branch, so there is nowhere to open a pull request")]
+    NoRemote(String),
+    #[error("a pull request needs a branch other than the base, and `{0}` is not one")]
+    NoBranchToPropose(String),
+    #[error("`{branch}` could not be pushed to {remote}: {message}")]
+    BranchPush { branch: String, remote: String, message: String },
 }
 
 impl GitError {
@@ -135,7 +143,14 @@ impl GitError {
             Self::BaseNotABranch(_) => "set `base` in .mesh.toml to a branch, such as origin/main",
             Self::BranchIsTheBase(_) => "name the branch to land, or the one to land it on with --base BRANCH",
             Self::Merge { .. } => "fix what git reports, then land again",
-            Self::Push { .. } => "fix what git reports, then land again; a protected branch needs a pull request",
+            Self::Push { .. } => {
+                "fix what git reports, then land again; a protected branch needs `meshctl land --pr`, and one that \
+                 refuses merge commits needs `--strategy rebase`, or strategy = \"rebase\" under [land]"
+            }
+            Self::TooManyCommits { .. } => "land it with --strategy merge, or squash its commits yourself",
+            Self::NoRemote(_) => "land it without --pr, or name a remote's branch with --base REMOTE/BRANCH",
+            Self::NoBranchToPropose(_) => "put the work on one with `git switch -c NAME`, and land that",
+            Self::BranchPush { .. } => "fix what git reports; if someone else has pushed to that branch, pull it first",
             Self::CheckoutInTheWay { .. } => "commit, stash or finish the work in that checkout, then land again",
             Self::WorktreeInTheWay { .. } => "save what you need, then run `git worktree remove --force --force` on it",
             Self::RecordInTheWay { .. } => {
@@ -182,9 +197,11 @@ impl GitError {
             Self::Fetch(_) => Code::FetchFailed,
             Self::HooksOverridden => Code::HooksOverridden,
             Self::BaseNotABranch(_) => Code::BaseNotABranch,
-            Self::BranchIsTheBase(_) => Code::BranchIsTheBase,
+            Self::BranchIsTheBase(_) | Self::NoBranchToPropose(_) => Code::BranchIsTheBase,
             Self::Merge { .. } => Code::MergeFailed,
-            Self::Push { .. } => Code::PushFailed,
+            Self::Push { .. } | Self::BranchPush { .. } => Code::PushFailed,
+            Self::TooManyCommits { .. } => Code::Limit,
+            Self::NoRemote(_) => Code::NoRemote,
             Self::CheckoutInTheWay { .. } => Code::CheckoutInTheWay,
             Self::WorktreeInTheWay { .. } | Self::RecordInTheWay { .. } => Code::WorktreeInTheWay,
             Self::EditedHook(_) | Self::ForeignHook { .. } => Code::HookInTheWay,

@@ -11,6 +11,9 @@ use crate::{GitError, Repo, Result};
 /// Agents push within minutes, so an older view may well miss a branch.
 const OLD_AFTER: Duration = Duration::from_secs(3_600);
 
+/// Fetches and pushes in one clone take the same locks, and the loser fails at once.
+const RACE_PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(500), Duration::from_secs(2)];
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Freshness {
     /// Since the last fetch or the clone; `None` with no remote.
@@ -45,7 +48,15 @@ impl Repo {
     }
 
     pub(crate) fn fetch(&self, args: &[&str]) -> Result<()> {
-        let finished = self.git_as_user("fetch").args(["--quiet", "--no-recurse-submodules"]).args(args).finish()?;
+        let fetch = || self.git_as_user("fetch").args(["--quiet", "--no-recurse-submodules"]).args(args).finish();
+        let mut finished = fetch()?;
+        for pause in RACE_PAUSES {
+            // Git exits with 128 if the remote fails, and with 1 if a ref here could not be written.
+            if finished.status.code() == Some(1) {
+                std::thread::sleep(pause);
+                finished = fetch()?;
+            }
+        }
         if finished.status.success() { Ok(()) } else { Err(GitError::Fetch(finished.complaint())) }
     }
 

@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::ops::ControlFlow;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use mesh_core::text::{clip, printable};
 
@@ -133,6 +135,18 @@ impl Git {
         self.finish()?.success()
     }
 
+    /// The same, but it is killed if it takes longer than `limit`.
+    pub fn output_within(mut self, limit: Duration) -> Result<Vec<u8>> {
+        let mut process = self.spawn()?;
+        process.child.stdin = None;
+        let stdout = drain(process.child.stdout.take());
+        let (sender, output) = mpsc::channel();
+        thread::spawn(move || sender.send(stdout.join().unwrap_or_default()));
+
+        let late = |_| GitError::git_failed(self.name, format!("it had not answered after {} s", limit.as_secs()));
+        process.wait(output.recv_timeout(limit).map_err(late)?)?.success()
+    }
+
     /// The one line that it prints, or `None` if it exits 1, which is how git says "no".
     pub fn answer(self) -> Result<Option<String>> {
         let finished = self.finish()?;
@@ -154,6 +168,12 @@ impl Git {
         Oid::from_hex(self.output()?.trim_ascii()).ok_or_else(|| GitError::garbled(name))
     }
 
+    /// The same, given `input`.
+    pub fn id_for(self, input: &[u8]) -> Result<Oid> {
+        let name = self.name;
+        Oid::from_hex(self.output_for(input)?.trim_ascii()).ok_or_else(|| GitError::garbled(name))
+    }
+
     /// Starts a command that answers requests from its standard input.
     pub fn batch(mut self) -> Result<Batch> {
         let mut process = self.spawn()?;
@@ -162,14 +182,23 @@ impl Git {
     }
 
     /// Feeds it `input`, which it must read whole before it prints, and hands over each line until `each` breaks.
-    pub fn stream(mut self, input: &str, mut each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<()> {
+    pub fn stream(self, input: &str, each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<()> {
+        self.split(input, b'\n', each)
+    }
+
+    /// The same for the fields of `-z` output, with no input.
+    pub fn stream_fields(self, each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<()> {
+        self.split("", 0, each)
+    }
+
+    fn split(mut self, input: &str, end: u8, mut each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<()> {
         let mut process = self.spawn()?;
         if let Some(mut stdin) = process.child.stdin.take() {
             // If git has died, its exit status says more than the broken pipe.
             let _ = stdin.write_all(input.as_bytes());
         }
         let stdout = process.child.stdout.take().ok_or_else(|| GitError::garbled(self.name))?;
-        for line in BufReader::new(stdout).split(b'\n') {
+        for line in BufReader::new(stdout).split(end) {
             if each(&line.map_err(|_| GitError::garbled(self.name))?)?.is_break() {
                 return Ok(());
             }

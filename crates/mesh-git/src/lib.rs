@@ -26,6 +26,7 @@ mod oid;
 pub mod prepare;
 mod refs;
 mod repo;
+mod rewritten;
 mod rivals;
 mod sandbox;
 mod scope;
@@ -37,7 +38,7 @@ pub mod workshop;
 mod worktree;
 
 pub use crate::additions::Additions;
-pub use crate::config::{CONFIG_FILE, Config, ConfigFault, WorktreeSettings};
+pub use crate::config::{CONFIG_FILE, Config, ConfigFault, LandSettings, Strategy, WorktreeSettings};
 pub use crate::error::{GitError, Result};
 pub use crate::fetch::Freshness;
 pub use crate::history::{Progress, ProgressFn};

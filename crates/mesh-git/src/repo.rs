@@ -4,10 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use mesh_core::target::{Checkout, OnDisk};
 
-use crate::{GitError, Result};
+use crate::{Config, GitError, Result};
 
 /// One checkout of a repository, seen from a folder inside it.
 #[derive(Debug, Clone)]
@@ -18,6 +19,8 @@ pub struct Repo {
     current_folder: String,
     env: Vec<(OsString, OsString)>,
     is_lenient: bool,
+    /// Stands in for `.mesh.toml`.
+    config: Option<Arc<Config>>,
 }
 
 impl Repo {
@@ -29,7 +32,8 @@ impl Repo {
                 let common_dir = follow(&git_dir.join("commondir"), "").unwrap_or_else(|| git_dir.clone());
                 let current_folder = start.strip_prefix(root).unwrap_or(&start).to_string_lossy().into_owned();
                 let root = root.to_owned();
-                return Ok(Self { root, git_dir, common_dir, current_folder, env: Vec::new(), is_lenient: false });
+                let env = Vec::new();
+                return Ok(Self { root, git_dir, common_dir, current_folder, env, is_lenient: false, config: None });
             }
         }
         Err(GitError::NotARepository(start))
@@ -48,6 +52,14 @@ impl Repo {
 
     pub(crate) fn is_lenient(&self) -> bool {
         self.is_lenient
+    }
+
+    pub(crate) fn with_config(self, config: Config) -> Self {
+        Self { config: Some(Arc::new(config)), ..self }
+    }
+
+    pub(crate) fn fixed_config(&self) -> Option<&Config> {
+        self.config.as_deref()
     }
 
     /// The checkout's top folder, with symbolic links resolved.

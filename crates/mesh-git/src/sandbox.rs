@@ -60,8 +60,7 @@ impl<'a> Sandbox<'a> {
         let tree = self.git("write-tree").arg("--missing-ok").id()?;
         let signature = "meshctl <meshctl> 4000000000 +0000";
         let object = format!("tree {tree}\nparent {parent}\nauthor {signature}\ncommitter {signature}\n\ntrial\n");
-        let id = self.git("hash-object").args(["-t", "commit", "-w", "--stdin"]).output_for(object.as_bytes())?;
-        Oid::from_hex(id.trim_ascii()).ok_or_else(|| GitError::garbled("hash-object"))
+        self.git("hash-object").args(["-t", "commit", "-w", "--stdin"]).id_for(object.as_bytes())
     }
 
     /// Merges each of `theirs` with `ours`, through one process.

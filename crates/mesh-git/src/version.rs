@@ -18,19 +18,31 @@ pub fn version() -> Result<String> {
     Ok(text(output.stdout.trim_ascii()))
 }
 
-/// Fails if git is known to be too old. It asks git once in a process.
+/// Fails if git is known to be too old.
 pub fn require_recent() -> Result<()> {
-    static PRINTED: OnceLock<Option<String>> = OnceLock::new();
-    // A git that cannot be started is reported by whatever needs it.
-    match PRINTED.get_or_init(|| version().ok()) {
-        Some(printed) if is_too_old(printed) => Err(GitError::OldGit(printed.clone())),
+    match printed() {
+        Some(printed) if is_too_old(printed) => Err(GitError::OldGit(printed.to_owned())),
         _ => Ok(()),
     }
 }
 
+pub(crate) fn is_at_least(wanted: (u32, u32)) -> bool {
+    printed().and_then(numbers).is_some_and(|found| found >= wanted)
+}
+
+/// It asks git once in a process. A git that cannot be started is reported by whatever needs it.
+fn printed() -> Option<&'static str> {
+    static PRINTED: OnceLock<Option<String>> = OnceLock::new();
+    PRINTED.get_or_init(|| version().ok()).as_deref()
+}
+
 fn is_too_old(printed: &str) -> bool {
+    numbers(printed).is_some_and(|found| found < OLDEST)
+}
+
+fn numbers(printed: &str) -> Option<(u32, u32)> {
     let mut numbers = printed.trim_start_matches("git version ").split('.').map_while(|part| part.parse().ok());
-    numbers.next().zip(numbers.next()).is_some_and(|found| found < OLDEST)
+    numbers.next().zip(numbers.next())
 }
 
 #[cfg(test)]

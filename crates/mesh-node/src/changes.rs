@@ -31,6 +31,8 @@ pub(crate) enum Topic {
     Footprints,
     /// A survey of a local checkout, or an edit in one.
     Checkouts,
+    /// The reports of landers.
+    Landings,
     /// Provisional numbers.
     Numbers,
     /// Messages on their way, receipts, or the room in an inbox.
@@ -59,6 +61,7 @@ impl Topic {
         Self::Sessions,
         Self::Footprints,
         Self::Checkouts,
+        Self::Landings,
         Self::Numbers,
         Self::Duties,
     ];

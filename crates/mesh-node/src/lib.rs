@@ -42,6 +42,7 @@ mod sessions;
 
 // What sessions ask for
 mod claims;
+mod landings;
 mod mail;
 mod numbers;
 mod queries;

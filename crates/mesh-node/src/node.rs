@@ -14,6 +14,7 @@ use crate::footprints::Footprints;
 use crate::hooks::Hooks;
 use crate::inbox::Inbox;
 use crate::journal::Journal;
+use crate::landings::Landings;
 use crate::local_claims::LocalClaims;
 use crate::mail::Mail;
 use crate::membership::{self, Foundation, Membership};
@@ -37,6 +38,7 @@ pub(crate) struct Node {
     pub diagnosis: Diagnosis,
     pub duties: Arc<Duties>,
     pub hooks: Hooks,
+    pub landings: Arc<Landings>,
     pub mail: Arc<Mail>,
     pub membership: Arc<Membership>,
     pub nudges: Arc<Nudges>,
@@ -86,6 +88,7 @@ impl Node {
         let sessions = Arc::new(sessions);
 
         let claims = Arc::new(Claims::new(mesh, &sessions, &local_claims, &runs, &clock, &processes, &stopping));
+        let landings = Arc::new(Landings::new(mesh, &records, &sessions, &clock));
         let mail = Arc::new(Mail::new(mesh, &records, &inbox, &sessions, &clock));
         let numbers = Arc::new(Numbers::new(mesh, &records, &store, &sessions, &footprints, &clock));
         let queries = Arc::new(Queries::new(mesh, &journal, &sessions, &footprints));
@@ -112,6 +115,7 @@ impl Node {
         spawn(&stopping, recorder.run());
         spawn(&stopping, footprints.run());
         spawn(&stopping, reaper.run());
+        spawn(&stopping, landings.clone().run());
         spawn(&stopping, mail.clone().run());
         spawn(&stopping, numbers.clone().run());
         spawn(&stopping, nudges.clone().run());
@@ -126,6 +130,7 @@ impl Node {
             diagnosis,
             duties,
             hooks,
+            landings,
             mail,
             membership,
             nudges,

@@ -15,7 +15,7 @@ const SOCKET: &str = "node.sock";
 const SOCKET_PATH_BYTES: usize = 103;
 
 /// What [`Home::purge`] deletes.
-const OWN_ENTRIES: [&str; 14] = [
+const OWN_ENTRIES: [&str; 15] = [
     "state.redb",
     "state.hint",
     "format",
@@ -27,6 +27,7 @@ const OWN_ENTRIES: [&str; 14] = [
     "installed",
     "tasks",
     "slots",
+    "checks",
     SOCKET,
     "node.lock",
     "start.lock",
@@ -118,6 +119,11 @@ impl Home {
     /// The worktrees that `land` keeps between landings.
     pub fn worktrees(&self) -> PathBuf {
         self.0.join("worktrees")
+    }
+
+    /// The output of the latest checks that `land` ran.
+    pub fn checks(&self) -> PathBuf {
+        self.0.join("checks")
     }
 
     /// The exclusive claims that have been asked for and not yet answered.

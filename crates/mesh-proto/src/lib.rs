@@ -4,6 +4,7 @@
 
 mod deprecated;
 mod frames;
+mod landing;
 mod requests;
 mod tasks;
 pub mod views;

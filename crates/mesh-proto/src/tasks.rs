@@ -68,6 +68,7 @@ impl Viewer<'_> {
         Task {
             body: task.spec.body.clone(),
             targets: Path::all(&task.spec.paths),
+            started_from: task.started_from.clone(),
             notes: task.notes.iter().map(note).collect(),
             ..self.task(task)
         }

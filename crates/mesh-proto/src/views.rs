@@ -249,6 +249,7 @@ impl Viewer<'_> {
                 .map(|(node, duty)| self.duty(&node, duty))
                 .collect(),
             warnings: board.safeguard_faults(repo, self.wall_time).into_iter().map(|lapse| lapse.what).collect(),
+            queue: self.merge_queue(repo),
             repos: names
                 .into_iter()
                 .map(|(id, name)| Repository { id: id.to_string(), name: name.to_string() })
@@ -267,6 +268,7 @@ impl BoardReply {
         self.duties.iter_mut().for_each(|duty| duty.seconds_left = None);
         self.tasks.iter_mut().for_each(|task| task.age_seconds = 0);
         self.footprints.iter_mut().for_each(|footprint| footprint.age_seconds = 0);
+        self.queue.iter_mut().for_each(|entry| entry.seconds = 0);
         self
     }
 }

@@ -2,7 +2,7 @@
 
 import { byId } from "./dom.js";
 
-const PANELS = ["machines", "tree", "tasks", "sessions", "queues", "numbers", "timeline", "events"];
+const PANELS = ["machines", "tree", "tasks", "sessions", "queues", "numbers", "timeline", "events", "landings"];
 
 /** @type {Record<string, string>} */
 const ACTIONS = { o: "overlaps", a: "files", t: "theme", "?": "help", Escape: "search" };

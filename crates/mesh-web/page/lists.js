@@ -109,6 +109,31 @@ export function queues(view, board) {
 }
 
 /**
+ * The merge queue, in the order of landing.
+ * @param {View} view
+ * @param {Board} board
+ */
+export function landings(view, board) {
+  const state = (/** @type {QueueEntry} */ entry) => (entry.failing ? "failing" : entry.state);
+  // A session that is "waiting" needs a person, and a landing does not.
+  const tone = (/** @type {QueueEntry} */ entry) => (state(entry) === "waiting" ? "queued" : state(entry));
+  return panel(view, board.complete, {
+    title: "Merge queue",
+    summary: board.queue.length > 0 ? `${board.queue.length} landing` : "",
+    empty: "Nobody is landing.",
+    items: board.queue,
+    texts: (entry) => [entry.branch, address(entry), state(entry), entry.note],
+    row: (entry) => [
+      who(address(entry)),
+      h("code", { title: entry.branch }, entry.branch),
+      remark(entry.note),
+      badge(tone(entry), state(entry)),
+      h("span.age", {}, age(entry.seconds)),
+    ],
+  });
+}
+
+/**
  * @param {View} view
  * @param {Board} board
  */

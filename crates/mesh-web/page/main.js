@@ -4,7 +4,7 @@ import { byId, h, show } from "./dom.js";
 import { Feed } from "./feed.js";
 import { alarm, figures, machines, warnings } from "./health.js";
 import { onKey } from "./keys.js";
-import { events, numbers, queues, sessions, tasks } from "./lists.js";
+import { events, landings, numbers, queues, sessions, tasks } from "./lists.js";
 import { PAGE } from "./parts.js";
 import { timeline } from "./timeline.js";
 import { tree } from "./tree.js";
@@ -95,7 +95,8 @@ function drawPresent() {
   show("figures", now && figures(now));
   show("machines", now && machines(now));
   // Sessions come first, so that the first colours go to them.
-  for (const [id, list] of Object.entries({ sessions, queues, numbers, tasks })) show(id, now && list(view, now.board));
+  const lists = { sessions, queues, landings, numbers, tasks };
+  for (const [id, list] of Object.entries(lists)) show(id, now && list(view, now.board));
   show("tree", now && tree(view, now, repoName(), files.value ?? null));
   // Rows may have come or gone above the one in focus.
   if (wasInTree) cursorIn("tree")?.focus({ preventScroll: true });

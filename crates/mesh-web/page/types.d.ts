@@ -69,6 +69,16 @@ interface Duty {
   seconds_left: number | null;
 }
 
+interface QueueEntry {
+  branch: string;
+  session: string;
+  node: string;
+  state: string;
+  seconds: number;
+  failing: boolean;
+  note: string;
+}
+
 interface Board {
   complete: boolean;
   gaps: string[];
@@ -79,6 +89,7 @@ interface Board {
   sessions: Session[];
   tasks: Task[];
   duties: Duty[];
+  queue: QueueEntry[];
 }
 
 interface Mark {

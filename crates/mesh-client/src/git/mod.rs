@@ -4,14 +4,15 @@ mod branches;
 pub mod describe;
 mod guard;
 pub(crate) mod land;
-mod landing;
 mod new_files;
 mod number_check;
 mod number_fix;
 mod numbers;
 
 pub use self::guard::{Changes, Checked, Guarded};
-pub use self::land::{LandJob, LandOutcome, LandRequest, Landed, SEATED_COMMAND};
+pub use self::land::{
+    CheckLog, FailedCheck, LandJob, LandOutcome, LandRequest, Landed, PullRequest, ReviewComment, SEATED_COMMAND,
+};
 pub use self::number_check::NumbersChecked;
 pub use self::number_fix::NumbersFixed;
 pub use self::numbers::{NextOptions, NumbersListed, Reserved, SeriesListed, Surveyed, Taken};

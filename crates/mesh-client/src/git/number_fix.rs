@@ -74,14 +74,14 @@ impl Client {
 }
 
 impl<'a> Repairs<'a> {
-    pub fn for_landing(client: &'a Client, landing: &Landing<'_>) -> Result<Self> {
+    pub fn for_landing(client: &'a Client, landing: &Landing<'_>, to_regenerate: &[String]) -> Result<Self> {
         let Landing { commit, onto, .. } = *landing;
         let mut found =
-            check(client.repo()?, &super::landing::check_options(client, commit, onto)).map_err(git_problem)?;
+            check(client.repo()?, &super::land::check_options(client, commit, onto)).map_err(git_problem)?;
         found.clashes.retain(|clash| matches!(clash.with, Holder::Tree { .. }));
         let base = Base { name: onto.to_string(), commit: onto, full_name: None };
         let merge = landing.worktree();
-        let repair_of = |series: &Series| match landing.to_regenerate.iter().any(|path| series.regenerates(path)) {
+        let repair_of = |series: &Series| match to_regenerate.iter().any(|path| series.regenerates(path)) {
             true => Repair::plan_all(merge, series, &base),
             false => Repair::plan(merge, series, &base, &found),
         };

@@ -1,10 +1,11 @@
 //! Running a command for exactly as long as an exclusive claim is certain.
 
+mod child;
+pub(crate) mod early;
 mod terminal;
 pub mod warden;
 
-use std::io::{self, ErrorKind};
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::process::Command;
 use std::time::Duration;
 
@@ -12,28 +13,13 @@ use mesh_core::deadline::Deadline;
 use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
 use mesh_core::time::Moment;
-use mesh_proto::{Claim, ClaimRef, ClaimReply, ClaimRequest, Lease, ReleaseRequest};
-use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
-use tokio::signal::unix::{SignalKind, signal};
+use mesh_proto::{Caller, Claim, ClaimRef, ClaimReply, ClaimRequest, Lease, ReleaseRequest};
 use tokio::sync::watch;
 
-use self::terminal::Terminal;
+use self::child::Child;
 use self::warden::Warden;
-use crate::client::{RUNS_VARIABLE, variable};
 use crate::connection;
 use crate::{ClaimOptions, Client, Result};
-
-const FORWARDED_SIGNALS: [Signal; 7] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGTSTP,
-];
 
 pub enum Ran {
     Refused(Box<ClaimReply>),
@@ -61,10 +47,8 @@ impl Client {
         command: Command,
         on_queued: impl FnMut(&ClaimReply),
     ) -> Result<Ran> {
-        let ttl = if request.ttl_ms == 0 { limits::DEFAULT_TTL } else { Duration::from_millis(request.ttl_ms) };
-        // The group exists before the claim does, so the claim can name what must have stopped before it is free.
-        let mut warden = self.runtime.block_on(async { Warden::spawn() }).map_err(system)?;
-        (request.exclusive, request.pid, request.group) = (true, std::process::id(), warden.id());
+        let ttl = ttl_of(&request);
+        let mut warden = self.spawn_warden_for(&mut request)?;
         let caller = request.caller.clone();
         let reply = self.request_claim(request, on_queued)?;
         let Some(claim) = reply.claim.clone().filter(|_| reply.outcome == "granted") else {
@@ -80,16 +64,27 @@ impl Client {
             warden.dismiss().await;
             ended
         });
-        // If the node is away, it finds the warden gone when it is back, and releases the claim itself.
-        // After a loss it may be frozen, and the exit code should not wait for it.
-        let release_timeout = Duration::from_millis(if ended.is_ok() { 5_000 } else { 300 });
+        self.release_run(caller, claim.id, ended.is_ok());
+        ended.map(Ran::Exited)
+    }
+
+    /// The group exists before the claim does, so the claim can name what must have stopped before it is free.
+    fn spawn_warden_for(&self, request: &mut ClaimRequest) -> Result<Warden> {
+        let warden = self.runtime.block_on(async { Warden::spawn() }).map_err(system)?;
+        (request.exclusive, request.pid, request.group) = (true, std::process::id(), warden.id());
+        Ok(warden)
+    }
+
+    /// If the node is away, it finds the warden gone when it is back, and releases the claim itself.
+    fn release_run(&self, caller: Option<Caller>, id: String, ended_well: bool) {
+        // After a loss the node may be frozen, and the exit code should not wait for it.
+        let release_timeout = Duration::from_millis(if ended_well { 5_000 } else { 300 });
         if self.node_is_up() {
-            let request = ReleaseRequest { caller, ids: vec![claim.id], ..ReleaseRequest::default() };
+            let request = ReleaseRequest { caller, ids: vec![id], ..ReleaseRequest::default() };
             if let Err(problem) = self.ask_within(release_timeout, async |node| node.release(request).await) {
                 tracing::warn!(%problem, "the claim was not released; the node releases it once it sees that the command has ended");
             }
         }
-        ended.map(Ran::Exited)
     }
 
     /// Streams the state of the lease from the node into `lease`, and reconnects when the node restarts.
@@ -120,62 +115,53 @@ impl Client {
     }
 }
 
+fn ttl_of(request: &ClaimRequest) -> Duration {
+    if request.ttl_ms == 0 { limits::DEFAULT_TTL } else { Duration::from_millis(request.ttl_ms) }
+}
+
 async fn run_and_monitor(
     warden: &mut Warden,
-    mut command: Command,
+    command: Command,
     claim: &Claim,
     ttl: Duration,
     mut leases: watch::Receiver<Lease>,
 ) -> Result<u8> {
-    let deadline_of = |lease: &Lease| (lease.state == "held").then(|| Deadline::before(Moment(lease.until_ms), ttl));
-    let is_usable = |lease: &Lease| deadline_of(lease).is_some_and(|deadline| mesh_os::now() < deadline.stop_at);
-    let first = tokio::time::timeout(Duration::from_secs(5), leases.wait_for(is_usable)).await;
-    let first =
-        first.ok().and_then(|lease| deadline_of(&*lease.ok()?)).ok_or_else(|| lost(claim, None, "was not started"))?;
+    let first = first_deadline(claim, ttl, &mut leases).await?;
     warden.arm(first).await.map_err(system)?;
+    let mut child = Child::start(command, claim, warden)?;
+    monitor(warden, &mut child, claim, ttl, leases).await
+}
 
-    let listen = |kind: Signal| signal(SignalKind::from_raw(kind as i32)).map(|stream| (kind, stream));
-    let mut signals = FORWARDED_SIGNALS.into_iter().map(listen).collect::<io::Result<Vec<_>>>().map_err(system)?;
-    let mut children = signal(SignalKind::child()).map_err(system)?;
-    let terminal = Terminal::lend_to(warden.group());
-    let runs = variable(RUNS_VARIABLE).into_iter().chain([claim.id.clone()]).collect::<Vec<_>>().join(",");
-    command.env("MESH_CLAIM", &claim.id).env("MESH_FENCE", claim.fence.to_string());
-    command.env("MESH_SESSION", &claim.session).env(RUNS_VARIABLE, runs);
-    let child =
-        command.process_group(warden.group().as_raw()).spawn().map_err(|error| unstartable(&command, &error))?;
-    let child = Pid::from_raw(child.id().cast_signed());
+fn deadline_of(lease: &Lease, ttl: Duration) -> Option<Deadline> {
+    (lease.state == "held").then(|| Deadline::before(Moment(lease.until_ms), ttl))
+}
 
+async fn first_deadline(claim: &Claim, ttl: Duration, leases: &mut watch::Receiver<Lease>) -> Result<Deadline> {
+    let is_usable = |lease: &Lease| deadline_of(lease, ttl).is_some_and(|deadline| mesh_os::now() < deadline.stop_at);
+    let first = tokio::time::timeout(Duration::from_secs(5), leases.wait_for(is_usable)).await;
+    first.ok().and_then(|lease| deadline_of(&*lease.ok()?, ttl)).ok_or_else(|| lost(claim, None, "was not started"))
+}
+
+/// Passes each lease on to the warden, until the command exits.
+async fn monitor(
+    warden: &mut Warden,
+    child: &mut Child,
+    claim: &Claim,
+    ttl: Duration,
+    mut leases: watch::Receiver<Lease>,
+) -> Result<u8> {
     let mut ending = None;
-    let mut has_fired = false;
     loop {
-        let code = match waitpid(child, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED)).map_err(system)? {
-            WaitStatus::Exited(_, code) => Some(code as u8),
-            WaitStatus::Signaled(_, signal, _) => Some(128 + signal as u8),
-            WaitStatus::Stopped(_, signal) => {
-                terminal.follow_stop(signal);
-                None
-            }
-            _ => None,
-        };
-        if let Some(code) = code {
-            let was_stopped = has_fired || ending.is_some() || warden.is_due();
-            return if was_stopped { Err(lost(claim, ending.as_ref(), "was stopped")) } else { Ok(code) };
-        }
-        let signalled = std::future::poll_fn(|context| {
-            let ready =
-                signals.iter_mut().find_map(|(kind, stream)| stream.poll_recv(context).is_ready().then_some(*kind));
-            ready.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
-        });
         tokio::select! {
-            _ = children.recv() => {}
-            kind = signalled => warden.signal(kind),
-            () = warden.exited(), if !has_fired => {
-                has_fired = true;
-                warden.signal(Signal::SIGKILL);
+            biased;
+            code = child.exited(warden) => {
+                let code = code?;
+                let was_stopped = ending.is_some() || child.was_stopped_by(warden);
+                return if was_stopped { Err(lost(claim, ending.as_ref(), "was stopped")) } else { Ok(code) };
             }
             Ok(()) = leases.changed(), if ending.is_none() => {
                 let lease = leases.borrow_and_update().clone();
-                match deadline_of(&lease) {
+                match deadline_of(&lease, ttl) {
                     Some(deadline) => warden.extend(deadline).await,
                     None if lease.state == "uncertain" => {}
                     None => {
@@ -197,16 +183,4 @@ fn lost(claim: &Claim, ending: Option<&Lease>, fate: &str) -> Problem {
     };
     let hint = "its work may be half done; see `meshctl status` and `meshctl events`, then run it again";
     Problem::of(Code::ClaimLost, format!("claim {} {cause}, so the command {fate}", claim.id), hint)
-}
-
-fn unstartable(command: &Command, error: &io::Error) -> Problem {
-    let hint = match error.kind() {
-        ErrorKind::NotFound => "check its name and PATH; for a shell line, write: -- sh -c '...'",
-        _ => "check that it is a program that you may run",
-    };
-    Problem::of(
-        Code::CannotRun,
-        format!("`{}` could not be started: {error}", command.get_program().to_string_lossy()),
-        hint,
-    )
 }

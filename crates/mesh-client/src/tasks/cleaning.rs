@@ -114,6 +114,7 @@ impl Client {
             say(format!("warning: {error}; work that has landed since the last fetch is kept"));
         }
 
+        let root = root.with_base_settings()?;
         for remains in all_remains {
             let kept = |reason, files, can_force| KeptWork { remains: remains.clone(), reason, files, can_force };
             match root.clean_one(&remains, &mainlines, force, say) {

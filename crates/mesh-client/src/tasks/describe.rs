@@ -1,6 +1,7 @@
 //! Tasks in words, for people and for agents. Whoever shows a line must escape it.
 
 use mesh_core::text::{clip, count, shell_word};
+use mesh_git::workshop::Proof;
 use mesh_proto::{Task, TaskReply};
 
 use super::Verified;
@@ -105,15 +106,34 @@ fn nothing_to_take(blocked: &[Task]) -> Vec<String> {
         .collect()
 }
 
+/// Why `commit` does not close the task, and the next step.
+pub(super) fn unproved(proof: &Proof, id: u64, commit: &str, base: &str) -> (String, String) {
+    let by_hand = format!("`meshctl task close {id}` closes it without a commit");
+    let (reason, hint) = match proof {
+        Proof::NotLanded | Proof::Done { .. } => (
+            format!("{commit} is not on {base}"),
+            format!("run `meshctl land`, or name the commit as {base} has it after a squash or rebase"),
+        ),
+        Proof::TooOld => (
+            format!("{base} had {commit} before the task was taken"),
+            format!("name the commit that did the work; if none was needed, {by_hand}"),
+        ),
+        Proof::Unrelated => (
+            format!("nothing from the task's start up to {commit} touches its paths"),
+            format!("name the commit that did the work; if that lay elsewhere, {by_hand}"),
+        ),
+        Proof::UnknownStart(start) => (
+            format!("this clone lacks {start:.7}, where the base stood when the task was taken"),
+            format!("run this in the clone that took it; if the base was rewritten, {by_hand}"),
+        ),
+    };
+    (format!("{reason}, so task {id} stays open"), hint)
+}
+
 pub fn verified(verified: &Verified) -> Vec<String> {
     let mut lines = reply(&verified.reply, false);
     match (&verified.reply.task, &verified.worktree_left) {
-        _ if verified.reply.outcome == "refused" => {
-            lines.push(format!(
-                "hint: run `meshctl land`, or name the commit as {} has it after a squash or rebase",
-                verified.base
-            ));
-        }
+        _ if let Some(hint) = &verified.hint => lines.push(format!("hint: {hint}")),
         (Some(task), Some(_)) if task.supervised => {}
         (_, Some(folder)) => {
             lines

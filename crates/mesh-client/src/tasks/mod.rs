@@ -1,4 +1,4 @@
-//! Adding, taking and finishing tasks. A task is closed as done only when git shows its commit on the base.
+//! Adding, taking and finishing tasks. A task is closed as done only when git shows its work on the base.
 
 mod brief;
 mod cleaning;
@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use mesh_core::problem::{Code, Problem};
 use mesh_core::text::{clip, shell_word};
-use mesh_git::workshop::Mainlines;
+use mesh_git::Oid;
+use mesh_git::workshop::{Mainlines, Proof};
 use mesh_proto::{
     OfferRequest, Path, TakeRequest, Targets, Task, TaskChange, TaskIds, TaskList, TaskReply, TaskSpec, TasksRequest,
 };
@@ -67,6 +68,9 @@ pub struct Verified {
     pub base: String,
     /// The task's worktree, if it still exists on this machine.
     pub worktree_left: Option<String>,
+    /// The next step, after a refusal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
 }
 
 fn first(list: TaskList) -> Task {
@@ -127,7 +131,29 @@ impl Client {
     }
 
     pub fn take_task(&self, options: &TakeOptions) -> Result<TaskReply> {
-        self.request_task(options, false, false)
+        let reply = self.request_task(options, false, false)?;
+        if let Some(task) = reply.task.as_ref().filter(|task| reply.claim.is_some() && task.started_from.is_empty()) {
+            let tips = self.mainlines().and_then(|mainlines| mainlines.latest_tips().map_err(git_problem));
+            self.note_start(task.id, tips);
+        }
+        Ok(reply)
+    }
+
+    /// Records where the base stands, for `task done`. The task is taken either way, so a failure is only logged.
+    fn note_start(&self, id: u64, tips: Result<Vec<Oid>>) {
+        let noted = tips.and_then(|tips| {
+            let started_from = tips.iter().map(Oid::to_string).collect();
+            self.send_change("start", TaskChange { id, started_from, ..TaskChange::default() })
+        });
+        match noted {
+            Err(problem) if problem.is(Code::NeedsLevel) => {
+                tracing::debug!(%problem, "the task's start is not recorded")
+            }
+            Err(problem) => {
+                tracing::warn!(%problem, "the task's start is not recorded, so any landed commit closes it")
+            }
+            Ok(_) => {}
+        }
     }
 
     fn request_task(&self, options: &TakeOptions, supervised: bool, is_attempt: bool) -> Result<TaskReply> {
@@ -161,24 +187,39 @@ impl Client {
         Mainlines::of(self.repo()?, self.status()?.nodes.len() == 1).map_err(git_problem)
     }
 
-    /// Closes the task if `commit` is on the base, which is fetched if need be. Otherwise the outcome is a refusal.
+    /// This client with the settings of the base, as this clone has it.
+    fn with_base_settings(&self) -> Result<Self> {
+        let mainlines = self.mainlines()?;
+        let tip = mainlines.tips().map_err(git_problem)?.into_iter().next().unwrap_or(mainlines.base.commit);
+        self.with_settings_from(tip, &mainlines.base.name)
+    }
+
+    /// Closes the task if `commit` proves it done. The base is fetched if need be. Otherwise the outcome is a refusal.
     pub fn finish_task(&self, id: u64, commit: &str, note: &str) -> Result<Verified> {
         let shown = self.task(id)?;
+        let task = shown.task.clone().unwrap_or_default();
         let mainlines = self.mainlines()?;
-        let find = || mainlines.containing(&[commit]);
-        let found =
-            find().and_then(|found| if found.is_some() { Ok(found) } else { mainlines.fetch().and_then(|()| find()) });
-        let found = found.map_err(git_problem)?;
-        let base = mainlines.base.name.clone();
-        let Some((full, (base, _))) = self.repo()?.resolve(commit).map_err(git_problem)?.zip(found) else {
-            let reasons = vec![format!("{} is not on {base}, so task {id} stays open", shell_word(commit))];
-            let reply = TaskReply { outcome: "refused".into(), reasons, ..shown };
-            return Ok(Verified { reply, base, worktree_left: None });
+        let paths = Path::read_all(task.targets);
+        let prove = || mainlines.prove(commit, &task.started_from, &paths).map_err(git_problem);
+        let mut proof = prove()?;
+        if matches!(proof, Proof::NotLanded | Proof::UnknownStart(_)) {
+            mainlines.fetch().map_err(git_problem)?;
+            proof = prove()?;
+        }
+
+        let Proof::Done { base, commit: landed } = proof else {
+            let base = mainlines.base.name.clone();
+            let (reason, hint) = describe::unproved(&proof, id, &shell_word(commit), &base);
+            let reply = TaskReply { outcome: "refused".into(), reasons: vec![reason], ..shown };
+            return Ok(Verified { reply, base, worktree_left: None, hint: Some(hint) });
         };
-        let change = TaskChange { id, commit: Some(full.to_string()), text: note.into(), ..TaskChange::default() };
+        // After a squash, the base's tip stands for the work, and that moves on. A repeat must not be an error.
+        let was_rewritten = self.repo()?.resolve(commit).map_err(git_problem)? != Some(landed);
+        let landed = task.commit.filter(|_| was_rewritten).unwrap_or_else(|| landed.to_string());
+        let change = TaskChange { id, commit: Some(landed), text: note.into(), ..TaskChange::default() };
         let reply = self.send_change("close", change)?;
         let is_left = |task: &Task| task.worktree.clone().filter(|folder| task.local && FilePath::new(folder).exists());
-        Ok(Verified { worktree_left: reply.task.as_ref().and_then(is_left), reply, base })
+        Ok(Verified { worktree_left: reply.task.as_ref().and_then(is_left), reply, base, hint: None })
     }
 }
 

@@ -192,7 +192,7 @@ impl Worker<'_> {
         }
         (self.say)(super::describe::headline(&task));
         if !task.ours {
-            self.client.clean_up_worktree(&task, self.say)?;
+            self.client.with_base_settings()?.clean_up_worktree(&task, self.say)?;
         }
         Ok(None)
     }
@@ -240,6 +240,10 @@ impl Worker<'_> {
             Problem::of(Code::DependencyMissing, message, "push that commit to the base")
         })?;
 
+        if task.started_from.is_empty() {
+            self.client.note_start(task.id, mainlines.tips().map_err(git_problem));
+        }
+
         let folder = self.job.worktrees.join(task::seat(task.id).as_str());
         let worktree = self.client.repo()?.add_worktree(&folder, &self.branch_of(task), start).map_err(git_problem)?;
         // The branch may come with an earlier holder's commits, which this worker need only push.
@@ -249,7 +253,8 @@ impl Worker<'_> {
 
     /// Gives the worktree its files and its slot, and runs `setup` unless that has succeeded there.
     fn set_up(&self, worktree: &Repo) -> Result<()> {
-        let (workplace, prepared) = self.client.prepare(worktree)?;
+        let client = self.client.with_base_settings()?;
+        let (workplace, prepared) = client.prepare(worktree)?;
         prepared.notes.iter().for_each(|note| (self.say)(format!("note: {note}")));
         if workplace.is_set_up()? {
             return Ok(());
@@ -353,7 +358,11 @@ impl Worker<'_> {
     }
 
     fn close(&self, commit: &str) -> Result<bool> {
-        self.client.finish_task(self.job.task, commit, "its supervisor found its work on the base").map(|_| true)
+        let verified = self.client.finish_task(self.job.task, commit, "its supervisor found its work on the base")?;
+        match verified.reply.reasons.first() {
+            Some(reason) => self.leave(TaskAction::Rest, &format!("its worker's commits have landed, but {reason}")),
+            None => Ok(true),
+        }
     }
 
     /// After the last attempt: a task with unmerged work stays taken, so that its paths still block. One with none

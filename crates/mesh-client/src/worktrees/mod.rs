@@ -1,6 +1,6 @@
 //! Preparing a worktree, and running the project's `setup` and `teardown` in it.
 
-mod script;
+pub(crate) mod script;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,6 +15,9 @@ use serde::Serialize;
 use self::script::Ending;
 use crate::interruptions::Interruptions;
 use crate::{Client, Options, Result, git_problem};
+
+/// How much of a failed command's output its message quotes.
+const TAIL_LINES: usize = 12;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct WorktreePrepared {
@@ -224,9 +227,9 @@ impl Workplace<'_> {
                 ));
             }
         };
-        let output = match script::tail(&log) {
+        let output = match script::tail(&log, TAIL_LINES) {
             Ok(tail) if tail.is_empty() => "it printed nothing".to_owned(),
-            Ok(tail) => format!("its output ends: {tail}"),
+            Ok(tail) => format!("its output ends: {}", tail.join(" | ")),
             Err(error) => format!("its output cannot be read: {error}"),
         };
         let message = format!("the {name} `{}` {how}; {output}", clip(line, 200));

@@ -12,6 +12,7 @@ pub use self::records::{Footprint, Message, Notice, Provisional, Receipt, Record
 use crate::claim::{Claim, ClaimIndex, Targets};
 use crate::ids::{ClaimId, NodeId};
 use crate::level::{self, Announcement, Level};
+use crate::merge_queue::Report;
 use crate::session::{Name, Session, SessionId};
 use crate::target::Target;
 use crate::watchdog::timeline::Span;
@@ -141,6 +142,15 @@ impl Bulletin {
         missing_hooks: MissingHooks under "hooks/",
     }
 
+    /// The report that the node of `claim` gives for it.
+    pub fn landing(&self, claim: &Claim) -> Option<&Report> {
+        as_landing(self.get(&claim.owner.session.node, &Report::key(&claim.id))?)
+    }
+
+    pub fn landings_of(&self, owner: NodeId) -> impl Iterator<Item = &Report> {
+        self.owned_under(owner, "landing/").filter_map(as_landing)
+    }
+
     pub fn session(&self, id: &SessionId) -> Option<&Session> {
         as_session(self.get(&id.node, &Record::session_key(&id.name))?)
     }
@@ -179,6 +189,13 @@ fn as_claim(record: &Record) -> Option<&Claim> {
 fn as_session(record: &Record) -> Option<&Session> {
     match record {
         Record::Session(session) => Some(session),
+        _ => None,
+    }
+}
+
+fn as_landing(record: &Record) -> Option<&Report> {
+    match record {
+        Record::Landing(report) => Some(report),
         _ => None,
     }
 }

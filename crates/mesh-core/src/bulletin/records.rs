@@ -10,6 +10,7 @@ use crate::claim::{Claim, Owner, Targets};
 use crate::event::Event;
 use crate::ids::{ClaimId, NodeId};
 use crate::ledger::Reservation;
+use crate::merge_queue::Report;
 use crate::session::{Name, Place, Session, SessionId};
 use crate::target::Target;
 use crate::time::WallTime;
@@ -33,6 +34,8 @@ pub enum Record {
     Version(String),
     /// This session of its node has as many unread messages as are kept. Not gossiped at level 1.
     FullInbox(Name),
+    /// How far one of its node's landers has come. Not gossiped at level 1, and never stored.
+    Landing(Report),
     /// Written by a later version, so the board cannot be complete.
     #[serde(skip)]
     Undecodable,
@@ -117,6 +120,7 @@ impl Record {
             Self::MissingHooks(hooks) => hooks.key(),
             Self::Version(_) => Self::VERSION_KEY.into(),
             Self::FullInbox(session) => Self::full_inbox_key(session),
+            Self::Landing(report) => Report::key(&report.claim),
             Self::Undecodable => String::new(),
         }
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{Command, Denial, GIVEN_UP, History, HistoryView, Ledger, Outcome, Relation, Tip};
+use super::{Command, Denial, GIVEN_UP, History, HistoryView, Ledger, Outcome, Relation, TaskChange, Tip};
 use crate::codec;
 use crate::event::Event;
 use crate::level::{self, Level};
@@ -54,7 +54,17 @@ impl Command {
             Self::Release { claims, why } if why == GIVEN_UP => {
                 Self::Release { claims: claims.clone(), why: format!("{why}.") }
             }
-            Self::Reconcile(_) | Self::ReleaseNumber { .. } => return Err(Denial::NeedsLevel(level::HASHED)),
+            Self::Reconcile(_)
+            | Self::ReleaseNumber { .. }
+            | Self::ChangeTask { change: TaskChange::Start { .. }, .. } => {
+                return Err(Denial::NeedsLevel(level::HASHED));
+            }
+            // A level 1 replica would drop the field, and then differ from the others.
+            Self::Import(import) => {
+                let mut import = import.clone();
+                import.tasks.iter_mut().for_each(|task| task.started_from.clear());
+                Self::Import(import)
+            }
             _ => self.clone(),
         })
     }

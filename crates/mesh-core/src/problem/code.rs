@@ -81,6 +81,7 @@ codes! {
     DutyExists, "duty_exists", Error, "This node already keeps a different duty of that name";
     Entangled, "entangled", Error, "The claim overlaps another of its holder's, so it cannot be transferred alone";
     FetchFailed, "fetch_failed", CannotSee, "`git fetch` failed";
+    ForgeFailed, "forge_failed", Error, "`gh` or the forge refused a request, or kept failing";
     Forked, "forked", NoLeader, "The ledger has split into two histories";
     GitFailed, "git_failed", CannotSee, "A git command failed";
     HasLeader, "has_leader", Error, "`recover` was refused, as the mesh has a leader or would lose its other nodes";
@@ -100,6 +101,7 @@ codes! {
     NeedsLevel, "needs_level", Error, "The mesh's rule level is too low for this request";
     NewerFormat, "newer_format", Error, "A newer meshctl wrote the state or the backup";
     NoCommits, "no_commits", Error, "The repository has no commit yet";
+    NoGh, "no_gh", Error, "`gh` could not be started";
     NoGit, "no_git", CannotSee, "git could not be started";
     NoHolder, "no_holder", Error, "Nobody holds the seat that the message is addressed to";
     NoHome, "no_home", Error, "No home folder is set";
@@ -108,6 +110,7 @@ codes! {
     NoLinger, "no_linger", Error, "The systemd service runs only while its user is logged in";
     NoLogin, "no_login", Error, "The launchd service runs only while its user is logged in";
     NoNumbers, "no_numbers", Error, "The series has no numbers to give out";
+    NoRemote, "no_remote", Error, "A pull request needs a remote, and the base has none";
     NoRepository, "no_repository", Error, "The request needs a repository, and names none";
     NoService, "no_service", Error, "No service is installed, or none can be";
     NoSuchClaim, "no_such_claim", Error, "No claim has that id";

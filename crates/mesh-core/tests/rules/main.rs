@@ -12,6 +12,7 @@ mod levels;
 mod local;
 mod mail;
 mod members;
+mod merge_queue;
 mod mesh;
 mod numbers;
 mod overlap;

@@ -328,3 +328,23 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_task_keeps_where_the_base_stood_for_its_first_holder() {
+    let start = |commit: &str| TaskChange::Start { from: vec![commit.to_owned()] };
+    let mut mesh = Mesh::of(1);
+    let (id, resumed) = (mesh.add(spec("a")), mesh.add(spec("b")));
+    mesh.change("ada@1", id, start("before the take"));
+    mesh.take(take("ada@1"));
+    mesh.change("ada@1", id, start("first"));
+    mesh.change("ada@1", id, TaskChange::Drop { why: String::new(), to_draft: false });
+    mesh.take(take("bo@1"));
+    mesh.change("bo@1", id, start("second"));
+    assert_eq!(mesh.task(id).started_from, ["first"]);
+
+    // Its work may have landed between the two takes.
+    mesh.take(TakeRequest { id: Some(resumed), ..take("cy@1") });
+    mesh.take(TakeRequest { id: Some(resumed), ..take("cy@1") });
+    mesh.change("cy@1", resumed, start("late"));
+    assert_eq!(mesh.task(resumed).started_from, [""; 0]);
+}

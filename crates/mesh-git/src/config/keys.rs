@@ -15,17 +15,20 @@ pub(crate) enum Section {
     Series,
     /// Beneath `[worktree]`.
     Worktree,
+    /// Beneath `[land]`.
+    Land,
 }
 
 impl Section {
-    pub const ALL: [Self; 3] = [Self::Top, Self::Series, Self::Worktree];
+    pub const ALL: [Self; 4] = [Self::Top, Self::Series, Self::Worktree, Self::Land];
 
     /// Where a key of this section must stand.
     pub fn place(self) -> &'static str {
         match self {
-            Self::Top => "above the first [series.NAME] or [worktree] line",
+            Self::Top => "above the first [series.NAME], [worktree] or [land] line",
             Self::Series => "beneath a [series.NAME] line",
             Self::Worktree => "beneath a [worktree] line",
+            Self::Land => "beneath a [land] line",
         }
     }
 }
@@ -65,6 +68,13 @@ pub(crate) const KEYS: &[Key] = &[
     key(Section::Worktree, "teardown", 2, "teardown = \"dropdb app_$MESH_SLOT\""),
     key(Section::Worktree, "timeout", 2, "timeout = \"30m\""),
     key(Section::Worktree, "disposable", 2, "disposable = [\"*.log\", \"tmp/\"]"),
+    key(Section::Top, "land", 2, "[land], and beneath it parallel = 4"),
+    key(Section::Land, "strategy", 2, "strategy = \"squash\""),
+    key(Section::Land, "parallel", 2, "parallel = 4"),
+    key(Section::Land, "timeout", 2, "timeout = \"1h\""),
+    key(Section::Land, "union", 2, "union = [\"CHANGELOG.md\"]"),
+    key(Section::Land, "pr", 2, "pr = true"),
+    key(Section::Land, "respect_claims", 2, "respect_claims = true"),
 ];
 
 const fn key(section: Section, name: &'static str, level: u32, example: &'static str) -> Key {
@@ -103,9 +113,11 @@ impl KnownKeys<'_> {
         };
 
         let mut found = unknown(file, Section::Top);
-        let worktree = file.get("worktree").filter(|_| self.contains(Section::Top, "worktree"));
-        if let Some(worktree) = worktree.and_then(|item| item.as_table_like()) {
-            found.extend(unknown(worktree, Section::Worktree).iter().map(|key| format!("worktree.{key}")));
+        for (name, section) in [("worktree", Section::Worktree), ("land", Section::Land)] {
+            let table = file.get(name).filter(|_| self.contains(Section::Top, name));
+            if let Some(table) = table.and_then(|item| item.as_table_like()) {
+                found.extend(unknown(table, section).iter().map(|key| format!("{name}.{key}")));
+            }
         }
         let all_series = file.get("series").and_then(|item| item.as_table_like());
         for (name, series) in all_series.iter().flat_map(|all| all.iter()) {

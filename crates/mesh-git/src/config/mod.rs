@@ -1,7 +1,9 @@
 //! `.mesh.toml`.
 
 mod edit;
+mod gate;
 pub(crate) mod keys;
+mod land;
 mod lenient;
 mod read;
 mod series;
@@ -15,6 +17,7 @@ use mesh_core::series::{Member, Series};
 use mesh_core::target::Target;
 
 pub(crate) use self::edit::Draft;
+pub use self::land::{LandSettings, Strategy};
 pub use self::lenient::ConfigFault;
 pub use self::worktree::WorktreeSettings;
 use crate::worktree::root_checkout;
@@ -40,6 +43,7 @@ pub struct Config {
     pub check: Option<String>,
     pub series: Vec<Series>,
     pub worktree: WorktreeSettings,
+    pub land: LandSettings,
 }
 
 impl Default for Config {
@@ -56,6 +60,7 @@ impl Default for Config {
             check: None,
             series: Vec::new(),
             worktree: WorktreeSettings::default(),
+            land: LandSettings::default(),
         }
     }
 }
@@ -96,6 +101,9 @@ impl Config {
 impl Repo {
     /// Reads `.mesh.toml` afresh. With no such file, every setting has its default.
     pub fn config(&self) -> Result<Config> {
+        if let Some(config) = self.fixed_config() {
+            return Ok(config.clone());
+        }
         if self.is_lenient() {
             return Ok(self.lenient_config());
         }
@@ -115,13 +123,17 @@ impl Repo {
 
 fn read_or_empty(path: &Path) -> Result<String> {
     match std::fs::read(path) {
-        Ok(bytes) => String::from_utf8(bytes).map_err(|error| GitError::Config {
-            path: path.to_owned(),
-            line: read::line_at(error.as_bytes(), error.utf8_error().valid_up_to()),
-            message: "this is not UTF-8 text".to_owned(),
-            hint: "save the file as UTF-8".to_owned(),
-        }),
+        Ok(bytes) => decode(bytes, path),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
         Err(error) => Err(GitError::reading(path)(error)),
     }
+}
+
+fn decode(bytes: Vec<u8>, path: &Path) -> Result<String> {
+    String::from_utf8(bytes).map_err(|error| GitError::Config {
+        path: path.to_owned(),
+        line: read::line_at(error.as_bytes(), error.utf8_error().valid_up_to()),
+        message: "this is not UTF-8 text".to_owned(),
+        hint: "save the file as UTF-8".to_owned(),
+    })
 }

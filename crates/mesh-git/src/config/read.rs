@@ -8,7 +8,7 @@ use mesh_core::text::printable;
 use toml_edit::{Document, Item, TableLike};
 
 use super::keys::{KEYS, KnownKeys, Section};
-use super::{Config, ConfigFault, series, worktree};
+use super::{Config, ConfigFault, land, series, worktree};
 use crate::{GitError, Result};
 
 pub(super) struct Problem {
@@ -90,6 +90,7 @@ fn apply_one(setting: &Setting, config: &mut Config, problems: &mut Vec<Problem>
         "check" => config.check = Some(setting.text()?),
         "series" => config.series = series::read_all(setting, problems)?,
         "worktree" => config.worktree = worktree::read(setting, problems)?,
+        "land" => config.land = land::read(setting, problems)?,
         _ => return Err(setting.unknown(Section::Top)),
     }
     Ok(())
@@ -121,7 +122,7 @@ impl<'a> Setting<'a> {
         texts.ok_or_else(|| self.must_be("a list of texts in quotes"))
     }
 
-    fn targets(&self) -> Result<Vec<Target>, Problem> {
+    pub fn targets(&self) -> Result<Vec<Target>, Problem> {
         // As in .gitignore, a leading slash means the repository's root.
         let from_root: Vec<String> = self.texts()?.iter().map(|text| text.trim_start_matches('/').to_owned()).collect();
         Target::parse_all(&from_root, &NoCheckout).map_err(|error| self.problem(error, &example(self.key)))

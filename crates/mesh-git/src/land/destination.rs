@@ -1,5 +1,7 @@
 //! The branch that a landing moves, and moving it without overwriting anything.
 
+use std::time::Duration;
+
 use crate::git::text;
 use crate::refs::{Refs, short};
 use crate::{Base, GitError, Oid, Repo, Result, worktrees};
@@ -53,6 +55,19 @@ impl Destination {
             Self::Local { branch } => branch,
             Self::Remote { tracking, .. } => tracking,
         }
+    }
+
+    /// Its short name where it lives.
+    pub fn branch(&self) -> &str {
+        let (Self::Local { branch } | Self::Remote { branch, .. }) = self;
+        short(branch)
+    }
+
+    /// Where it stands on its remote, without a fetch. It never prompts, and gives up after `limit`.
+    pub fn peek(&self, repo: &Repo, limit: Duration) -> Result<Option<Oid>> {
+        let Self::Remote { remote, branch, .. } = self else { return Ok(None) };
+        let git = repo.git_as_user("ls-remote").env("SSH_ASKPASS", "false").env("SSH_ASKPASS_REQUIRE", "force");
+        Ok(tip_in(&git.args(["--", remote, branch]).output_within(limit)?, branch))
     }
 
     pub fn remote(&self) -> Option<&str> {
@@ -139,9 +154,13 @@ fn push(repo: &Repo, remote: &str, branch: &str, from: Oid, to: Oid) -> Result<b
 
 /// Where `branch` stands on the remote now.
 fn remote_tip(repo: &Repo, remote: &str, branch: &str) -> Result<Option<Oid>> {
-    let listing = text(&repo.git_as_user("ls-remote").args(["--", remote, branch]).output()?);
+    Ok(tip_in(&repo.git_as_user("ls-remote").args(["--", remote, branch]).output()?, branch))
+}
+
+fn tip_in(listing: &[u8], branch: &str) -> Option<Oid> {
+    let listing = text(listing);
     let mut refs = listing.lines().filter_map(|line| line.split_once('\t'));
-    Ok(refs.find(|(_, name)| *name == branch).and_then(|(id, _)| Oid::from_hex(id)))
+    refs.find(|(_, name)| *name == branch).and_then(|(id, _)| Oid::from_hex(id))
 }
 
 fn follow(repo: &Repo, branch: &str, to: Oid) -> Result<bool> {

@@ -10,7 +10,10 @@ use crate::repo::pointer;
 use crate::sandbox::is_plain_merge;
 use crate::unique::{self, Ignored, Nested};
 use crate::worktree::{SCRATCH_PREFIX, is_scratch, linked_git_dirs, linked_root};
-use crate::{GitError, Repo, Result, Unique};
+use crate::{GitError, Oid, Repo, Result, Unique, file};
+
+/// In a scratch worktree's git folder: the tip of the branch being landed, and then the commits that `land` put there.
+pub(super) const CANDIDATE_FILE: &str = "meshctl-candidate";
 
 /// A scratch worktree that was not removed.
 #[derive(Debug)]
@@ -54,7 +57,7 @@ pub(super) fn unused(repo: &Repo, kept: &KeptList) -> Result<Vec<Unused>> {
             // A worktree in the node's folder stays behind when its clone is moved.
             Some(Err(_)) => {
                 let link = [b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat();
-                crate::file::replace_bytes(&root.join(".git"), &link, 0o644)?;
+                file::replace_bytes(&root.join(".git"), &link, 0o644)?;
             }
             _ => {}
         }
@@ -89,7 +92,15 @@ pub(super) fn unique_in_leftover(repo: &Repo, root: &Path, git_dir: &Path) -> Re
 }
 
 pub(super) fn unique_in_record(repo: &Repo, git_dir: &Path) -> Result<Option<Unique>> {
-    let head = Vec::from_iter(unique::detached_head(repo, git_dir)?);
+    let mut head = Vec::from_iter(unique::detached_head(repo, git_dir)?);
+    let noted = file::read_start_or_empty(&git_dir.join(CANDIDATE_FILE))?;
+    let noted: Vec<Oid> = noted.lines().filter_map(Oid::from_hex).collect();
+    // A candidate can be made again, for as long as its branch exists.
+    if let [tip, candidates @ ..] = &noted[..]
+        && head.iter().any(|head| candidates.contains(head))
+    {
+        head = Vec::from_iter(repo.resolve(&tip.to_string())?);
+    }
     match unique::unreferenced(repo, &head, 2)?[..] {
         [] => {}
         [only] if is_plain_merge(repo, only)? => {}
@@ -113,7 +124,7 @@ pub(super) fn remove_unless(unique: Result<Option<Unique>>, root: &Path, git_dir
         // Unlocked, it is an ordinary worktree, which the board shows. A record without a folder needs its lock, or
         // git would prune it. If the lock stays, the next landing reports the worktree again.
         if root.exists() {
-            crate::file::remove_or_log(&git_dir.join("locked"));
+            file::remove_or_log(&git_dir.join("locked"));
         }
         return Some(Kept { folder: root.to_owned(), reason });
     }

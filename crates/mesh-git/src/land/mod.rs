@@ -1,25 +1,34 @@
-//! The steps of `land`: fetch, merge in a scratch worktree, publish. Until the last, only remote-tracking refs change.
+//! The steps of `land`: fetch, make a candidate, check it out if a command needs its files, and publish it.
+//!
+//! Until the last, no branch moves.
 
+mod candidate;
+mod commits;
 pub(crate) mod destination;
 mod leftovers;
+mod proposal;
 mod scratch;
+mod sharing;
 pub(crate) mod target;
+mod trees;
 
 use std::path::{Path, PathBuf};
 
-use mesh_core::series::Series;
+use mesh_core::text::shell_word;
 use serde::Serialize;
 
+pub use self::candidate::{Candidate, Recipe, Trial};
 use self::destination::Destination;
 pub use self::leftovers::Kept;
 use self::leftovers::KeptList;
+pub use self::proposal::Proposal;
+pub use self::scratch::Change;
 use self::scratch::{Pool, Scratch};
 use self::target::Target;
-use crate::git::fields;
 use crate::prepare::submodules;
 use crate::refs::{Refs, short};
 use crate::workshop::tips;
-use crate::{GitError, Oid, Repo, Result};
+use crate::{GitError, Oid, Repo, Result, worktrees};
 
 #[derive(Debug, Clone, Default)]
 pub struct LandOptions {
@@ -37,7 +46,8 @@ pub struct Plan {
     pool: Pool,
     destination: Destination,
     task_notes: Option<PathBuf>,
-    regenerated: Vec<Series>,
+    /// The branch's full name, or its commit if it has none.
+    revision: String,
     /// In git's short form.
     pub branch: String,
     pub base: String,
@@ -55,7 +65,7 @@ pub enum Merge<'a> {
     Ready(Landing<'a>),
 }
 
-/// A merge that waits in its scratch worktree, which is removed or put back when this is dropped.
+/// A candidate in its scratch worktree, which is removed or put back when this is dropped.
 #[derive(Debug)]
 pub struct Landing<'a> {
     plan: &'a Plan,
@@ -63,10 +73,6 @@ pub struct Landing<'a> {
     /// The base's commit before, and after.
     pub onto: Oid,
     pub commit: Oid,
-    /// The branch's commit.
-    tip: Oid,
-    /// Generated files that were in conflict. The merge has the base's, so it must not land until they are made again.
-    pub to_regenerate: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -95,14 +101,15 @@ impl Plan {
         if destination.remote().is_none() && name == base.full_name {
             return Err(GitError::BranchIsTheBase(base.name));
         }
+        let revision = name.unwrap_or_else(|| commit.to_string());
         Ok(Self {
             repo: repo.clone(),
-            pool: Pool { folder, is_reused: false, kept: KeptList::default() },
-            branch: name.map_or_else(|| commit.to_string(), |name| short(&name).to_owned()),
+            pool: Pool { folder, spares: 0, kept: KeptList::default() },
+            branch: short(&revision).to_owned(),
+            revision,
             base: short(destination.tracked_by()).to_owned(),
             destination,
             task_notes: None,
-            regenerated: Vec::new(),
         })
     }
 
@@ -111,15 +118,15 @@ impl Plan {
         Self { task_notes: file, ..self }
     }
 
-    /// A conflict in the files that these series generate leaves a merge, with [`Landing::to_regenerate`].
-    pub fn regenerating(self, series: Vec<Series>) -> Self {
-        Self { regenerated: series, ..self }
+    /// Keeps up to `count` scratch worktrees for later landings, with their ignored files.
+    pub fn keeping_worktrees(mut self, count: usize) -> Self {
+        self.pool.spares = count;
+        self
     }
 
-    /// Keeps the scratch worktree for the next landing, with its ignored files.
-    pub fn keeping_worktree(mut self) -> Self {
-        self.pool.is_reused = true;
-        self
+    /// The base, as every clone of its remote would name it.
+    pub fn base_on_remote(&self) -> &str {
+        self.destination.branch()
     }
 
     /// The remote that will be pushed to, if any.
@@ -137,55 +144,82 @@ impl Plan {
         self.pool.kept.take()
     }
 
+    /// Where this clone has the base now.
+    pub fn base_commit(&self) -> Result<Oid> {
+        self.repo.resolve(self.destination.tracked_by())?.ok_or_else(|| GitError::UnknownBase(self.base.clone()))
+    }
+
+    /// Where the branch is now.
+    pub fn tip(&self) -> Result<Oid> {
+        self.repo.resolve(&self.revision)?.ok_or_else(|| GitError::UnknownRevision(self.branch.clone()))
+    }
+
     /// Merges the branch, as it is now, onto the base, as it is now. It fast-forwards where it can.
     pub fn merge(&self) -> Result<Merge<'_>> {
-        let spare = self.pool.tidy(&self.repo)?;
-        let refs = Refs::read(&self.repo)?;
-        let onto = refs.get(self.destination.tracked_by()).ok_or_else(|| GitError::UnknownBase(self.base.clone()))?;
-        let found = refs.find(&self.repo, &self.branch)?;
-        let (tip, _) = found.ok_or_else(|| GitError::UnknownRevision(self.branch.clone()))?;
-        if self.repo.is_ancestor(tip, onto)? {
-            return Ok(Merge::AlreadyLanded { base_commit: onto });
-        }
-        tips::note_landing(&self.repo, &self.branch, tip, onto, self.task_notes.as_deref())?;
-
-        let mut scratch = self.pool.acquire(&self.repo, spare, onto)?;
-        let worktree = scratch.repo.clone();
-        let git = |name| worktree.git_in_scratch(name);
-        let message = self.merge_message();
-        let merged = git("merge").args(["--quiet", "--ff", "--no-edit", "-m", &message, &tip.to_string()]).finish()?;
-        let mut conflicts = Vec::new();
-        if !merged.status.success() {
-            let unmerged = git("diff-files").args(["-z", "--name-only", "--diff-filter=U"]).output()?;
-            conflicts.extend(fields(&unmerged));
-            conflicts.dedup();
-            if conflicts.is_empty() {
-                return Err(GitError::Merge { branch: self.branch.clone(), message: merged.complaint() });
-            }
-            if !conflicts.iter().all(|path| self.regenerated.iter().any(|series| series.regenerates(path))) {
-                return Ok(Merge::Conflict { files: conflicts });
-            }
-            let paths: Vec<String> = conflicts.iter().map(|path| format!(":(literal){path}")).collect();
-            git("restore").args(["--quiet", "--source=HEAD", "--staged", "--worktree", "--"]).args(paths).output()?;
-            git("commit").args(["--quiet", "-m", &message]).output()?;
-        }
-
-        let tree = |commit: Oid| git("rev-parse").arg(format!("{commit}^{{tree}}")).id();
-        let commit = git("rev-parse").arg("HEAD").id()?;
-        let changes_nothing = commit != tip && tree(commit)? == tree(onto)?;
-        scratch.moved_to(commit)?;
-        Ok(match (changes_nothing, conflicts.is_empty()) {
-            (true, true) => Merge::AlreadyLanded { base_commit: onto },
-            (true, false) => Merge::Conflict { files: conflicts },
-            (false, _) => {
-                let scratch = Box::new(scratch);
-                Merge::Ready(Landing { plan: self, scratch, onto, commit, tip, to_regenerate: conflicts })
-            }
+        self.tidy()?;
+        let onto = self.base_commit()?;
+        Ok(match self.try_onto(onto, Recipe::default())? {
+            Trial::AlreadyLanded => Merge::AlreadyLanded { base_commit: onto },
+            Trial::Conflict { files } => Merge::Conflict { files },
+            Trial::Ready(candidate) => Merge::Ready(self.check_out(&candidate)?),
         })
     }
 
-    fn merge_message(&self) -> String {
-        format!("Merge branch '{}'", self.branch)
+    /// Puts the branch, as it is now, on top of `onto`.
+    pub fn try_onto(&self, onto: Oid, recipe: Recipe<'_>) -> Result<Trial> {
+        let tip = self.tip()?;
+        if self.repo.is_ancestor(tip, onto)? {
+            return Ok(Trial::AlreadyLanded);
+        }
+        tips::note_landing(&self.repo, &self.branch, tip, onto, self.task_notes.as_deref())?;
+        candidate::make(&self.repo, &self.branch, tip, onto, recipe)
+    }
+
+    /// The paths that landing `candidate` would change.
+    pub fn changes(&self, candidate: &Candidate) -> Result<Vec<Change>> {
+        scratch::changes(&self.repo, candidate.onto, candidate.commit)
+    }
+
+    /// Removes what killed landings have left.
+    pub fn tidy(&self) -> Result<()> {
+        self.pool.tidy(&self.repo)
+    }
+
+    pub fn check_out(&self, candidate: &Candidate) -> Result<Landing<'_>> {
+        let scratch = Box::new(self.pool.acquire(&self.repo, candidate)?);
+        Ok(Landing { plan: self, scratch, onto: candidate.onto, commit: candidate.commit })
+    }
+
+    /// Moves the base from `onto` to `commit`, or not at all. The user's hooks also get the variables in `env`.
+    pub fn publish(&self, onto: Oid, commit: Oid, env: &[(&str, String)]) -> Result<Published> {
+        let repo = env.iter().fold(self.repo.clone(), |repo, (name, value)| repo.with_env(name, value));
+        Ok(match self.destination.advance(&repo, onto, commit)? {
+            true => Published::Landed { commit, remote: self.remote().map(str::to_owned) },
+            false => Published::BaseMoved,
+        })
+    }
+
+    /// The shell line that brings the local branch of the base's name up to date, if that lacks `landed`.
+    pub fn update_command(&self, landed: Oid) -> Result<Option<String>> {
+        let local = self.base_on_remote();
+        let Some(commit) = self.repo.resolve(&format!("refs/heads/{local}"))? else { return Ok(None) };
+        if commit == landed || self.repo.is_ancestor(landed, commit)? {
+            return Ok(None);
+        }
+
+        let (base, name) = (shell_word(&self.base), shell_word(local));
+        let holder = worktrees(&self.repo)?.into_iter().find(|worktree| worktree.branch.as_deref() == Some(local));
+        let git = match &holder {
+            Some(holder) if holder.root != self.repo.root() => {
+                format!("git -C {}", shell_word(&holder.root.to_string_lossy()))
+            }
+            _ => "git".to_owned(),
+        };
+        Ok(Some(match (self.repo.is_ancestor(commit, landed)?, holder) {
+            (true, Some(_)) => format!("{git} merge --ff-only {base}"),
+            (true, None) => format!("git fetch . {}", shell_word(&format!("{}:{local}", self.base))),
+            (false, _) => format!("{git} rebase {base} {name}"),
+        }))
     }
 }
 
@@ -201,7 +235,7 @@ impl Landing<'_> {
 
     /// Checks out each submodule that the landing moves, which fails unless its remote has the commit.
     pub fn fetch_changed_submodules(&self) -> Result<()> {
-        let mut changes = self.scratch.changes(self.onto, self.commit)?;
+        let mut changes = scratch::changes(self.worktree(), self.onto, self.commit)?;
         changes.retain(|change| change.is_submodule);
         if changes.is_empty() {
             return Ok(());
@@ -215,39 +249,24 @@ impl Landing<'_> {
         Ok(())
     }
 
-    /// Makes what is staged in the folder a part of the merge, and adds `note` to its message.
-    ///
-    /// It is always a merge commit, so that the base never rests at a commit that lacks these changes.
-    pub fn include_staged(&mut self, note: &str) -> Result<()> {
-        let git = |name| self.scratch.repo.git_in_scratch(name);
-        let message = format!("{}\n\n{note}", self.plan.merge_message());
-        let tree = git("write-tree").id()?.to_string();
-        let parents = ["-p", &self.onto.to_string(), "-p", &self.tip.to_string()];
-        let draft = git("commit-tree").args(parents).args(["-m", &message, &tree]).id()?;
-        git("update-ref").args(["--no-deref", "HEAD", &draft.to_string()]).output()?;
-        self.scratch.moved_to(draft)?;
-
-        // Only `git commit` signs as the user's settings say.
-        let worktree = self.worktree();
-        worktree.git_in_scratch("commit").args(["--quiet", "--amend", "--no-edit", "--allow-empty"]).output()?;
-        self.commit = worktree.head()?;
-        self.scratch.moved_to(self.commit)
+    /// Makes what is staged in the folder a part of `candidate`, and adds `note` to its message.
+    pub fn include_staged(&mut self, candidate: &mut Candidate, note: &str) -> Result<()> {
+        let tree = self.worktree().git_in_scratch("write-tree").id()?;
+        candidate.amend(&self.plan.repo, tree, note)?;
+        self.commit = candidate.commit;
+        self.scratch.adopt(candidate)
     }
 
     /// Moves the base from `onto` to `commit`, or not at all. Whatever the check did in the folder is not published.
     pub fn publish(self) -> Result<Published> {
-        let Plan { repo, destination, .. } = self.plan;
-        Ok(match destination.advance(repo, self.onto, self.commit)? {
-            true => Published::Landed { commit: self.commit, remote: destination.remote().map(str::to_owned) },
-            false => Published::BaseMoved,
-        })
+        self.plan.publish(self.onto, self.commit, &[])
     }
 }
 
 impl Repo {
     /// Removes this clone's scratch worktrees in `folder` that no landing is using, and returns those that hold work.
     pub fn remove_scratch_worktrees(&self, folder: &Path) -> Result<Vec<Kept>> {
-        let pool = Pool { folder: folder.to_owned(), is_reused: false, kept: KeptList::default() };
+        let pool = Pool { folder: folder.to_owned(), spares: 0, kept: KeptList::default() };
         pool.tidy(self)?;
         Ok(pool.kept.take())
     }

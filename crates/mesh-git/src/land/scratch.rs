@@ -1,11 +1,12 @@
-//! The worktree in which a landing is merged and checked.
+//! The worktree in which a candidate is repaired and checked.
 //!
 //! It may be kept for the next landing, with its ignored files, so that builds stay warm. All else is put back.
 
 use std::fs::{self, File};
 use std::path::Path;
 
-use super::leftovers::{self, KeptList, Unused, remove_unless, work_in_nested};
+use super::Candidate;
+use super::leftovers::{self, CANDIDATE_FILE, KeptList, Unused, remove_unless, work_in_nested};
 use crate::cache::digest;
 use crate::git::{fields, text};
 use crate::prepare::record::{Record, Stamp};
@@ -23,7 +24,8 @@ const SUBMODULE_MODE: &str = "160000";
 #[derive(Debug, Clone)]
 pub(super) struct Pool {
     pub folder: std::path::PathBuf,
-    pub is_reused: bool,
+    /// How many are kept between landings.
+    pub spares: usize,
     pub kept: KeptList,
 }
 
@@ -40,34 +42,20 @@ pub(super) struct Scratch {
 }
 
 impl Pool {
-    /// Removes the unused scratch worktrees that cannot serve again, and returns one that can.
-    pub fn tidy(&self, repo: &Repo) -> Result<Option<Scratch>> {
-        let mut spare = None;
-        for unused in leftovers::unused(repo, &self.kept)? {
-            let is_in_pool = self.folder.canonicalize().is_ok_and(|folder| unused.root.parent() == Some(&folder));
-            // The pool of another node's folder is that one's to tidy.
-            if !is_in_pool && unused.git_dir.join(IDLE_FILE).exists() {
-                continue;
-            }
-
-            let judged = judge(repo, &unused);
-            let Unused { root, git_dir, folder } = unused;
-            let is_wanted = self.is_reused && is_in_pool && spare.is_none() && git_dir.join("index").exists();
-            let reusable = repo.sibling(&root).and_then(|worktree| Ok((worktree.head()?, worktree)));
-            match (judged, reusable) {
-                (Ok(None), Ok((commit, repo))) if is_wanted => {
-                    spare = Some(Scratch { repo, commit, is_reusable: true, kept: self.kept.clone(), _folder: folder });
-                }
-                (judged, _) => self.kept.add(remove_unless(judged, &root, &git_dir)),
-            }
-        }
-        Ok(spare)
+    /// Removes the unused scratch worktrees that cannot serve again, or are too many.
+    pub fn tidy(&self, repo: &Repo) -> Result<()> {
+        let _alone = self.lock()?;
+        self.sort_out(repo, false).map(drop)
     }
 
-    /// A worktree at `commit`: `spare` if that can be moved there, else a new one.
-    pub fn acquire(&self, repo: &Repo, spare: Option<Scratch>, commit: Oid) -> Result<Scratch> {
+    /// A worktree with the candidate's files: a kept one if that can be moved there, else a new one.
+    pub fn acquire(&self, repo: &Repo, candidate: &Candidate) -> Result<Scratch> {
+        let spare = {
+            let _alone = self.lock()?;
+            self.sort_out(repo, true)?
+        };
         if let Some(mut scratch) = spare {
-            match scratch.wake_at(commit) {
+            match scratch.wake_at(candidate) {
                 Ok(()) => return Ok(scratch),
                 Err(error) => {
                     tracing::warn!(%error, "the kept worktree cannot be used again, so a new one is made");
@@ -76,8 +64,63 @@ impl Pool {
             }
         }
 
-        let make = || {
+        let mut scratch = self.add_worktree(repo, candidate.commit)?;
+        scratch.note(candidate)?;
+        checkout::fill(&scratch.repo)?;
+        scratch.is_reusable = self.spares > 0;
+        Ok(scratch)
+    }
+
+    /// Landers that look at the worktrees together would each take the other's look for use.
+    fn lock(&self) -> Result<File> {
+        let lock = || {
             fs::create_dir_all(&self.folder)?;
+            let folder = File::open(&self.folder)?;
+            folder.lock().map(|()| folder)
+        };
+        lock().map_err(GitError::writing(&self.folder))
+    }
+
+    /// Tidies, and with `wants_one` returns a worktree that can serve again.
+    fn sort_out(&self, repo: &Repo, wants_one: bool) -> Result<Option<Scratch>> {
+        let mut spare = None;
+        let mut room = self.spares;
+        for unused in leftovers::unused(repo, &self.kept)? {
+            let is_in_pool = self.folder.canonicalize().is_ok_and(|folder| unused.root.parent() == Some(&folder));
+            let is_idle = unused.git_dir.join(IDLE_FILE).exists();
+            // The pool of another node's folder is that one's to tidy.
+            if is_idle && !is_in_pool {
+                continue;
+            }
+            let may_stay = room > 0 && is_in_pool && unused.git_dir.join("index").exists();
+            let is_wanted = wants_one && spare.is_none();
+            // It is searched for work when it is next used.
+            if may_stay && is_idle && !is_wanted {
+                room -= 1;
+                continue;
+            }
+
+            let judged = judge(repo, &unused);
+            let Unused { root, git_dir, folder } = unused;
+            let reusable = repo.sibling(&root).and_then(|worktree| Ok((worktree.head()?, worktree)));
+            match (judged, reusable) {
+                (Ok(None), Ok((commit, repo))) if may_stay => {
+                    room -= 1;
+                    let scratch = Scratch { repo, commit, is_reusable: true, kept: self.kept.clone(), _folder: folder };
+                    // One that is not wanted is put back as it is dropped.
+                    spare = spare.or(is_wanted.then_some(scratch));
+                }
+                (judged, _) => self.kept.add(remove_unless(judged, &root, &git_dir)),
+            }
+        }
+        Ok(spare)
+    }
+
+    /// A new worktree at `commit`, with no files yet.
+    fn add_worktree(&self, repo: &Repo, commit: Oid) -> Result<Scratch> {
+        // Git fails at another worktree that is half made.
+        let _alone = self.lock()?;
+        let make = || {
             let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(self.folder.canonicalize()?)?;
             let handle = File::open(folder.path())?;
             handle.lock()?;
@@ -88,11 +131,7 @@ impl Pool {
         repo.git_in_scratch("worktree").args(flags).arg(folder.path()).arg(commit.to_string()).output()?;
         let repo = repo.sibling(folder.path())?;
         let _removed_on_drop_of_scratch = folder.keep();
-
-        let mut scratch = Scratch { repo, commit, is_reusable: false, kept: self.kept.clone(), _folder: handle };
-        checkout::fill(&scratch.repo)?;
-        scratch.is_reusable = self.is_reused;
-        Ok(scratch)
+        Ok(Scratch { repo, commit, is_reusable: false, kept: self.kept.clone(), _folder: handle })
     }
 }
 
@@ -121,10 +160,23 @@ fn only_filters_changed(worktree: &Repo) -> Result<bool> {
 }
 
 impl Scratch {
+    /// Moves to a candidate whose files are staged here already.
+    pub fn adopt(&mut self, candidate: &Candidate) -> Result<()> {
+        self.note(candidate)?;
+        self.repo.git_in_scratch("update-ref").args(["--no-deref", "HEAD", &candidate.commit.to_string()]).output()?;
+        self.moved_to(candidate.commit)
+    }
+
+    /// If the landing is killed, this tells its commits from someone's work.
+    fn note(&self, Candidate { commit, tip, .. }: &Candidate) -> Result<()> {
+        let file = self.repo.git_dir().join(CANDIDATE_FILE);
+        fs::write(&file, format!("{tip}\n{commit}\n{}\n", self.commit)).map_err(GitError::writing(&file))
+    }
+
     /// Takes note of a commit that the landing has put there, and leaves nothing of the one before.
-    pub fn moved_to(&mut self, commit: Oid) -> Result<()> {
+    fn moved_to(&mut self, commit: Oid) -> Result<()> {
         let before = std::mem::replace(&mut self.commit, commit);
-        let changes = self.changes(before, commit)?;
+        let changes = changes(&self.repo, before, commit)?;
         let changes_file = |name| changes.iter().any(|change| Path::new(&change.path).ends_with(name));
         // Git converts a file only when it writes it.
         if changes_file(".gitattributes") {
@@ -137,22 +189,9 @@ impl Scratch {
         Ok(())
     }
 
-    pub fn changes(&self, from: Oid, to: Oid) -> Result<Vec<Change>> {
-        let flags = ["-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
-        let listing = self.repo.git("diff-tree").args(flags).args([from.to_string(), to.to_string()]).output()?;
-        let words: Vec<String> = fields(&listing).collect();
-        let change = |[details, path]: &[String; 2]| {
-            let mut modes = details.trim_start_matches(':').split(' ').map(|mode| mode == SUBMODULE_MODE);
-            Change {
-                path: path.clone(),
-                was_submodule: modes.next() == Some(true),
-                is_submodule: modes.next() == Some(true),
-            }
-        };
-        Ok(words.as_chunks().0.iter().map(change).collect())
-    }
-
-    fn wake_at(&mut self, commit: Oid) -> Result<()> {
+    fn wake_at(&mut self, candidate: &Candidate) -> Result<()> {
+        let commit = candidate.commit;
+        self.note(candidate)?;
         let idle_file = self.repo.git_dir().join(IDLE_FILE);
         let idle = file::read_start_or_empty(&idle_file)?;
         file::remove(&idle_file)?;
@@ -234,10 +273,25 @@ impl Scratch {
 }
 
 /// A path that differs between two commits.
-pub(super) struct Change {
+pub struct Change {
     pub path: String,
     was_submodule: bool,
     pub is_submodule: bool,
+}
+
+pub(super) fn changes(repo: &Repo, from: Oid, to: Oid) -> Result<Vec<Change>> {
+    let flags = ["-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
+    let listing = repo.git_in_scratch("diff-tree").args(flags).args([from.to_string(), to.to_string()]).output()?;
+    let words: Vec<String> = fields(&listing).collect();
+    let change = |[details, path]: &[String; 2]| {
+        let mut modes = details.trim_start_matches(':').split(' ').map(|mode| mode == SUBMODULE_MODE);
+        Change {
+            path: path.clone(),
+            was_submodule: modes.next() == Some(true),
+            is_submodule: modes.next() == Some(true),
+        }
+    };
+    Ok(words.as_chunks().0.iter().map(change).collect())
 }
 
 fn check_out(worktree: &Repo, commit: Oid) -> Result<()> {

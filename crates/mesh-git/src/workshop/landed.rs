@@ -33,12 +33,15 @@ impl Repo {
         let head = self.head()?;
         if mainlines.contain(head)? {
             // A branch that only followed the base is on it too, and has landed nothing.
-            return Ok(if self.has_landed_own_commit(mainlines)? { Work::Landed(head) } else { Work::None });
+            let Some(own) = self.own_landed_commit(mainlines)? else { return Ok(Work::None) };
+            // The work may have been made in another worktree, or on another branch.
+            let holder = if self.is_ancestor(own, head)? { head } else { mainlines.holder_of(own)?.unwrap_or(head) };
+            return Ok(Work::Landed(holder));
         }
 
-        let Some(squash) = mainlines.with_changes_of(head)? else { return Ok(Work::Unmerged) };
+        let Some((_, squash)) = mainlines.with_changes_of(head)? else { return Ok(Work::Unmerged) };
         let is_own = self.own_commit_between(squash, head, self.branch().as_deref())?.is_some()
-            || self.has_landed_own_commit(mainlines)?;
+            || self.own_landed_commit(mainlines)?.is_some();
         Ok(if is_own { Work::Landed(squash) } else { Work::Unmerged })
     }
 
@@ -57,10 +60,10 @@ impl Repo {
         tips::read(file)?.into_iter().rev().try_for_each(|commit| tips::note(self, commit))
     }
 
-    fn has_landed_own_commit(&self, mainlines: &Mainlines<'_>) -> Result<bool> {
+    fn own_landed_commit(&self, mainlines: &Mainlines<'_>) -> Result<Option<Oid>> {
         for commit in tips::noted(self)? {
             if self.has_landed(commit, mainlines)? {
-                return Ok(true);
+                return Ok(Some(commit));
             }
         }
 
@@ -72,11 +75,11 @@ impl Repo {
                     && self.made(commit)?
                     && worktree.is_new_work(commit, branch.as_deref())?
                 {
-                    return Ok(true);
+                    return Ok(Some(commit));
                 }
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     /// Whether the base has the commit or all its changes. A note may name one that git has since pruned.
@@ -84,7 +87,7 @@ impl Repo {
         if self.resolve(&commit.to_string())?.is_none() {
             return Ok(false);
         }
-        Ok(mainlines.contain(commit)? || mainlines.with_changes_of(commit)?.is_some())
+        mainlines.have(commit)
     }
 
     fn has_work_in_nested_worktrees(&self, mainlines: &Mainlines<'_>) -> Result<bool> {
@@ -95,7 +98,7 @@ impl Repo {
                 opened => opened?,
             };
             let Some(head) = nested.resolve("HEAD")? else { return Ok(true) };
-            if unique::uncommitted(&nested)?.is_some() || !mainlines.contain(head)? {
+            if unique::uncommitted(&nested)?.is_some() || !mainlines.have(head)? {
                 return Ok(true);
             }
         }

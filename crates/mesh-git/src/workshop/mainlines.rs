@@ -10,12 +10,12 @@ use crate::refs::{Refs, short};
 use crate::worktree::root_checkout;
 use crate::{Base, GitError, Oid, Repo, Result};
 
-/// Fetches in one clone take the same locks, and the loser fails at once.
-const FETCH_PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_millis(700), Duration::from_secs(2)];
+/// A take must not hang on a remote that is out of reach.
+const PEEK_LIMIT: Duration = Duration::from_secs(5);
 
 /// The branches on which finished work counts, the base first.
 pub struct Mainlines<'a> {
-    repo: &'a Repo,
+    pub(super) repo: &'a Repo,
     pub base: Base,
     destination: Option<Destination>,
     /// Full names of refs.
@@ -45,12 +45,23 @@ impl<'a> Mainlines<'a> {
     }
 
     pub fn fetch(&self) -> Result<()> {
-        let fetch = || self.destination.as_ref().map_or(Ok(()), |destination| destination.fetch(self.repo));
-        let again = |pause| {
-            std::thread::sleep(pause);
-            fetch()
-        };
-        FETCH_PAUSES.into_iter().fold(fetch(), |fetched, pause| fetched.or_else(|_| again(pause)))
+        self.destination.as_ref().map_or(Ok(()), |destination| destination.fetch(self.repo))
+    }
+
+    /// Where each of them stands in this clone.
+    pub fn tips(&self) -> Result<Vec<Oid>> {
+        self.names.iter().filter_map(|name| self.repo.resolve(name).transpose()).collect()
+    }
+
+    /// The same, but the base as its remote has it, if that answers soon.
+    pub fn latest_tips(&self) -> Result<Vec<Oid>> {
+        let mut tips = self.tips()?;
+        match (self.destination.as_ref().map(|destination| destination.peek(self.repo, PEEK_LIMIT)), tips.first_mut()) {
+            (Some(Ok(Some(latest))), Some(base)) => *base = latest,
+            (Some(Err(error)), _) => tracing::warn!(%error, "the base is taken as it was last fetched"),
+            _ => {}
+        }
+        Ok(tips)
     }
 
     /// The name and tip of the first that contains every one of `commits`.
@@ -91,24 +102,36 @@ impl<'a> Mainlines<'a> {
         Ok(false)
     }
 
-    /// The tip of the first that has all the changes of the unmerged `commit`, as after a squash or a rebase.
-    ///
-    /// Commits that change nothing give `None`, since nothing shows that they landed.
-    pub(super) fn with_changes_of(&self, commit: Oid) -> Result<Option<Oid>> {
-        let scan = Scan { repo: self.repo, cache: None, progress: None };
-        for name in &self.names {
-            let Some(tip) = self.repo.resolve(name)? else { continue };
-            let base = Base { name: short(name).to_owned(), commit: tip, full_name: None };
-            let history = History::load(scan, &base, vec![commit], &mut |_| {})?;
-            let node = history.node(commit)?;
+    /// Whether one of them has `commit`, or all its changes.
+    pub(super) fn have(&self, commit: Oid) -> Result<bool> {
+        Ok(self.holder_of(commit)?.is_some())
+    }
 
-            let (tree_before, tree_after) = history.since_fork(node);
-            if tree_before != tree_after
-                && committed::paths(scan, &history, &[node])?.iter().all(|paths| paths.is_empty())
+    /// `commit` if one of them has it, or else the tip of one that has all its changes.
+    pub(super) fn holder_of(&self, commit: Oid) -> Result<Option<Oid>> {
+        Ok(if self.contain(commit)? { Some(commit) } else { self.with_changes_of(commit)?.map(|(_, tip)| tip) })
+    }
+
+    /// The name and tip of the first that has all the changes of the unmerged `commit`, as after a squash or a rebase.
+    pub(super) fn with_changes_of(&self, commit: Oid) -> Result<Option<(String, Oid)>> {
+        for name in &self.names {
+            if let Some(tip) = self.repo.resolve(name)?
+                && has_changes_of(self.repo, tip, commit)?
             {
-                return Ok(Some(tip));
+                return Ok(Some((short(name).to_owned(), tip)));
             }
         }
         Ok(None)
     }
+}
+
+/// Whether `tip` has all the changes of the unmerged `commit`. False if there are none, since nothing shows that then.
+pub(super) fn has_changes_of(repo: &Repo, tip: Oid, commit: Oid) -> Result<bool> {
+    let scan = Scan { repo, cache: None, progress: None };
+    let base = Base { name: tip.to_string(), commit: tip, full_name: None };
+    let history = History::load(scan, &base, vec![commit], &mut |_| {})?;
+    let node = history.node(commit)?;
+
+    let (tree_before, tree_after) = history.since_fork(node);
+    Ok(tree_before != tree_after && committed::paths(scan, &history, &[node])?.iter().all(|paths| paths.is_empty()))
 }

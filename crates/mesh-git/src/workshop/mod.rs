@@ -4,6 +4,7 @@ mod landed;
 mod left_behind;
 mod mainlines;
 mod origin;
+mod proof;
 mod reflog;
 mod removal;
 pub(crate) mod tips;
@@ -12,6 +13,7 @@ use std::path::Path;
 
 pub use self::landed::Work;
 pub use self::mainlines::Mainlines;
+pub use self::proof::Proof;
 pub use self::removal::Leftovers;
 use crate::prepare::checkout;
 use crate::refs::Refs;

@@ -74,7 +74,7 @@ impl Repo {
     /// A reason to keep this worktree that a stash would not take away.
     pub fn unique_beyond_changes(&self, mainlines: &Mainlines<'_>) -> Result<Option<Unique>> {
         let head = self.head()?;
-        if !mainlines.contain(head)? {
+        if !mainlines.have(head)? {
             return Ok(Some(Unique::Commit(head)));
         }
         if let Some(unique) = unique::hidden_edit(self)? {
@@ -103,7 +103,7 @@ impl Repo {
     /// Deletes a task's branch that no worktree has checked out, or returns the commit that keeps it.
     pub fn remove_branch_unless_unique(&self, branch: &str, mainlines: &Mainlines<'_>) -> Result<Option<Unique>> {
         let Some(tip) = self.resolve(&format!("refs/heads/{branch}"))? else { return Ok(None) };
-        if !mainlines.contain(tip)? {
+        if !mainlines.have(tip)? {
             return Ok(Some(Unique::Commit(tip)));
         }
         self.delete_task_branch(branch, tip).map(|()| None)

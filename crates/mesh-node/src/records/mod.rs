@@ -130,6 +130,13 @@ impl Records {
         }
     }
 
+    /// The same for a record that a restart is meant to drop.
+    pub fn set_unstored(&self, key: &str, record: Option<Record>) {
+        if self.own(key).as_deref() != record.as_ref() {
+            self.publish(key, record);
+        }
+    }
+
     /// Enters an event in every node's history.
     pub fn broadcast(&self, event: Event) {
         self.put(Record::Notice(Notice { id: random::number(), event, refusal: None }));
@@ -248,6 +255,7 @@ fn topic_of(record: &Record) -> Topic {
         Record::Claim(_) => Topic::Claims,
         Record::Session(_) => Topic::Sessions,
         Record::Footprint(_) => Topic::Footprints,
+        Record::Landing(_) => Topic::Landings,
         Record::Provisional(_) => Topic::Numbers,
         Record::Message(_) | Record::Receipt(_) | Record::FullInbox(_) => Topic::Mail,
         Record::Duty(_) | Record::MissingHooks(_) => Topic::Duties,

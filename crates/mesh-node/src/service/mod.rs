@@ -26,6 +26,7 @@ impl Service {
 impl node_server::Node for Service {
     type QueueStream = Stream<ClaimReply>;
     type FollowStream = Stream<Lease>;
+    type ReportLandingStream = Stream<QueuePosition>;
     type WatchBoardStream = Stream<BoardReply>;
     type WatchTasksStream = Stream<TaskList>;
     type EventsStream = Stream<Event>;
@@ -106,6 +107,15 @@ impl node_server::Node for Service {
 
     async fn transfer(&self, request: Request<TransferRequest>) -> Answer<ClaimList> {
         self.answer(self.node.claims.transfer(read(request)?)).await
+    }
+
+    async fn merge_queue(&self, request: Request<Caller>) -> Answer<QueueReply> {
+        self.answer(self.node.landings.queue(read(request)?)).await
+    }
+
+    async fn report_landing(&self, request: Request<LandingReport>) -> Answer<Self::ReportLandingStream> {
+        check_room_to_wait(&request)?;
+        self.stream(|node, replies| async move { node.landings.report(request.into_inner(), replies).await })
     }
 
     async fn who(&self, request: Request<WhoRequest>) -> Answer<WhoReply> {

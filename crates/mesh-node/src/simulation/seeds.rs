@@ -15,7 +15,7 @@ use super::checks::Broken;
 use super::checks::claims::Asked;
 use super::checks::numbers::NumberAsked;
 use super::faults::{self, Fault};
-use super::load::{Agent, gate};
+use super::load::{Agent, gate, landing};
 use super::operator::Operator;
 use super::setup::Setup;
 use super::verdict;
@@ -53,6 +53,11 @@ const COVERED: &[&str] = &[
     "request ReadInbox: done",
     "request Die: done",
     "session resumed",
+    "landing: landed",
+    "landing: landed with no second check",
+    "landing: check failed",
+    "landing: killed",
+    "landing started again",
     "operation ToggleAnchor: done",
     "operation Upgrade: done",
     "operation Join: done",
@@ -106,9 +111,10 @@ async fn suffer(world: &Rc<World>, operator: &mut Operator, agents: &[Agent]) {
     // `join_all` polls in a fixed order only a short list whose length it knows, and a seed must replay.
     let workers: Vec<_> = (0..world.setup.workers_per_session).flat_map(|_| agents).map(Agent::work).collect();
     let gates = world.indexes().filter(|_| world.setup.has_fixed_members()).map(|index| gate::keep_using(world, index));
+    let landers = world.indexes().filter(|_| world.setup.has_landers).map(|index| landing::keep_landing(world, index));
     let finished = Cell::new(false);
     let working = async {
-        tokio::join!(join_all(workers), join_all(gates), operator.work());
+        tokio::join!(join_all(workers), join_all(gates), join_all(landers), operator.work());
         finished.set(true);
     };
     let watching = async {

@@ -24,6 +24,8 @@ pub struct Setup {
     pub targets: usize,
     pub workers_per_session: usize,
     pub longest_rest_ms: u64,
+    /// Whether each machine also keeps a branch in the merge queue.
+    pub has_landers: bool,
     pub bug: Option<Bug>,
 }
 
@@ -42,6 +44,7 @@ impl Setup {
             targets: 1,
             workers_per_session: 1,
             longest_rest_ms: 1_000,
+            has_landers: false,
             bug: None,
         }
     }
@@ -68,6 +71,7 @@ impl Setup {
             targets: pick(&[1, 6, 6]),
             workers_per_session: pick(&[1, 1, 2]),
             longest_rest_ms: pick(&[500, 1_500, 1_500, 3_000]),
+            has_landers: seed.is_multiple_of(3),
             bug: None,
         }
     }

@@ -99,6 +99,8 @@ async fn check_at_rest(world: &World, agents: &[Agent]) -> Result<(), Broken> {
 fn check_claims_have_ended(world: &World) -> Result<(), Broken> {
     for machine in &world.machines {
         let Some((me, ledger)) = machine.inside(|inside| (inside.me(), inside.ledger())) else { continue };
+        let reports = machine.look(|node| node.landings.report_count());
+        Promise::ReportsEnd.require(reports == Some(0), || format!("n{} has {reports:?}", machine.index))?;
         for grant in ledger.grants().of_node(&me) {
             let claim = &grant.claim;
             let is_dead = claim.process.is_some_and(|process| !machine.processes.is_running(process.pid));

@@ -17,6 +17,7 @@ use super::checks::replicas::Replicas;
 use super::checks::{Broken, Promise};
 use super::edges::packets::Wires;
 use super::executor::Executor;
+use super::load::landing::Remote;
 use super::machine::Machine;
 use super::node_logs;
 use super::setup::Setup;
@@ -36,6 +37,7 @@ pub struct World {
     pub wires: RefCell<Wires>,
     pub history: RefCell<History>,
     pub holders: RefCell<Holders>,
+    pub remote: RefCell<Remote>,
     pub counts: RefCell<Counts>,
     /// Once set, no fault, operation or request of the load begins.
     pub is_ending: Cell<bool>,
@@ -83,6 +85,7 @@ impl World {
             wires: RefCell::default(),
             history: RefCell::default(),
             holders: RefCell::default(),
+            remote: RefCell::default(),
             counts: RefCell::default(),
             is_ending: Cell::default(),
             calm_from: Cell::default(),

@@ -12,6 +12,9 @@ use super::{Tasks, find, reply};
 use crate::changes::Topic;
 use crate::{Result, random, refusals};
 
+/// The base, and the root checkout's branch.
+const MOST_MAINLINES: usize = 2;
+
 impl Tasks {
     pub async fn change(&self, mut request: mesh_proto::TaskChange) -> Result<TaskReply> {
         let caller = request.caller.take().unwrap_or_default();
@@ -74,6 +77,11 @@ fn read_change(request: mesh_proto::TaskChange, former: &Spec, caller: &Caller) 
         "decline" => TaskChange::Decline { why },
         "close" => TaskChange::Close { commit: request.commit, why },
         "rest" => TaskChange::Rest { why },
+        "start" => {
+            let from: Vec<_> = request.started_from.into_iter().take(MOST_MAINLINES).collect();
+            from.iter().try_for_each(|commit| Problem::check_name("the commit", commit))?;
+            TaskChange::Start { from }
+        }
         other => {
             return Err(Problem::usage(format!("`{other}` cannot be done to a task"), "see `meshctl task --help`"));
         }

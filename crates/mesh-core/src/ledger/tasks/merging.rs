@@ -22,6 +22,10 @@ impl Ledger {
             task.notes.sort_by_key(|note| note.at);
         }
 
+        if task.started_from.is_empty() {
+            task.started_from.clone_from(&theirs.started_from);
+        }
+
         let takes_their_stage = match (&ours.stage, &theirs.stage) {
             (Stage::Closed { commit: None }, Stage::Closed { commit: Some(_) }) => true,
             (Stage::Closed { .. }, _) => false,

@@ -86,6 +86,10 @@ pub enum TaskChange {
     Rest {
         why: String,
     },
+    /// Where the base stands for its first holder. Needs level 2.
+    Start {
+        from: Vec<String>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -146,6 +150,13 @@ impl Ledger {
             (TaskChange::Note(text), _) => ("task_noted", "has a new note".to_owned(), text.as_str()),
             (TaskChange::Sight { turn, sighting, worktree }, _) => {
                 return Ok(Outcome::Task(self.sight_task(before, *turn, sighting, worktree.as_ref())));
+            }
+            (TaskChange::Start { from }, _) => {
+                // By the time that a task is resumed, its own work may be on the base.
+                if task.started_from.is_empty() && task.held_by().is_some_and(|holder| holder.is_first_turn) {
+                    task.started_from.clone_from(from);
+                }
+                return Ok(Outcome::Task(self.put_task(task)));
             }
             (TaskChange::Ready, Stage::Ready) => return Ok(Outcome::Task(before)),
             (TaskChange::Close { commit, .. }, Stage::Closed { commit: earlier }) if commit == earlier => {

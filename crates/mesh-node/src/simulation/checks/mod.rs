@@ -27,6 +27,12 @@ pub enum Promise {
     LiveProcessKeepsClaim,
     DeadProcessLosesClaim,
     TaskTakenOnce,
+    /// The base moves only to a commit that has passed the check.
+    BaseIsGreen,
+    /// A branch is refused only for its own failure, on top of commits that landed.
+    NobodyIsBlamed,
+    /// A lander's report goes with its claim.
+    ReportsEnd,
     FailureChangesNothing,
     JoinHasJoined,
     /// Once two sides of a fork meet, one of them stops.

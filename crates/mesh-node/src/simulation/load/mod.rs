@@ -3,6 +3,7 @@
 mod claims;
 pub mod following;
 pub mod gate;
+pub mod landing;
 mod mail;
 mod numbers;
 mod runs;

@@ -5,6 +5,7 @@ use mesh_proto::{BoardReply, Claim};
 use super::rows::{claim_row, footprint_row, number_row, session_rows, task_rows};
 use super::summary::{self, Summary};
 use crate::commands::duty;
+use crate::commands::git::land;
 use crate::output::Text;
 
 /// How many gaps, and how many warnings, a screen names.
@@ -86,9 +87,10 @@ fn sections(board: &BoardReply, prefix: &str, shown: &dyn Fn(&str) -> bool) -> V
     let duties = board.duties.iter().filter(|duty| shown(&duty.repo) && duty.state != "removed");
     let sessions: Vec<_> = board.sessions.iter().filter(|session| shown(&session.repo)).collect();
     let states = summary::states(&sessions);
-    let all: [(&str, Vec<Vec<String>>); 8] = [
+    let all: [(&str, Vec<Vec<String>>); 9] = [
         ("Exclusive", claims(&|claim| claim.mode == "exclusive" && claim.state != "waiting")),
         ("Waiting, in order", claims(&|claim| claim.state == "waiting")),
+        ("Merge queue", board.queue.iter().filter(|entry| shown(&entry.repo)).map(land::row).collect()),
         ("Advisory", claims(&|claim| claim.mode == "advisory")),
         ("Tasks", task_rows(board.tasks.iter().filter(|task| shown(&task.repo)).collect())),
         ("Numbers", board.numbers.iter().filter(|number| shown(&number.repo)).map(number_row).collect()),

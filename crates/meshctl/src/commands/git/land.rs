@@ -1,48 +1,82 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mesh_client::Result;
-use mesh_client::describe::{claim_lines, some_of, waiting};
-use mesh_client::git::{LandJob, LandOutcome, LandRequest, Landed, describe};
+use mesh_client::describe::{age, gaps, waiting};
+use mesh_client::git::{LandJob, LandRequest, describe};
 use mesh_core::problem::Exit;
-use mesh_core::text::shell_word;
+use mesh_core::time::parse_duration;
+use mesh_git::Strategy;
+use mesh_proto::QueueEntry;
 
-use super::hints;
 use crate::commands::{Context, DONE, exit_if};
-use crate::output::Text;
 
-/// Wait for the integration seat, then fetch, merge, check and push. A failure changes nothing
+/// Land a branch through the merge queue: fetch, merge, check and push. A failure changes nothing
 #[derive(clap::Args)]
-#[command(after_help = "It waits for the seat for up to an hour, or as long as --timeout says.\n\n\
-                        Example: meshctl land --check \"cargo test\"")]
+#[command(after_help = "It waits for its turn, or with --wait for the pull request, for up to an hour or as long as \
+                        --timeout says.\n\nExample: meshctl land --check \"cargo test\"")]
 pub struct Args {
     /// What to land [default: what is checked out]
     branch: Option<String>,
-    /// A shell line that must pass on the merged files [default: `check` in .mesh.toml]
+    /// A shell line that must pass on the merged files [default: `check` in the base's .mesh.toml]
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
     /// The branch to land on [default: as in .mesh.toml]
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
+    /// The history to leave on the base [default: as in the base's .mesh.toml, or merge]
+    #[arg(long, value_parser = strategies())]
+    strategy: Option<Strategy>,
     /// Renumber and chain our migrations and other numbered files in the merge, as `number fix` does
     #[arg(long)]
     fix: bool,
+    /// Push the branch, and open or update its pull request through `gh`
+    #[arg(long)]
+    pr: bool,
+    /// Follow the pull request until it is merged or closed, or needs more work
+    #[arg(long)]
+    wait: bool,
+    /// Go by this checkout's .mesh.toml and not the base's, to land a repair of the base's
+    #[arg(long)]
+    own_settings: bool,
+    /// How long it holds up the queue if it is cut off or asleep [default: 2m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    ttl: Option<Duration>,
+    /// Show who is checking, waiting and failing, and land nothing
+    #[arg(long, conflicts_with_all = ["branch", "check", "base", "strategy", "fix", "pr", "wait", "own_settings", "ttl"])]
+    queue: bool,
 }
 
-/// What `land` runs once it has the seat
+/// The process that `land` starts once it is in the queue
 #[derive(clap::Args)]
 pub struct SeatedArgs {
     question: PathBuf,
     answer: PathBuf,
 }
 
+fn strategies() -> impl TypedValueParser<Value = Strategy> {
+    PossibleValuesParser::new(Strategy::ALL.map(Strategy::as_str)).try_map(|name| Strategy::parse(&name).ok_or(name))
+}
+
 impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        if self.queue {
+            return show_queue(cx);
+        }
         let mut job = LandJob::from(LandRequest { branch: self.branch, base: self.base, check: self.check });
+        job.strategy = self.strategy;
         job.fix = self.fix;
-        let landed = cx.client.land_job(job, |queued| cx.out.note(|text| text.lines(waiting(queued))))?;
-        cx.out.show(&landed, |text| write(text, &landed));
-        exit_if(!landed.outcome.is_on_base(), Exit::Refused)
+        job.pr = self.pr;
+        job.wait = self.wait;
+        job.own_settings = self.own_settings;
+        job.ttl = self.ttl;
+
+        let say = |step| cx.out.note(|text| text.line(step));
+        let landed = cx.client.land_job(job, |queued| cx.out.note(|text| text.lines(waiting(queued))), &say)?;
+        cx.out.show(&landed, |text| text.lines(describe::landed(&landed)));
+        exit_if(!landed.outcome.is_success(), Exit::Refused)
     }
 }
 
@@ -52,50 +86,24 @@ impl SeatedArgs {
     }
 }
 
-fn write(text: &mut Text, Landed { branch, base, outcome, blockers, fixed, gaps }: &Landed) {
-    text.lines(fixed.iter().flat_map(|fixed| describe::fixed(fixed, false)));
-    if fixed.is_some() {
-        text.line(format!("note: {branch} keeps the old files, so start further work from {base}"));
-    }
-    text.lines(mesh_client::describe::gaps(gaps));
-    let merge = format!("git merge {}", shell_word(base));
-    match outcome {
-        LandOutcome::Landed { commit, .. } => text.line(format!("landed: {branch} on {base}, now at {commit:.7}")),
-        LandOutcome::AlreadyLanded { .. } => {
-            text.line(format!("nothing to land: {base} has every change that is committed on {branch}"));
+fn show_queue(cx: &Context) -> Result<ExitCode> {
+    let reply = cx.client.merge_queue()?;
+    cx.out.show(&reply, |text| {
+        text.lines(gaps(&reply.gaps));
+        match reply.queue.is_empty() {
+            true => text.line("nobody is landing"),
+            false => text.table(reply.queue.iter().map(row).collect::<Vec<_>>()),
         }
-        LandOutcome::Conflict { files } => {
-            text.line(format!(
-                "refused: {branch} conflicts with {base} in {}; nothing has changed",
-                some_of(files, 10)
-            ));
-            text.line(format!("hint: run `{merge}` on that branch, resolve it, and land again"));
-        }
-        LandOutcome::DuplicateNumber { clashes } => {
-            text.line(format!("refused: {branch} would put a duplicate number on {base}; nothing has changed"));
-            text.lines(describe::clashes("  duplicate", clashes));
-            text.lines(hints(describe::clash_steps(clashes)));
-        }
-        LandOutcome::OutOfOrder { faults } => {
-            text.line(format!("refused: the migrations on {base} would not run with {branch}; nothing has changed"));
-            text.lines(describe::order_faults("  out of order", faults));
-            text.line(format!("hint: land with --fix, or run `{merge}` and `meshctl number fix` on that branch"));
-        }
-        LandOutcome::SubmoduleNotPushed { submodule, commit } => {
-            text.line(format!(
-                "refused: {branch} needs the commit {commit:.7} of the submodule {submodule}, which its remote lacks; \
-                 nothing has changed"
-            ));
-            text.line(format!("hint: push it from {}, and land again", shell_word(submodule)));
-        }
-        LandOutcome::CheckFailed { check, status } => {
-            let how = status.map_or("was killed".to_owned(), |status| format!("exited {status}"));
-            text.line(format!("refused: `{check}` {how} on {branch} merged with {base}; nothing has changed"));
-            text.line(format!("hint: run `{merge}` on that branch to see the same files, mend it, and land again"));
-        }
-        LandOutcome::Refused => {
-            text.lines(blockers.iter().flat_map(|blocker| claim_lines("refused: ", blocker)));
-            text.line("hint: land again, with a longer --timeout if need be");
-        }
-    }
+    });
+    DONE
+}
+
+pub fn row(entry: &QueueEntry) -> Vec<String> {
+    let state = if entry.failing { "failing" } else { &entry.state };
+    vec![
+        entry.branch.clone(),
+        format!("{}@{}{}", entry.session, entry.node, if entry.ours { " (you)" } else { "" }),
+        format!("{state} {}", age(entry.seconds)),
+        entry.note.clone(),
+    ]
 }

@@ -5,7 +5,7 @@ mod check;
 mod collisions;
 mod hook;
 mod init;
-mod land;
+pub mod land;
 mod number;
 
 use std::process::ExitCode;

@@ -1,0 +1,266 @@
+//! Making the commit to which the base would move, by merge, squash or rebase. No file is written and no ref moves.
+
+use mesh_core::series::Series;
+use mesh_core::target::Target;
+
+use super::commits::{self, NewCommit, Original, Signing, stand_in, tree_of, with_trailers};
+use super::trees::{Merger, TreeMerge};
+use crate::git::text;
+use crate::{GitError, Oid, Repo, Result, Strategy, rewritten};
+
+/// The most commits that one landing squashes or rebases.
+const MOST_COMMITS: usize = 5_000;
+
+/// How a branch is put on top of the base.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Recipe<'a> {
+    pub strategy: Strategy,
+    /// Files in which a conflict keeps both sides' lines.
+    pub union: &'a [Target],
+    /// A conflict in the files that these series generate leaves a candidate, with [`Candidate::to_regenerate`].
+    pub regenerated: &'a [Series],
+}
+
+impl Recipe<'_> {
+    pub(super) fn is_union(&self, path: &str) -> bool {
+        self.union.iter().any(|target| target.contains(&Target::file(path)))
+    }
+
+    pub(super) fn regenerates(&self, path: &str) -> bool {
+        self.regenerated.iter().any(|series| series.regenerates(path))
+    }
+}
+
+#[derive(Debug)]
+pub enum Trial {
+    /// It has the branch's commits, or all its changes.
+    AlreadyLanded,
+    Conflict {
+        files: Vec<String>,
+    },
+    Ready(Box<Candidate>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    /// The base's commit before, and after.
+    pub onto: Oid,
+    pub commit: Oid,
+    /// The branch's commit.
+    pub tip: Oid,
+    /// Generated files that were in conflict. It has the base's, so it must not land until they are made again.
+    pub to_regenerate: Vec<String>,
+    /// Where the history is not what the strategy promises.
+    pub notes: Vec<String>,
+    branch: String,
+    strategy: Strategy,
+    /// The branch's commits that have not landed, oldest first. Empty for a merge, which keeps them.
+    originals: Vec<Original>,
+    is_signed: bool,
+}
+
+pub(super) fn make(repo: &Repo, branch: &str, tip: Oid, onto: Oid, recipe: Recipe<'_>) -> Result<Trial> {
+    let signing = Signing::read(repo)?;
+    if signing.verifies {
+        verify_signature(repo, branch, tip)?;
+    }
+    let mut candidate = Candidate {
+        onto,
+        commit: tip,
+        tip,
+        to_regenerate: Vec::new(),
+        notes: Vec::new(),
+        branch: branch.to_owned(),
+        strategy: recipe.strategy,
+        originals: Vec::new(),
+        is_signed: signing.signs,
+    };
+
+    let is_ahead = repo.is_ancestor(onto, tip)?;
+    let landed_part = if is_ahead { None } else { landed_part(repo, tip, onto)? };
+    if landed_part == Some(tip) {
+        return Ok(Trial::AlreadyLanded);
+    }
+    let range = range(tip, onto, landed_part);
+    if recipe.strategy != Strategy::Merge {
+        candidate.originals = commits::originals(repo, &range, MOST_COMMITS + 1)?;
+        if candidate.originals.len() > MOST_COMMITS {
+            return Err(GitError::TooManyCommits { branch: branch.to_owned(), limit: MOST_COMMITS });
+        }
+    }
+    if is_ahead && candidate.has_the_right_history() {
+        return Ok(Trial::Ready(candidate.into()));
+    }
+
+    let merger = Merger { repo, recipe, branch };
+    let ours = landed_part.map_or(Ok(onto), |landed| stand_in(repo, onto, &[onto, landed]))?;
+    let (tree, to_regenerate) = match merger.merge(ours, tip)? {
+        TreeMerge::Clean { tree, to_regenerate } => (tree, to_regenerate),
+        TreeMerge::Conflict { files } => return Ok(Trial::Conflict { files }),
+    };
+    if tree == tree_of(repo, onto)? {
+        let has_conflicts = !to_regenerate.is_empty();
+        return Ok(if has_conflicts { Trial::Conflict { files: to_regenerate } } else { Trial::AlreadyLanded });
+    }
+
+    candidate.to_regenerate = to_regenerate;
+    if recipe.strategy != Strategy::Merge {
+        candidate.keep_signing(repo, &range)?;
+    }
+    candidate.commit = match recipe.strategy {
+        Strategy::Merge => candidate.merge_commit(repo, tree, "")?,
+        Strategy::Squash => candidate.squash_commit(repo, tree, "")?,
+        Strategy::Rebase => candidate.rebase(&merger, tree)?,
+    };
+    Ok(Trial::Ready(candidate.into()))
+}
+
+/// The newest commit of the branch that has landed by squash or rebase. Only what follows it is new.
+fn landed_part(repo: &Repo, tip: Oid, onto: Oid) -> Result<Option<Oid>> {
+    let landed = rewritten::landed_tips(repo, onto, Some(tip))?;
+    if landed.is_empty() {
+        return Ok(None);
+    }
+    let git = repo.git("rev-list").args(["--topo-order", &format!("--max-count={MOST_COMMITS}")]);
+    let own = text(&git.args(range(tip, onto, None)).output()?);
+    Ok(own.lines().filter_map(Oid::from_hex).find(|commit| landed.contains(commit)))
+}
+
+fn range(tip: Oid, onto: Oid, landed_part: Option<Oid>) -> Vec<String> {
+    let excluded = [onto].into_iter().chain(landed_part).map(|commit| format!("^{commit}"));
+    [tip.to_string()].into_iter().chain(excluded).collect()
+}
+
+fn verify_signature(repo: &Repo, branch: &str, tip: Oid) -> Result<()> {
+    if repo.git_in_scratch("verify-commit").arg(tip.to_string()).finish()?.status.success() {
+        return Ok(());
+    }
+    let message = format!("merge.verifySignatures is set, and {} has no good signature", tip.short());
+    Err(GitError::Merge { branch: branch.to_owned(), message })
+}
+
+impl Candidate {
+    /// Gives it the files of `tree`, with `note` to say what was changed.
+    ///
+    /// The base moves in one step, so it never rests at a commit that lacks these changes.
+    pub(super) fn amend(&mut self, repo: &Repo, tree: Oid, note: &str) -> Result<()> {
+        self.commit = match self.strategy {
+            Strategy::Merge => self.merge_commit(repo, tree, note)?,
+            Strategy::Squash => self.squash_commit(repo, tree, note)?,
+            Strategy::Rebase => {
+                let message = format!("Renumber the entries of '{}'\n\n{note}", self.branch);
+                self.new_commit(tree, &[self.commit], &message).write(repo, &self.branch)?
+            }
+        };
+        Ok(())
+    }
+
+    /// Whether the branch's own commits, on top of the base, are the history that the strategy asks for.
+    fn has_the_right_history(&self) -> bool {
+        match self.strategy {
+            Strategy::Merge => true,
+            Strategy::Squash => self.originals.len() == 1 && !self.has_merges(),
+            Strategy::Rebase => !self.has_merges(),
+        }
+    }
+
+    fn has_merges(&self) -> bool {
+        self.originals.iter().any(|original| original.parents.len() != 1)
+    }
+
+    /// A signature cannot be copied to a new commit, so the user signs in its place.
+    fn keep_signing(&mut self, repo: &Repo, range: &[String]) -> Result<()> {
+        if self.is_signed || !commits::is_any_signed(repo, range)? {
+            return Ok(());
+        }
+        self.is_signed = repo.git("config").arg("user.signingkey").answer()?.is_some();
+        if !self.is_signed {
+            self.notes.push("its commits are signed, and those that land are not; set commit.gpgSign".to_owned());
+        }
+        Ok(())
+    }
+
+    fn new_commit<'a>(&self, tree: Oid, parents: &'a [Oid], message: &'a str) -> NewCommit<'a> {
+        NewCommit { tree, parents, message, author: None, is_signed: self.is_signed }
+    }
+
+    fn trailer(&self) -> String {
+        format!("{}: {}", rewritten::TRAILER, self.tip)
+    }
+
+    fn merge_commit(&self, repo: &Repo, tree: Oid, note: &str) -> Result<Oid> {
+        let message = format!("Merge branch '{}'\n\n{note}", self.branch);
+        self.new_commit(tree, &[self.onto, self.tip], &message).write(repo, &self.branch)
+    }
+
+    /// It has every commit's message, and the first one's author. The other authors are named in trailers.
+    fn squash_commit(&self, repo: &Repo, tree: Oid, note: &str) -> Result<Oid> {
+        let mut work: Vec<&Original> = self.originals.iter().filter(|original| original.parents.len() < 2).collect();
+        if work.is_empty() {
+            work.extend(&self.originals);
+        }
+        let author = work.first().map(|first| &first.author);
+
+        let mut paragraphs: Vec<&str> = work.iter().map(|original| original.message.trim()).chain([note]).collect();
+        paragraphs.retain(|paragraph| !paragraph.is_empty());
+        paragraphs.dedup();
+
+        let others = work.iter().map(|one| &one.author).filter(|one| author.is_some_and(|own| own.email != one.email));
+        let mut trailers: Vec<_> = others.map(|one| format!("Co-authored-by: {} <{}>", one.name, one.email)).collect();
+        trailers.sort();
+        trailers.dedup();
+        trailers.push(self.trailer());
+
+        let message = with_trailers(repo, &paragraphs.join("\n\n"), &trailers)?;
+        NewCommit { author, ..self.new_commit(tree, &[self.onto], &message) }.write(repo, &self.branch)
+    }
+
+    /// `merged` is the tree that a merge gives.
+    fn rebase(&mut self, merger: &Merger<'_>, merged: Oid) -> Result<Oid> {
+        let repo = merger.repo;
+        // A merge on the branch may hold changes of its own, which a rebase would drop without a word.
+        let is_whole =
+            |steps: &Vec<Step<'_>>| steps.last().is_some_and(|last| last.tree == merged || !self.has_merges());
+        let Some(steps) = self.replay(merger)?.filter(is_whole) else {
+            self.strategy = Strategy::Squash;
+            self.notes.push("its commits do not apply one by one, so they land as one".to_owned());
+            return self.squash_commit(repo, merged, "");
+        };
+
+        let mut head = self.onto;
+        for (position, Step { original, tree }) in steps.iter().enumerate() {
+            let mut message = original.message.clone();
+            if position + 1 == steps.len() {
+                message = with_trailers(repo, &message, &[self.trailer()])?;
+            }
+            let parents = [head];
+            let commit = NewCommit { author: Some(&original.author), ..self.new_commit(*tree, &parents, &message) };
+            head = commit.write(repo, &self.branch)?;
+        }
+        Ok(head)
+    }
+
+    /// The files after each commit, leaving out those that no longer change anything. `None` if one conflicts.
+    fn replay(&self, merger: &Merger<'_>) -> Result<Option<Vec<Step<'_>>>> {
+        let repo = merger.repo;
+        let mut steps = Vec::new();
+        let mut before = tree_of(repo, self.onto)?;
+        for original in &self.originals {
+            let [parent] = original.parents[..] else { continue };
+            let ours = stand_in(repo, before, &[parent])?;
+            let TreeMerge::Clean { tree, .. } = merger.merge(ours, original.id)? else { return Ok(None) };
+
+            // As in `git rebase`, a commit that was empty to begin with is kept.
+            if tree != before || tree_of(repo, original.id)? == tree_of(repo, parent)? {
+                steps.push(Step { original, tree });
+            }
+            before = tree;
+        }
+        Ok(Some(steps))
+    }
+}
+
+struct Step<'a> {
+    original: &'a Original,
+    tree: Oid,
+}
