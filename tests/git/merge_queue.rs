@@ -196,7 +196,7 @@ fn nobody_checks_past_a_run_in_the_seat_and_a_push_from_outside_is_checked_too()
     let machines = [world.node("studio")];
     let [studio] = &machines;
     prepare(&machines, "parallel = 3");
-    let hold = "run --seat integration -- sh -c 'echo held; until [ -e ~/done ]; do sleep 0.05; done'";
+    let hold = "run -x --seat integration -- sh -c 'echo held; until [ -e ~/done ]; do sleep 0.05; done'";
     let run = studio.by("runner", hold).spawn().until_it_says("held");
     let landings = ["a", "b"].map(|name| enqueue(studio, name, name, ""));
     sees_queue(studio, &["main checking", "a waiting", "b waiting"]);

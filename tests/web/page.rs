@@ -28,6 +28,7 @@ fn the_page_shows_three_machines_live_and_says_when_it_cannot() {
 
     work_appears_without_a_reload(&page, &machines);
     the_keyboard_searches_filters_and_walks_the_tree(&page);
+    the_merge_queue_shows_who_checks_and_who_fails(&page, studio);
     text_stays_text(&page, laptop);
     the_theme_follows_the_system_until_it_is_chosen_and_a_narrow_screen_fits(&page);
     the_switcher_shows_another_repository(&page, rack);
@@ -95,6 +96,22 @@ fn the_keyboard_searches_filters_and_walks_the_tree(page: &Browser) {
     page.shows("dialog[open]", &["Only overlaps"]);
     page.press(ESCAPE);
     page.lists("dialog[open]", &[]);
+}
+
+fn the_merge_queue_shows_who_checks_and_who_fails(page: &Browser, machine: &Machine) {
+    machine.lands(&[(".mesh.toml", "check = \"sleep 600\"\n[land]\nparallel = 2\n")]);
+    ["first", "second"].iter().for_each(|branch| machine.branch_with(branch, &["same"]));
+    let first = machine.by("ada", "land first").spawn().until_it_says("checking");
+    let second = machine.by("bo", "land second").spawn();
+    page.lists("#landings code", &["first", "second"]);
+    page.shows("#landings li:first-child", &["ada@studio", "checking"]);
+    page.shows("#landings li:last-child", &["bo@studio", "failing", "it conflicts in same"]);
+
+    for landing in [second, first] {
+        landing.signal(Signal::TERM);
+        landing.wait().exited(1);
+    }
+    page.shows("#landings", &["Nobody is landing."]);
 }
 
 fn text_stays_text(page: &Browser, machine: &Machine) {

@@ -3,6 +3,7 @@
 mod etcd;
 mod figures;
 mod gossip;
+mod landing;
 mod load;
 mod locks;
 mod mesh;
@@ -18,7 +19,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 struct Options {
-    /// What to measure [default: all but scale and million]
+    /// What to measure [default: all but queue, land, scale and million]
     parts: Vec<Part>,
     /// The binary to measure [default: the one beside this]
     #[arg(long)]
@@ -26,7 +27,7 @@ struct Options {
     /// How often the two sides alternate
     #[arg(long, default_value_t = 6)]
     rounds: usize,
-    /// The repository whose worktrees are watched
+    /// The repository whose worktrees are watched, or in which `land` is timed
     #[arg(long, default_value = ".")]
     repository: PathBuf,
     /// The sizes of the meshes for `scale`
@@ -44,6 +45,8 @@ enum Part {
     Claims,
     Watcher,
     Worktrees,
+    Queue,
+    Land,
     Million,
     /// Needs root, for network namespaces
     Scale,
@@ -68,6 +71,8 @@ async fn main() -> Result {
             Claims => load::many_claims(sandbox, rounds).await?,
             Watcher => load::slow_watcher(sandbox, rounds).await?,
             Worktrees => load::worktrees(sandbox, &options.repository, rounds).await?,
+            Queue => landing::queue(sandbox, rounds).await?,
+            Land => landing::beside_git(sandbox, &options.repository, rounds).await?,
             Million => load::million(sandbox).await?,
             Scale => {
                 for nodes in &options.nodes {
