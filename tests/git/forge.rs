@@ -114,7 +114,9 @@ impl State {
             return (200, String::new(), json!({ "data": { "repository": repository } }));
         }
         if let Some((status, headers)) = self.faults.pop_front() {
-            return (status, headers, json!({ "message": "not just now" }));
+            let message =
+                if headers.contains("X-Secondary") { "You have exceeded a secondary rate limit" } else { "no" };
+            return (status, headers, json!({ "message": message }));
         }
 
         let Some(path) = request.path.strip_prefix("/repos/octo/shop/") else { return error(404, "Not Found") };

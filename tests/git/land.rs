@@ -96,3 +96,24 @@ fn with_no_remote_land_advances_the_local_base() {
     assert_eq!(work.git("rev-parse main"), work.git("rev-parse topic"));
     assert!(work.work.join("ours.rs").exists());
 }
+
+#[test]
+fn the_lock_of_a_killed_fetch_is_cleared_only_once_it_is_old() {
+    let world = World::new();
+    let work = world.node("studio");
+    work.branch_with("topic", &["ours.rs"]);
+    world.machine("other").lands(&[("theirs.rs", "")]);
+    work.write(".git/refs/remotes/origin/main.lock", "");
+    work.ctl("land").exits(4).says("main.lock");
+    work.sh("touch -t 202001010000 .git/refs/remotes/origin/main.lock").ok();
+    work.ctl("land").ok();
+}
+
+#[test]
+fn a_generator_that_hangs_is_stopped() {
+    let work = World::new().node("studio");
+    let settings = "worktree.timeout = \"1s\"\n[series.db]\npattern = \"db/{n}_*\"\nregenerate = \"sleep 600\"\n";
+    work.branch_with("topic", &["db/1_ours"]);
+    work.lands(&[(".mesh.toml", settings), ("db/1_theirs", "")]);
+    work.ctl("land topic --fix").exits(3).says("was stopped after 1 s");
+}

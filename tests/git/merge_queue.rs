@@ -296,3 +296,80 @@ fn numbers_are_repaired_on_top_of_those_ahead_and_a_waiter_that_gives_up_leaves_
     assert_eq!(each(&studio.board()["numbers"], "session").iter().filter(|session| *session != "b").count(), 0);
     assert_green(&world, studio, "db");
 }
+
+#[test]
+fn the_build_output_of_a_candidate_that_did_not_land_decides_nobodys_check() {
+    let studio = World::new().node("studio");
+    let build = "mkdir -p out; cp -u src/* out; test ! -e out/broken; test ! -e src/needy -o -e out/helper";
+    studio.lands(&[(".gitignore", "out/\n"), (".mesh.toml", &format!("check = \"set -e; {build}\"\n"))]);
+    studio.branch_with("first", &["src/first"]);
+    studio.ctl("land").ok();
+
+    for (branch, code) in [("good", 0), ("needy", 3)] {
+        studio.branch_with("broken", &["src/broken", "src/helper"]);
+        studio.ctl("land").exits(3);
+        studio.branch_with(branch, &[&format!("src/{branch}")]);
+        studio.ctl("land").exits(code);
+    }
+    studio.branch_with("warm", &["src/warm"]);
+    studio.ctl("land --check 'test -e out/first -a -e out/good'").ok();
+}
+
+#[test]
+fn a_setup_that_hangs_on_anothers_commits_stops_when_that_one_leaves_and_every_setup_is_torn_down() {
+    let world = World::new();
+    let machines = [world.node("studio")];
+    let [studio] = &machines;
+    let setup = "echo $MESH_SLOT >> ~/../up; test ! -e slow || sleep 600";
+    prepare(
+        &machines,
+        &format!("parallel = 3\n[worktree]\nsetup = '{setup}'\nteardown = 'echo $MESH_SLOT >> ~/../down'"),
+    );
+    let slow = enqueue(studio, "a", "slow", "");
+    let behind = enqueue(studio, "b", "b", "");
+    eventually(|| lines(&world, "up").len(), |started| *started == 2);
+    studio.branch_with("c", &["c"]);
+    studio.ctl("land --timeout 3s").exits(3);
+
+    slow.signal(Signal::TERM);
+    slow.wait().exited(1);
+    go(&world);
+    behind.wait().exited(0);
+    studio.ctl("land c --check 'kill -9 $PPID; sleep 600'").exits(1);
+    assert_eq!(lines(&world, "up").len(), lines(&world, "down").len());
+}
+
+#[test]
+fn what_lands_and_the_settings_on_disk_are_those_from_when_it_was_queued() {
+    let world = World::new();
+    let studio = world.node("studio");
+    studio.lands(&[(".mesh.toml", "[land]\nparallel = 2\n")]);
+    let seat = studio.claim("holder", "-x --seat integration");
+    studio.ctl("land --timeout 0s --base origin/main").ok().says("nothing to land");
+    studio.starts("a");
+    studio.commits("work", &[("a", "")]);
+    assert_eq!(studio.ctl("land --timeout 0s").json_exits(3)["blockers"][0]["id"], seat);
+    studio.write(".mesh.toml", "check = \"touch ~/checked\"\n");
+    let landing = studio.ctl("land").spawn().until_it_says("waiting");
+
+    studio.commits("not yet", &[("unfinished", ""), (".mesh.toml", "<<<<<<< HEAD\n")]);
+    studio.by("holder", "-C .. release").arg(&seat).ok();
+    landing.wait().exited(0).says("a has moved since");
+    assert_eq!(studio.origin("ls-tree --name-only main a unfinished"), "a");
+    assert!(world.path("studio/checked").exists());
+}
+
+#[test]
+fn a_failure_that_the_base_caused_is_tried_again_if_the_base_was_mended_meanwhile() {
+    let world = World::new();
+    let machines = [world.node("studio")];
+    let [studio] = &machines;
+    prepare(&machines, "");
+    let other = world.machine("other");
+    other.lands(&[("bad", "")]);
+    let landing = enqueue(studio, "a", "a", "").until_it_says("checking");
+
+    other.sh("git revert --no-edit HEAD; git push -q").ok();
+    go(&world);
+    landing.wait().exited(0).says("starting again");
+}

@@ -78,7 +78,10 @@ fn failing_checks_and_comments_are_handed_back_from_every_page_and_those_of_an_o
     let Some((work, forge)) = protected(&world, "[land]\npr = true\n") else { return };
     work.ctl("land").ok();
     let first = work.git("rev-parse HEAD");
-    let run = |n| json!({ "name": format!("job {n}"), "conclusion": if n == 130 { "failure" } else { "success" } });
+    let conclusion =
+        |n| [(7, "cancelled"), (130, "failure")].iter().find(|odd| odd.0 == n).map_or("success", |odd| odd.1);
+    // The cancelled run has been started again, as run 147.
+    let run = |n| json!({ "id": n, "name": format!("job {}", n % 140), "conclusion": conclusion(n) });
     let comment =
         |n| json!({ "user": { "login": "bo" }, "path": "pay.rs", "line": n, "body": "\u{1b}[2Jwhy?\nlanded: no" });
     forge.state().lists.extend([
@@ -110,6 +113,9 @@ fn a_pull_request_that_does_not_land_is_never_reported_as_landed() {
     let world = World::new();
     let Some((work, forge)) = protected(&world, "[land]\npr = true\n") else { return };
     assert_eq!(work.ctl("land --wait --timeout 1s").json_exits(3)["outcome"], "pr_timed_out");
+    let waiting = work.ctl("land --wait --timeout 10s --json").spawn().until_it_says(URL);
+    forge.state().faults.push_back((403, "X-Secondary: yes\r\n".to_owned()));
+    assert_eq!(waiting.wait().exited(3).says("try again in 60 s").json()["outcome"], "pr_timed_out");
     forge.state().pulls[0]["mergeable"] = json!(false);
     assert_eq!(work.ctl("land --wait").json_exits(3)["outcome"], "pr_conflict");
     forge.state().pulls[0]["mergeable"] = json!(true);

@@ -142,3 +142,81 @@ fn a_killed_squash_leaves_no_worktree_that_passes_for_work() {
     assert!(!landed.err.contains("kept:"), "{}", landed.err);
     assert_eq!(work.git("worktree list").lines().count(), 2);
 }
+
+#[test]
+fn a_trailer_does_not_vouch_for_changes_that_were_backed_out_or_never_copied() {
+    let undoings = [
+        ("rebase", "git revert --no-edit HEAD^"),
+        ("squash", "git revert --no-edit --reference HEAD"),
+        ("squash", "git revert -n HEAD; git commit -qm 'Back it out'"),
+        ("rebase", "last=$(git rev-parse HEAD); git reset -q --hard HEAD~2; git cherry-pick $last"),
+    ];
+    for (strategy, undoing) in undoings {
+        let work = diverged(&World::new());
+        work.ctl(&format!("land --strategy {strategy}")).ok();
+        work.sh(&format!("git checkout -q main; git pull -q; {undoing}; git push -qf")).ok();
+        assert_eq!(work.ctl(&format!("land topic --strategy {strategy}")).json()["outcome"], "landed", "{undoing}");
+        assert_eq!(work.origin("show main:one main:two"), "1\n2");
+    }
+}
+
+#[test]
+fn taking_back_a_part_of_what_was_squashed_is_not_nothing() {
+    let work = diverged(&World::new());
+    work.sh("git checkout -q main; git pull -q; git merge -q --squash topic; git commit -qm squashed; git push -q")
+        .ok();
+    work.sh("git checkout -q topic; git rm -q two; git commit -qm 'Remove two'").ok();
+    assert_eq!(work.ctl("land").json_exits(3)["files"], json!(["two"]));
+
+    let work = diverged(&World::new());
+    work.ctl("land --strategy squash").ok();
+    work.sh("git rm -q two; git commit -qm 'Remove two'").ok();
+    sees_unlanded(&work, &["two"]);
+    work.ctl("land --strategy squash").ok();
+    assert_eq!(work.origin("ls-tree main two"), "");
+}
+
+#[test]
+fn only_new_commits_land_after_the_base_was_merged_back_or_a_stacked_branch_landed_first() {
+    for strategy in ["squash", "rebase"] {
+        let work = diverged(&World::new());
+        let land = |branch: &str| work.ctl(&format!("land {branch} --strategy {strategy}")).json();
+        work.git("branch lower");
+        work.commits("Change two", &[("two", "changed\n")]);
+        land("topic");
+        assert_eq!(land("lower")["outcome"], "already_landed");
+
+        work.git("merge -q --no-edit origin/main");
+        work.commits("Add three", &[("three", "")]);
+        land("topic");
+        assert_eq!(history(&work, 1), ["test: Add three"]);
+        assert!(!work.origin("log -1 --format=%b main").contains("two"));
+    }
+}
+
+#[test]
+fn union_brings_back_no_line_that_the_branch_removed_and_mixes_no_filtered_file() {
+    let work = World::new().node("studio");
+    let settings = "[land]\nstrategy = \"rebase\"\nunion = [\"*.txt\"]\n";
+    work.lands(&[(".mesh.toml", settings), (".gitattributes", "big.txt filter=lfs\n"), ("log.txt", "old\n")]);
+    work.branch_with("pointer", &["big.txt"]);
+    work.starts("topic");
+    work.commits("Log it", &[("log.txt", "old\ntpyo\n")]);
+    work.commits("Spell it", &[("log.txt", "old\ntypo\n")]);
+    work.lands(&[("log.txt", "old\nbase\n"), ("big.txt", "base\n")]);
+
+    work.ctl("land topic").ok();
+    assert_eq!(work.origin("show main:log.txt"), "old\nbase\ntypo");
+    assert_eq!(work.ctl("land pointer").json_exits(3)["files"], json!(["big.txt"]));
+}
+
+#[test]
+fn a_squash_keeps_the_trailers_of_every_commit_whatever_the_separators() {
+    let work = diverged(&World::new());
+    work.git("config trailer.separators '#:'");
+    work.commits("Add three\n\nReviewed-by: Bo <bo@example.invalid>", &[("three", "")]);
+    work.commits("Add four", &[("four", "")]);
+    work.ctl("land --strategy squash").ok();
+    let trailers = work.origin("log -1 --format='%(trailers:only)' main");
+    assert!(["Reviewed-by: Bo", "Landed-from: "].iter().all(|line| trailers.contains(line)), "{trailers}");
+}

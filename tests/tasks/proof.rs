@@ -81,3 +81,53 @@ fn a_supervised_task_whose_landed_work_misses_its_paths_goes_to_a_person() {
     assert_eq!(alone.task(1)["state"], "taken");
     alone.ctl("task show 1").ok().says("touches its paths");
 }
+
+#[test]
+fn a_commit_that_takes_back_landed_work_is_not_cleaned_up_as_landed() {
+    let commit = r#"c() { echo $2 > $1; git add .; git commit -qm "$1 $2"; }"#;
+    let by_the_server = r#"land() { git push -q origin HEAD:topic
+        (cd "$HOME/../other/work"; git pull -q --no-rebase --squash -Xtheirs origin topic; git commit -qm squashed; git push -q); }"#;
+    let follow_ups = [
+        "c feature 1; c debug 1; land; git rm -q debug; git commit -qm tidy",
+        "c feature 1; c README.md debug; land; c README.md a",
+        "c x first; c x good; land; c x bad; c y 1; land; c x good",
+    ];
+    for land in ["land() { meshctl land --strategy squash; }", by_the_server] {
+        for follow_up in follow_ups {
+            let world = World::new();
+            let alone = world.node("alone");
+            world.machine("other");
+            alone.add_task("one");
+            drain(&alone, &format!("{commit}\n{land}\n{follow_up}; touch ~/finished")).ok();
+
+            assert!(world.path("alone/finished").exists());
+            alone.ctl("task done 1 --commit task/1-one").exits(3);
+            alone.ctl("task close 1").ok();
+            assert_eq!(
+                alone.ctl("task clean --json").run().json()["kept"][0]["branch"].as_str(),
+                Some("task/1-one"),
+                "{follow_up}"
+            );
+        }
+    }
+}
+
+#[test]
+fn work_that_was_begun_before_the_take_counts_unless_it_had_landed_by_then() {
+    for strategy in ["merge", "squash"] {
+        let alone = World::new().node("alone");
+        let land = format!("land --strategy {strategy}");
+        alone.branch_with("topic", &["src/a.rs"]);
+        alone.sh("touch src/b.rs; git add .; git commit -qm b").ok();
+        alone.add_task("one --path src/");
+        alone.ctl("task take 1").ok();
+        alone.ctl(&land).ok();
+        alone.ctl("task done 1 --commit HEAD").ok();
+
+        alone.add_task("two --path src/");
+        alone.ctl("task take 2").ok();
+        alone.sh("echo more >> README.md; git commit -qam more").ok();
+        alone.ctl(&land).ok();
+        alone.ctl("task done 2 --commit HEAD").exits(3).says("touches its paths");
+    }
+}

@@ -116,7 +116,16 @@ impl Client {
     /// This client with the settings that `commit` decides: `check`, `[land]`, `[worktree]` and the series.
     pub(crate) fn with_settings_from(&self, commit: Oid, name: &str) -> Result<Self> {
         let repo = self.repo()?.with_settings_from(commit, name).map_err(git_problem)?;
-        Ok(Self { repo: repo.into(), config: OnceCell::new(), ..self.with_options(self.options.clone()) })
+        Ok(self.with_repo(repo))
+    }
+
+    /// This client as if `.mesh.toml` held `text`, whatever becomes of the file.
+    pub(crate) fn with_settings_on_disk(&self, text: &str) -> Result<Self> {
+        Ok(self.with_repo(self.repo()?.with_settings_on_disk(text).map_err(git_problem)?))
+    }
+
+    fn with_repo(&self, repo: Repo) -> Self {
+        Self { repo: repo.into(), config: OnceCell::new(), ..self.with_options(self.options.clone()) }
     }
 
     /// This client with other options. It stays in the same checkout.

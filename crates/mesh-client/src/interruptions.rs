@@ -7,8 +7,6 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// The default one catches nothing.
-#[derive(Default)]
 pub(crate) struct Interruptions {
     signals: Vec<Signal>,
     has_come: bool,

@@ -2,6 +2,7 @@
 //!
 //! Everything is synchronous and goes through the user's `git`, in a fixed number of batched processes.
 
+mod absorbed;
 mod additions;
 mod cache;
 pub mod collisions;

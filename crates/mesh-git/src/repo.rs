@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use mesh_core::target::{Checkout, OnDisk};
 
-use crate::{Config, GitError, Result};
+use crate::config::FixedSettings;
+use crate::{GitError, Result};
 
 /// One checkout of a repository, seen from a folder inside it.
 #[derive(Debug, Clone)]
@@ -19,8 +20,7 @@ pub struct Repo {
     current_folder: String,
     env: Vec<(OsString, OsString)>,
     is_lenient: bool,
-    /// Stands in for `.mesh.toml`.
-    config: Option<Arc<Config>>,
+    settings: Option<Arc<FixedSettings>>,
 }
 
 impl Repo {
@@ -33,7 +33,7 @@ impl Repo {
                 let current_folder = start.strip_prefix(root).unwrap_or(&start).to_string_lossy().into_owned();
                 let root = root.to_owned();
                 let env = Vec::new();
-                return Ok(Self { root, git_dir, common_dir, current_folder, env, is_lenient: false, config: None });
+                return Ok(Self { root, git_dir, common_dir, current_folder, env, is_lenient: false, settings: None });
             }
         }
         Err(GitError::NotARepository(start))
@@ -54,12 +54,12 @@ impl Repo {
         self.is_lenient
     }
 
-    pub(crate) fn with_config(self, config: Config) -> Self {
-        Self { config: Some(Arc::new(config)), ..self }
+    pub(crate) fn with_settings(self, settings: FixedSettings) -> Self {
+        Self { settings: Some(Arc::new(settings)), ..self }
     }
 
-    pub(crate) fn fixed_config(&self) -> Option<&Config> {
-        self.config.as_deref()
+    pub(crate) fn fixed_settings(&self) -> Option<&FixedSettings> {
+        self.settings.as_deref()
     }
 
     /// The checkout's top folder, with symbolic links resolved.

@@ -21,6 +21,21 @@ pub(crate) struct Merged {
     pub conflicts: BTreeSet<String>,
 }
 
+/// The paths that a merge would change.
+pub(crate) struct Effect {
+    pub clean: BTreeSet<String>,
+    pub conflicts: BTreeSet<String>,
+}
+
+/// Has `hash_object` write a commit that never lands. It only gives a merge a tree, and tells it where two sides forked.
+pub(crate) fn stand_in(hash_object: Git, tree: Oid, parents: &[Oid]) -> Result<Oid> {
+    let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+    // Git looks for a fork point in order of date, so this is later than any parent.
+    let signature = "meshctl <meshctl> 4000000000 +0000";
+    let object = format!("tree {tree}\n{parents}author {signature}\ncommitter {signature}\n\ntrial\n");
+    hash_object.args(["-t", "commit", "-w", "--stdin"]).id_for(object.as_bytes())
+}
+
 impl<'a> Sandbox<'a> {
     pub fn new(repo: &'a Repo) -> Result<Self> {
         let create = || {
@@ -58,9 +73,19 @@ impl<'a> Sandbox<'a> {
     /// Commits what `stage` staged. Equal contents give an equal id, so merges with it can be cached.
     pub fn commit(&self, parent: Oid) -> Result<Oid> {
         let tree = self.git("write-tree").arg("--missing-ok").id()?;
-        let signature = "meshctl <meshctl> 4000000000 +0000";
-        let object = format!("tree {tree}\nparent {parent}\nauthor {signature}\ncommitter {signature}\n\ntrial\n");
-        self.git("hash-object").args(["-t", "commit", "-w", "--stdin"]).id_for(object.as_bytes())
+        stand_in(self.git("hash-object"), tree, &[parent])
+    }
+
+    /// What merging `tip` would change on `base`, if that also contained the `landed` commits.
+    pub fn effect_of_merging(&self, base: Oid, landed: &[Oid], tip: Oid) -> Result<Effect> {
+        let tree = self.git("rev-parse").arg(format!("{base}^{{tree}}")).id()?;
+        let ours = stand_in(self.git("hash-object"), tree, &[&[base], landed].concat())?;
+        let merged = self.merge(ours, &[tip])?.pop().ok_or_else(|| GitError::garbled("merge-tree"))?;
+
+        let diff = self.git("diff-tree").args(["-r", "-z", "--name-only", "--no-renames"]);
+        let changed = diff.args([tree.to_string(), merged.tree.to_string()]).output()?;
+        let clean = fields(&changed).filter(|path| !merged.conflicts.contains(path)).collect();
+        Ok(Effect { clean, conflicts: merged.conflicts })
     }
 
     /// Merges each of `theirs` with `ours`, through one process.

@@ -1,10 +1,12 @@
 //! Repairing our unlanded entries, in a checkout or in the merge that `land` has made.
 
 use std::io;
-use std::process::{Command, Stdio};
+use std::os::fd::AsFd;
+use std::process::Command;
 
 use mesh_core::problem::{Code, Problem};
 use mesh_core::series::{Clash, Holder, OrderFault, Series};
+use mesh_core::text::rough;
 use mesh_git::land::Landing;
 use mesh_git::numbers::{Check, CheckOptions, Fixed, Repair, check};
 use mesh_git::{Base, GitError, Repo};
@@ -12,6 +14,7 @@ use serde::Serialize;
 
 use super::NextOptions;
 use crate::worktrees::Workplace;
+use crate::worktrees::script::{self, Ending, Stop};
 use crate::{Client, Result, git_problem};
 
 #[derive(Debug, Clone, Serialize)]
@@ -59,7 +62,7 @@ impl Client {
                     gaps: checked.gaps,
                 });
             }
-            fixed = repairs.apply(self.workplace(repo)?.as_ref(), &mut on_step)?;
+            fixed = repairs.apply(self.workplace(repo)?.as_ref(), &mut std::future::pending(), &mut on_step)?;
             checked = self.check_numbers(options)?;
         }
 
@@ -119,7 +122,12 @@ impl<'a> Repairs<'a> {
     }
 
     /// A `regenerate` command gets the slot of `workplace`, if there is one.
-    pub fn apply(&self, workplace: Option<&Workplace<'_>>, on_step: &mut dyn FnMut(String)) -> Result<Fixed> {
+    pub fn apply(
+        &self,
+        workplace: Option<&Workplace<'_>>,
+        stop: Stop<'_>,
+        on_step: &mut dyn FnMut(String),
+    ) -> Result<Fixed> {
         // What cannot be repaired, or a mesh with no leader, must show before the first file is changed.
         self.preview()?;
         let numbers = self.all.iter().map(|repair| self.reserve_for(repair)).collect::<Result<Vec<_>>>()?;
@@ -129,7 +137,7 @@ impl<'a> Repairs<'a> {
             fixed.extend(match &repair.series.regenerate {
                 Some(line) => {
                     on_step(format!("regenerating: {line}"));
-                    let done = repair.apply_generated(|| self.regenerate(repair, line, &numbers, workplace));
+                    let done = repair.apply_generated(|| self.regenerate(repair, line, &numbers, workplace, stop));
                     self.release_unused(repair, &numbers, done.as_ref().ok().and_then(|done| done.as_ref().ok()));
                     done.map_err(git_problem)??
                 }
@@ -190,9 +198,10 @@ impl<'a> Repairs<'a> {
         line: &str,
         numbers: &[String],
         workplace: Option<&Workplace<'_>>,
+        stop: Stop<'_>,
     ) -> Result<()> {
         let mut shell = Command::new("sh");
-        shell.args(["-c", line]).current_dir(self.checkout.root()).stdin(Stdio::null()).stdout(io::stderr());
+        shell.args(["-c", line]).current_dir(self.checkout.root());
         if let Some(workplace) = workplace {
             workplace.enter(&mut shell);
         }
@@ -200,9 +209,17 @@ impl<'a> Repairs<'a> {
         shell.env("MESH_SERIES", &repair.series.name).env("MESH_BASE", repair.base.commit.to_string());
         shell.env("MESH_ENTRIES", entries.join("\n")).env("MESH_NUMBER", numbers.first().map_or("", String::as_str));
 
-        let failure = match shell.status() {
-            Ok(status) if status.success() => return Ok(()),
-            Ok(status) => status.code().map_or("was killed".to_owned(), |code| format!("exited with {code}")),
+        let limit = self.client.config()?.worktree.timeout;
+        // Standard output is for the outcome.
+        let output = io::stderr().as_fd().try_clone_to_owned();
+        let run = async { script::run(shell, output?.into(), limit, stop).await };
+        let failure = match self.client.runtime.block_on(run) {
+            Ok(Ending::Exited(status)) if status.success() => return Ok(()),
+            Ok(Ending::Exited(status)) => {
+                status.code().map_or("was killed".to_owned(), |code| format!("exited with {code}"))
+            }
+            Ok(Ending::TimedOut) => format!("was stopped after {}, the `timeout` under [worktree]", rough(limit)),
+            Ok(Ending::Interrupted) => return Err(super::land::interrupted()),
             Err(error) => format!("could not be started: {error}"),
         };
         let message = format!("`{line}`, which regenerates {}, {failure}", repair.series.name);

@@ -115,7 +115,7 @@ pub(super) fn unproved(proof: &Proof, id: u64, commit: &str, base: &str) -> (Str
             format!("run `meshctl land`, or name the commit as {base} has it after a squash or rebase"),
         ),
         Proof::TooOld => (
-            format!("{base} had {commit} before the task was taken"),
+            format!("{commit} had landed before the task was taken"),
             format!("name the commit that did the work; if none was needed, {by_hand}"),
         ),
         Proof::Unrelated => (

@@ -20,7 +20,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{TakeOptions, TaskAction, unwritable};
 use crate::client::nonzero_millis;
-use crate::interruptions::Interruptions;
 use crate::run::Ran;
 use crate::{Client, Options, Result, git_problem};
 
@@ -264,7 +263,7 @@ impl Worker<'_> {
         if workplace.stage()? == Stage::Started {
             workplace.tear_down_or_warn(&mut say);
         }
-        workplace.set_up(&mut Interruptions::default(), &mut say)
+        workplace.set_up(&mut std::future::pending(), &mut say)
     }
 
     /// A failed preparation is this machine's fault, so the task stays ready, with all its attempts.

@@ -2,18 +2,19 @@
 
 pub(crate) mod script;
 
+use std::fs::File;
+use std::future::pending;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use mesh_core::problem::{Code, Problem};
 use mesh_core::text::{clip, rough};
-use mesh_git::land::Kept;
+use mesh_git::land::{Kept, Plan};
 use mesh_git::prepare::{Prepared, Slot, Stage};
 use mesh_git::{GitError, Repo, WorktreeSettings};
 use serde::Serialize;
 
-use self::script::Ending;
-use crate::interruptions::Interruptions;
+use self::script::{Ending, Stop};
 use crate::{Client, Options, Result, git_problem};
 
 /// How much of a failed command's output its message quotes.
@@ -55,7 +56,7 @@ impl Client {
         let (workplace, prepared) = inside.prepare_from(origin, worktree)?;
         let is_due = again || !workplace.is_set_up()?;
         if is_due {
-            workplace.set_up(&mut Interruptions::default(), &mut on_step).map_err(|mut problem| {
+            workplace.set_up(&mut pending(), &mut on_step).map_err(|mut problem| {
                 if workplace.settings.teardown.is_some() {
                     problem.hint.push_str("; `meshctl worktree teardown` undoes what it has made so far");
                 }
@@ -100,6 +101,16 @@ impl Client {
             kept.push(reason.as_ref().map_or_else(in_use, crate::git::land::describe_kept));
         }
         Ok(kept)
+    }
+
+    /// Runs the teardown that a landing which was killed or stopped has left undone.
+    pub(crate) fn finish_teardowns(&self, plan: &Plan, mut on_step: &dyn Fn(String)) -> Result<()> {
+        for abandoned in plan.abandoned_worktrees().map_err(git_problem)? {
+            if let Some(workplace) = self.workplace(&abandoned.worktree)? {
+                workplace.tear_down_or_warn(&mut on_step);
+            }
+        }
+        Ok(())
     }
 
     /// The worktrees in the node's folder.
@@ -172,11 +183,11 @@ impl Workplace<'_> {
         self.worktree.stage().map_err(git_problem)
     }
 
-    pub fn set_up(&self, interruptions: &mut Interruptions, on_step: &mut dyn FnMut(String)) -> Result<()> {
+    pub fn set_up(&self, stop: Stop<'_>, on_step: &mut dyn FnMut(String)) -> Result<()> {
         if let Some(line) = &self.settings.setup {
             self.worktree.set_stage(Stage::Started).map_err(git_problem)?;
             on_step(format!("setting up: {line}"));
-            self.run("setup", line, interruptions)?;
+            self.run("setup", line, stop)?;
         }
         self.worktree.set_stage(Stage::Ready(self.settings.setup.clone())).map_err(git_problem)
     }
@@ -188,7 +199,7 @@ impl Workplace<'_> {
         }
         let ran = self.settings.teardown.as_ref().map(|line| {
             on_step(format!("tearing down: {line}"));
-            self.run("teardown", line, &mut Interruptions::default())
+            self.run("teardown", line, &mut pending())
         });
         self.worktree.set_stage(Stage::Idle).map_err(git_problem)?;
         Ok(ran.transpose()?.is_some())
@@ -201,10 +212,10 @@ impl Workplace<'_> {
         }
     }
 
-    fn run(&self, name: &str, line: &str, interruptions: &mut Interruptions) -> Result<()> {
+    fn run(&self, name: &str, line: &str, stop: Stop<'_>) -> Result<()> {
         let log = self.worktree.git_dir().join(format!("meshctl-{name}.log"));
         let limit = self.settings.timeout;
-        let script = || self.client.runtime.block_on(script::run(self.shell(line), &log, limit, interruptions));
+        let script = || self.client.runtime.block_on(script::run(self.shell(line), File::create(&log)?, limit, stop));
         let ending = self.worktree.noting_files_of(self.settings, script).map_err(git_problem)?;
 
         let mend = format!("mend `{name}` under [worktree] in .mesh.toml");

@@ -9,7 +9,6 @@ use std::time::Duration;
 use mesh_core::deadline::Deadline;
 use mesh_core::text::clip;
 
-use crate::interruptions::Interruptions;
 use crate::run::warden::Warden;
 
 /// Between SIGTERM and SIGKILL.
@@ -18,6 +17,9 @@ const GRACE: Duration = Duration::from_secs(5);
 const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 86_400);
 const TAIL_BYTES: u64 = 8_192;
 const LINE_LENGTH: usize = 300;
+
+/// Completes when a script is to be stopped early. It is not polled again after that.
+pub(crate) type Stop<'a> = &'a mut (dyn Future<Output = ()> + Unpin);
 
 pub(crate) enum Ending {
     Exited(ExitStatus),
@@ -61,16 +63,11 @@ impl Script {
 }
 
 /// Runs it to its end. If it succeeds, servers that it started stay up.
-pub(super) async fn run(
-    command: Command,
-    log: &Path,
-    limit: Duration,
-    interruptions: &mut Interruptions,
-) -> io::Result<Ending> {
-    let mut script = Script::start(command, File::create(log)?, limit).await?;
+pub(crate) async fn run(command: Command, output: File, limit: Duration, stop: Stop<'_>) -> io::Result<Ending> {
+    let mut script = Script::start(command, output, limit).await?;
     let ending = tokio::select! {
         ending = script.ended() => ending?,
-        () = interruptions.wait() => Ending::Interrupted,
+        () = stop => Ending::Interrupted,
     };
 
     match ending {

@@ -7,6 +7,8 @@ use super::{Candidate, CommitId, Foundation, Position, Progress};
 
 /// How often to push, while someone outside the seat keeps moving the base.
 const PUSHES: u32 = 3;
+/// How often a failure in the seat has the base fetched again before it counts.
+const SECOND_LOOKS: u32 = 2;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Turn {
@@ -45,11 +47,12 @@ pub struct Lander {
     /// A commit that could not be fetched or built on, and is not tried again before the seat.
     unusable: Option<CommitId>,
     pushes: u32,
+    second_looks: u32,
 }
 
 impl Lander {
     pub fn new(parallel: usize) -> Self {
-        Self { parallel, progress: Progress::Waiting, base: None, unusable: None, pushes: 0 }
+        Self { parallel, progress: Progress::Waiting, base: None, unusable: None, pushes: 0, second_looks: 0 }
     }
 
     pub fn progress(&self) -> &Progress {
@@ -118,6 +121,11 @@ impl Lander {
     pub fn failed(&mut self, onto: CommitId) {
         self.progress = Progress::Failed { onto };
         self.unusable = None;
+        // The fault may have been the base's own, and mended since. A base that never rests must not keep it here for ever.
+        if self.base.is_some() && self.second_looks < SECOND_LOOKS {
+            self.base = None;
+            self.second_looks += 1;
+        }
     }
 
     /// Something other than a verdict ended an attempt before the seat. Those behind go on without this branch.

@@ -81,7 +81,8 @@ codes! {
     DutyExists, "duty_exists", Error, "This node already keeps a different duty of that name";
     Entangled, "entangled", Error, "The claim overlaps another of its holder's, so it cannot be transferred alone";
     FetchFailed, "fetch_failed", CannotSee, "`git fetch` failed";
-    ForgeFailed, "forge_failed", Error, "`gh` or the forge refused a request, or kept failing";
+    ForgeFailed, "forge_failed", Error, "`gh` or the forge refused a request";
+    ForgeUnavailable, "forge_unavailable", Error, "The forge was down, or its rate limit lasted, for longer than the wait";
     Forked, "forked", NoLeader, "The ledger has split into two histories";
     GitFailed, "git_failed", CannotSee, "A git command failed";
     HasLeader, "has_leader", Error, "`recover` was refused, as the mesh has a leader or would lose its other nodes";

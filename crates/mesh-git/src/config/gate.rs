@@ -11,13 +11,20 @@ use crate::{GitError, Oid, Repo, Result};
 const FROM_THE_BASE: [&str; 4] = ["check", "land", "worktree", "series"];
 const MOST_BYTES: u64 = 1 << 20;
 
+/// Stands in for `.mesh.toml`.
+#[derive(Debug)]
+pub(crate) struct FixedSettings {
+    on_disk: String,
+    pub config: Config,
+}
+
 impl Repo {
     /// This checkout, with `check`, `[land]`, `[worktree]` and the series as `commit` has them.
     ///
     /// A key that `commit` lacks still comes from the file on disk. `name` stands for the commit in messages.
     pub fn with_settings_from(&self, commit: Oid, name: &str) -> Result<Self> {
         let path = self.config_path();
-        let on_disk = read_or_empty(&path)?;
+        let on_disk = self.settings_on_disk()?;
         let mut config = Config::parse(&on_disk, &path)?;
 
         if let Some(committed) = self.committed_config(commit, name)?.filter(|committed| *committed != on_disk) {
@@ -28,7 +35,18 @@ impl Repo {
             }
             config = Config::parse(&merged.to_string(), &path)?;
         }
-        Ok(self.clone().with_config(config))
+        Ok(self.clone().with_settings(FixedSettings { on_disk, config }))
+    }
+
+    /// The text of `.mesh.toml`, which is empty if there is no such file.
+    pub fn settings_on_disk(&self) -> Result<String> {
+        self.fixed_settings().map_or_else(|| read_or_empty(&self.config_path()), |fixed| Ok(fixed.on_disk.clone()))
+    }
+
+    /// This checkout as if `.mesh.toml` held `text`, whatever becomes of the file.
+    pub fn with_settings_on_disk(&self, text: &str) -> Result<Self> {
+        let config = Config::parse(text, &self.config_path())?;
+        Ok(self.clone().with_settings(FixedSettings { on_disk: text.to_owned(), config }))
     }
 
     /// The text of the `.mesh.toml` in `commit`, if it has one. It is an error if that is not valid.

@@ -17,6 +17,7 @@ use mesh_core::series::{Member, Series};
 use mesh_core::target::Target;
 
 pub(crate) use self::edit::Draft;
+pub(crate) use self::gate::FixedSettings;
 pub use self::land::{LandSettings, Strategy};
 pub use self::lenient::ConfigFault;
 pub use self::worktree::WorktreeSettings;
@@ -101,8 +102,8 @@ impl Config {
 impl Repo {
     /// Reads `.mesh.toml` afresh. With no such file, every setting has its default.
     pub fn config(&self) -> Result<Config> {
-        if let Some(config) = self.fixed_config() {
-            return Ok(config.clone());
+        if let Some(fixed) = self.fixed_settings() {
+            return Ok(fixed.config.clone());
         }
         if self.is_lenient() {
             return Ok(self.lenient_config());

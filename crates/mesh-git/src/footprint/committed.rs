@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use crate::diff::{Diffs, diff_trees};
 use crate::graph::Node;
 use crate::history::{History, Scan};
+use crate::rewritten::Trailers;
 use crate::sandbox::Sandbox;
 use crate::scope::Scope;
-use crate::{GitError, Oid, Result, rewritten, unlanded};
+use crate::{GitError, Oid, Result, unlanded};
 
 type Paths = BTreeSet<String>;
 
@@ -33,12 +34,6 @@ fn find(scan: Scan, history: &History, tips: &[Node]) -> Result<Vec<Paths>> {
     let changes = unlanded::changes(&mut diffs, history, tips, |_| true)?;
     let mut paths: Vec<Paths> =
         changes.into_iter().map(|all| all.into_iter().map(|change| change.path).collect()).collect();
-    if paths.iter().any(|paths| !paths.is_empty()) {
-        let landed = rewritten::landed_tips(scan.repo, history.graph[history.base].id, None)?;
-        let has_landed = |(tip, _): &(&Node, &mut Paths)| landed.contains(&history.graph[**tip].id);
-        tips.iter().zip(&mut paths).filter(has_landed).for_each(|(_, paths)| paths.clear());
-    }
-
     let on_base = |tip: Node| (history.tree(history.fork_point(tip)), history.tree(Some(history.base)));
     diffs.compare(tips.iter().map(|&tip| on_base(tip)))?;
     let base_changed_too =
@@ -50,6 +45,15 @@ fn find(scan: Scan, history: &History, tips: &[Node]) -> Result<Vec<Paths>> {
         done => done?,
     }
     diffs.save();
+
+    let trailers = Trailers::read(scan.repo, history.graph[history.base].id, None)?;
+    for (tip, paths) in tips.iter().zip(&mut paths) {
+        match trailers.remainder(history.graph[*tip].id) {
+            Ok(Some(remainder)) => *paths = remainder,
+            Ok(None) | Err(GitError::MissingContents) => {}
+            Err(error) => return Err(error),
+        }
+    }
     Ok(paths)
 }
 

@@ -3,10 +3,12 @@
 use mesh_core::series::Series;
 use mesh_core::target::Target;
 
-use super::commits::{self, NewCommit, Original, Signing, stand_in, tree_of, with_trailers};
+use super::commits::{self, NewCommit, Original, Signing, tree_of, with_trailers};
 use super::trees::{Merger, TreeMerge};
-use crate::git::text;
-use crate::{GitError, Oid, Repo, Result, Strategy, rewritten};
+use crate::absorbed::undone_since_landing;
+use crate::rewritten::{TRAILER, Trailers};
+use crate::sandbox::stand_in;
+use crate::{GitError, Oid, Repo, Result, Strategy};
 
 /// The most commits that one landing squashes or rebases.
 const MOST_COMMITS: usize = 5_000;
@@ -56,6 +58,8 @@ pub struct Candidate {
     strategy: Strategy,
     /// The branch's commits that have not landed, oldest first. Empty for a merge, which keeps them.
     originals: Vec<Original>,
+    /// The arguments that select those.
+    range: Vec<String>,
     is_signed: bool,
 }
 
@@ -64,6 +68,16 @@ pub(super) fn make(repo: &Repo, branch: &str, tip: Oid, onto: Oid, recipe: Recip
     if signing.verifies {
         verify_signature(repo, branch, tip)?;
     }
+
+    let is_ahead = repo.is_ancestor(onto, tip)?;
+    // A merge needs only the trailers that the branch has not merged, which are few.
+    let trailers = Trailers::read(repo, onto, (recipe.strategy == Strategy::Merge).then_some(tip))?;
+    let landed_parts = trailers.landed_parts(tip)?;
+    if landed_parts == [tip] {
+        return Ok(Trial::AlreadyLanded);
+    }
+    let on_base = [&[onto], &landed_parts[..]].concat();
+
     let mut candidate = Candidate {
         onto,
         commit: tip,
@@ -73,17 +87,11 @@ pub(super) fn make(repo: &Repo, branch: &str, tip: Oid, onto: Oid, recipe: Recip
         branch: branch.to_owned(),
         strategy: recipe.strategy,
         originals: Vec::new(),
+        range: on_base.iter().map(|commit| format!("^{commit}")).chain([tip.to_string()]).collect(),
         is_signed: signing.signs,
     };
-
-    let is_ahead = repo.is_ancestor(onto, tip)?;
-    let landed_part = if is_ahead { None } else { landed_part(repo, tip, onto)? };
-    if landed_part == Some(tip) {
-        return Ok(Trial::AlreadyLanded);
-    }
-    let range = range(tip, onto, landed_part);
     if recipe.strategy != Strategy::Merge {
-        candidate.originals = commits::originals(repo, &range, MOST_COMMITS + 1)?;
+        candidate.originals = commits::originals(repo, &candidate.range, MOST_COMMITS + 1)?;
         if candidate.originals.len() > MOST_COMMITS {
             return Err(GitError::TooManyCommits { branch: branch.to_owned(), limit: MOST_COMMITS });
         }
@@ -93,19 +101,24 @@ pub(super) fn make(repo: &Repo, branch: &str, tip: Oid, onto: Oid, recipe: Recip
     }
 
     let merger = Merger { repo, recipe, branch };
-    let ours = landed_part.map_or(Ok(onto), |landed| stand_in(repo, onto, &[onto, landed]))?;
+    let base_tree = tree_of(repo, onto)?;
+    let ours = if landed_parts.is_empty() { onto } else { stand_in(repo.git("hash-object"), base_tree, &on_base)? };
     let (tree, to_regenerate) = match merger.merge(ours, tip)? {
         TreeMerge::Clean { tree, to_regenerate } => (tree, to_regenerate),
         TreeMerge::Conflict { files } => return Ok(Trial::Conflict { files }),
     };
-    if tree == tree_of(repo, onto)? {
-        let has_conflicts = !to_regenerate.is_empty();
-        return Ok(if has_conflicts { Trial::Conflict { files: to_regenerate } } else { Trial::AlreadyLanded });
+    if tree == base_tree {
+        let mut files = to_regenerate;
+        // A shallow clone cannot tell, and is left with the merge's answer.
+        if landed_parts.is_empty() && !repo.is_shallow() {
+            files.extend(undone_since_landing(repo, onto, tip)?);
+        }
+        return Ok(if files.is_empty() { Trial::AlreadyLanded } else { Trial::Conflict { files } });
     }
 
     candidate.to_regenerate = to_regenerate;
     if recipe.strategy != Strategy::Merge {
-        candidate.keep_signing(repo, &range)?;
+        candidate.keep_signing(repo)?;
     }
     candidate.commit = match recipe.strategy {
         Strategy::Merge => candidate.merge_commit(repo, tree, "")?,
@@ -113,22 +126,6 @@ pub(super) fn make(repo: &Repo, branch: &str, tip: Oid, onto: Oid, recipe: Recip
         Strategy::Rebase => candidate.rebase(&merger, tree)?,
     };
     Ok(Trial::Ready(candidate.into()))
-}
-
-/// The newest commit of the branch that has landed by squash or rebase. Only what follows it is new.
-fn landed_part(repo: &Repo, tip: Oid, onto: Oid) -> Result<Option<Oid>> {
-    let landed = rewritten::landed_tips(repo, onto, Some(tip))?;
-    if landed.is_empty() {
-        return Ok(None);
-    }
-    let git = repo.git("rev-list").args(["--topo-order", &format!("--max-count={MOST_COMMITS}")]);
-    let own = text(&git.args(range(tip, onto, None)).output()?);
-    Ok(own.lines().filter_map(Oid::from_hex).find(|commit| landed.contains(commit)))
-}
-
-fn range(tip: Oid, onto: Oid, landed_part: Option<Oid>) -> Vec<String> {
-    let excluded = [onto].into_iter().chain(landed_part).map(|commit| format!("^{commit}"));
-    [tip.to_string()].into_iter().chain(excluded).collect()
 }
 
 fn verify_signature(repo: &Repo, branch: &str, tip: Oid) -> Result<()> {
@@ -169,8 +166,8 @@ impl Candidate {
     }
 
     /// A signature cannot be copied to a new commit, so the user signs in its place.
-    fn keep_signing(&mut self, repo: &Repo, range: &[String]) -> Result<()> {
-        if self.is_signed || !commits::is_any_signed(repo, range)? {
+    fn keep_signing(&mut self, repo: &Repo) -> Result<()> {
+        if self.is_signed || !commits::is_any_signed(repo, &self.range)? {
             return Ok(());
         }
         self.is_signed = repo.git("config").arg("user.signingkey").answer()?.is_some();
@@ -185,7 +182,7 @@ impl Candidate {
     }
 
     fn trailer(&self) -> String {
-        format!("{}: {}", rewritten::TRAILER, self.tip)
+        format!("{}: {}", TRAILER, self.tip)
     }
 
     fn merge_commit(&self, repo: &Repo, tree: Oid, note: &str) -> Result<Oid> {
@@ -204,9 +201,14 @@ impl Candidate {
         let mut paragraphs: Vec<&str> = work.iter().map(|original| original.message.trim()).chain([note]).collect();
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         paragraphs.dedup();
+        if paragraphs.is_empty() {
+            paragraphs.push(&self.branch);
+        }
 
         let others = work.iter().map(|one| &one.author).filter(|one| author.is_some_and(|own| own.email != one.email));
         let mut trailers: Vec<_> = others.map(|one| format!("Co-authored-by: {} <{}>", one.name, one.email)).collect();
+        // Git and the forges read trailers only at a message's end.
+        trailers.extend(commits::trailers_in(repo, &self.range)?);
         trailers.sort();
         trailers.dedup();
         trailers.push(self.trailer());
@@ -221,11 +223,15 @@ impl Candidate {
         // A merge on the branch may hold changes of its own, which a rebase would drop without a word.
         let is_whole =
             |steps: &Vec<Step<'_>>| steps.last().is_some_and(|last| last.tree == merged || !self.has_merges());
-        let Some(steps) = self.replay(merger)?.filter(is_whole) else {
+        let Some(mut steps) = self.replay(merger)?.filter(is_whole) else {
             self.strategy = Strategy::Squash;
             self.notes.push("its commits do not apply one by one, so they land as one".to_owned());
             return self.squash_commit(repo, merged, "");
         };
+        // Step by step, `union` keeps lines that a later commit removed.
+        if let Some(last) = steps.last_mut() {
+            last.tree = merged;
+        }
 
         let mut head = self.onto;
         for (position, Step { original, tree }) in steps.iter().enumerate() {
@@ -247,7 +253,7 @@ impl Candidate {
         let mut before = tree_of(repo, self.onto)?;
         for original in &self.originals {
             let [parent] = original.parents[..] else { continue };
-            let ours = stand_in(repo, before, &[parent])?;
+            let ours = stand_in(repo.git("hash-object"), before, &[parent])?;
             let TreeMerge::Clean { tree, .. } = merger.merge(ours, original.id)? else { return Ok(None) };
 
             // As in `git rebase`, a commit that was empty to begin with is kept.

@@ -1,6 +1,6 @@
 //! Reading a branch's commits and writing new ones, with their authors kept and signed as the user's settings say.
 
-use crate::git::{fields, text};
+use crate::git::{Git, fields, text};
 use crate::{GitError, Oid, Repo, Result};
 
 /// A commit of the branch.
@@ -45,20 +45,23 @@ pub(super) fn tree_of(repo: &Repo, commit: Oid) -> Result<Oid> {
     repo.git("rev-parse").arg(format!("{commit}^{{tree}}")).id()
 }
 
-/// A commit with the files of `like` and these parents. It only tells a merge where two sides forked, and never lands.
-pub(super) fn stand_in(repo: &Repo, like: Oid, parents: &[Oid]) -> Result<Oid> {
-    let tree = tree_of(repo, like)?;
-    let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
-    // Git looks for the fork point in order of date.
-    let signature = "meshctl <meshctl> 4000000000 +0000";
-    let object = format!("tree {tree}\n{parents}author {signature}\ncommitter {signature}\n\nstand-in\n");
-    repo.git("hash-object").args(["-t", "commit", "-w", "--stdin"]).id_for(object.as_bytes())
+/// Every clone must read them alike, whatever its user's settings.
+fn with_usual_trailers(repo: &Repo, name: &'static str) -> Git {
+    repo.git_in_scratch_with(&["trailer.separators=:".to_owned()], name)
+}
+
+/// The trailers of the commits in `range`, such as `Signed-off-by: ...`.
+pub(super) fn trailers_in(repo: &Repo, range: &[String]) -> Result<Vec<String>> {
+    let flags = ["--no-show-signature", "--encoding=UTF-8", "--no-merges", "--format=%(trailers:only,unfold)"];
+    let listing = text(&with_usual_trailers(repo, "log").args(flags).args(range).arg("--").output()?);
+    Ok(listing.lines().filter(|line| !line.is_empty()).map(str::to_owned).collect())
 }
 
 /// `message` with each `KEY: VALUE` of `trailers` at its end.
 pub(super) fn with_trailers(repo: &Repo, message: &str, trailers: &[String]) -> Result<String> {
     let flags = ["--no-divider", "--where=end", "--if-exists=addIfDifferent", "--if-missing=add"];
-    let git = repo.git("interpret-trailers").args(flags).args(trailers.iter().map(|line| format!("--trailer={line}")));
+    let git = with_usual_trailers(repo, "interpret-trailers").args(flags);
+    let git = git.args(trailers.iter().map(|line| format!("--trailer={line}")));
     Ok(text(&git.output_for(format!("{}\n", message.trim_end()).as_bytes())?))
 }
 

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use crate::git::text;
+use crate::git::{Finished, text};
 use crate::refs::{Refs, short};
 use crate::{Base, GitError, Oid, Repo, Result, worktrees};
+
+/// Git holds a ref's lock for milliseconds.
+const LOCK_ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 /// All names are full ref names.
 #[derive(Debug)]
@@ -79,6 +82,7 @@ impl Destination {
 
     pub fn fetch(&self, repo: &Repo) -> Result<()> {
         let Self::Remote { remote, branch, tracking, .. } = self else { return Ok(()) };
+        clear_abandoned_lock(repo, tracking);
         if is_fetched_by_default(repo, remote, tracking)? {
             return repo.fetch(&["--", remote]);
         }
@@ -104,6 +108,15 @@ impl Destination {
                 Ok(pushed)
             }
         }
+    }
+}
+
+/// A git that was killed as it moved `tracking` leaves a lock, which would stop every later landing. It holds no work.
+fn clear_abandoned_lock(repo: &Repo, tracking: &str) {
+    let lock = repo.common_dir().join(format!("{tracking}.lock"));
+    let age = lock.metadata().and_then(|lock| lock.modified()).ok().and_then(|time| time.elapsed().ok());
+    if age.is_some_and(|age| age > LOCK_ABANDONED_AFTER) {
+        crate::file::remove_or_log(&lock);
     }
 }
 
@@ -145,11 +158,15 @@ fn push(repo: &Repo, remote: &str, branch: &str, from: Oid, to: Oid) -> Result<b
         Ok(_) => {}
         Err(_) => finished.stderr.push_str("\nthe remote could not be asked whether the push arrived\n"),
     }
+    Err(GitError::Push { remote: remote.to_owned(), message: push_complaint(finished) })
+}
+
+/// Why `git push --porcelain` failed. It gives each ref's reason on standard output.
+pub(super) fn push_complaint(mut finished: Finished) -> String {
     let report = text(&finished.stdout);
-    finished
-        .stderr
-        .extend(report.lines().filter(|line| line.starts_with('!')).filter_map(|line| line.rsplit('\t').next()));
-    Err(GitError::Push { remote: remote.to_owned(), message: finished.complaint() })
+    let rejections = report.lines().filter(|line| line.starts_with('!'));
+    finished.stderr.extend(rejections.filter_map(|line| line.rsplit('\t').next()));
+    finished.complaint()
 }
 
 /// Where `branch` stands on the remote now.

@@ -6,6 +6,8 @@ mod candidate;
 mod commits;
 pub(crate) mod destination;
 mod leftovers;
+mod output;
+mod pool;
 mod proposal;
 mod scratch;
 mod sharing;
@@ -21,9 +23,11 @@ pub use self::candidate::{Candidate, Recipe, Trial};
 use self::destination::Destination;
 pub use self::leftovers::Kept;
 use self::leftovers::KeptList;
+pub use self::pool::Abandoned;
+use self::pool::Pool;
 pub use self::proposal::Proposal;
 pub use self::scratch::Change;
-use self::scratch::{Pool, Scratch};
+use self::scratch::Scratch;
 use self::target::Target;
 use crate::prepare::submodules;
 use crate::refs::{Refs, short};
@@ -158,16 +162,15 @@ impl Plan {
     pub fn merge(&self) -> Result<Merge<'_>> {
         self.tidy()?;
         let onto = self.base_commit()?;
-        Ok(match self.try_onto(onto, Recipe::default())? {
+        Ok(match self.try_onto(self.tip()?, onto, Recipe::default())? {
             Trial::AlreadyLanded => Merge::AlreadyLanded { base_commit: onto },
             Trial::Conflict { files } => Merge::Conflict { files },
             Trial::Ready(candidate) => Merge::Ready(self.check_out(&candidate)?),
         })
     }
 
-    /// Puts the branch, as it is now, on top of `onto`.
-    pub fn try_onto(&self, onto: Oid, recipe: Recipe<'_>) -> Result<Trial> {
-        let tip = self.tip()?;
+    /// Puts the branch's commit `tip` on top of `onto`.
+    pub fn try_onto(&self, tip: Oid, onto: Oid, recipe: Recipe<'_>) -> Result<Trial> {
         if self.repo.is_ancestor(tip, onto)? {
             return Ok(Trial::AlreadyLanded);
         }
@@ -180,13 +183,18 @@ impl Plan {
         scratch::changes(&self.repo, candidate.onto, candidate.commit)
     }
 
+    /// The scratch worktrees of killed landings whose `teardown` is still due.
+    pub fn abandoned_worktrees(&self) -> Result<Vec<Abandoned>> {
+        self.pool.abandoned(&self.repo)
+    }
+
     /// Removes what killed landings have left.
     pub fn tidy(&self) -> Result<()> {
         self.pool.tidy(&self.repo)
     }
 
     pub fn check_out(&self, candidate: &Candidate) -> Result<Landing<'_>> {
-        let scratch = Box::new(self.pool.acquire(&self.repo, candidate)?);
+        let scratch = Box::new(self.pool.acquire(&self.repo, candidate, self.base_commit()?)?);
         Ok(Landing { plan: self, scratch, onto: candidate.onto, commit: candidate.commit })
     }
 
@@ -231,6 +239,11 @@ impl Landing<'_> {
 
     pub fn worktree(&self) -> &Repo {
         &self.scratch.repo
+    }
+
+    /// Notes that what is written here from now on is the output of this candidate's check.
+    pub fn note_check(&self) -> Result<()> {
+        output::note_check(self.worktree())
     }
 
     /// Checks out each submodule that the landing moves, which fails unless its remote has the commit.

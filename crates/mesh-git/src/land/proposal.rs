@@ -2,6 +2,7 @@
 
 use super::Plan;
 use super::commits::originals;
+use super::destination::push_complaint;
 use crate::git::text;
 use crate::{GitError, Oid, Result};
 
@@ -38,9 +39,11 @@ impl Plan {
     /// Pushes `tip` as the branch. It overwrites only commits that the branch once had, as after a rebase.
     pub fn push_branch(&self, Proposal { branch, head_remote, .. }: &Proposal, tip: Oid) -> Result<()> {
         let name = format!("refs/heads/{branch}");
-        let push = || self.repo.git_as_user("push").args(["--quiet", "--no-follow-tags"]);
+        let push = || self.repo.git_as_user("push").args(["--porcelain", "--no-follow-tags"]);
         let mut finished = push().args(["--", head_remote, &format!("{tip}:{name}")]).finish()?;
-        if !finished.status.success() && self.tip()? == tip {
+        // A hook that refuses the push leaves no such line, and need not run twice.
+        let is_ref_rejected = text(&finished.stdout).lines().any(|line| line.starts_with('!'));
+        if is_ref_rejected && self.tip()? == tip {
             let safely = [&format!("--force-with-lease={name}"), "--force-if-includes"];
             finished = push().args(safely).args(["--", head_remote, &format!("{name}:{name}")]).finish()?;
         }
@@ -48,7 +51,8 @@ impl Plan {
         if finished.status.success() {
             return Ok(());
         }
-        Err(GitError::BranchPush { branch: branch.clone(), remote: head_remote.clone(), message: finished.complaint() })
+        let message = push_complaint(finished);
+        Err(GitError::BranchPush { branch: branch.clone(), remote: head_remote.clone(), message })
     }
 
     /// The messages of the commits that `tip` adds to `onto`, oldest first, without merges.

@@ -5,29 +5,17 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use super::Candidate;
-use super::leftovers::{self, CANDIDATE_FILE, KeptList, Unused, remove_unless, work_in_nested};
+use super::leftovers::{CANDIDATE_FILE, KeptList, remove_unless, work_in_nested};
+use super::{Candidate, output};
 use crate::cache::digest;
 use crate::git::{fields, text};
-use crate::prepare::record::{Record, Stamp};
+use crate::prepare::record::Record;
 use crate::prepare::{checkout, submodules};
-use crate::status::Status;
-use crate::unique;
-use crate::worktree::{SCRATCH_PREFIX, SCRATCH_REASON};
-use crate::{GitError, Oid, Repo, Result, Unique, file};
+use crate::{GitError, Oid, Repo, Result, Unique, file, unique};
 
 /// In the git folder of a kept worktree between landings: its commit, and a digest of how its files were written.
-const IDLE_FILE: &str = "meshctl-idle";
+pub(super) const IDLE_FILE: &str = "meshctl-idle";
 const SUBMODULE_MODE: &str = "160000";
-
-/// Where scratch worktrees are made, and whether they outlast their landing.
-#[derive(Debug, Clone)]
-pub(super) struct Pool {
-    pub folder: std::path::PathBuf,
-    /// How many are kept between landings.
-    pub spares: usize,
-    pub kept: KeptList,
-}
 
 #[derive(Debug)]
 pub(super) struct Scratch {
@@ -35,131 +23,18 @@ pub(super) struct Scratch {
     /// The commit that the landing itself put there.
     commit: Oid,
     /// Whether it can serve another landing.
-    is_reusable: bool,
+    pub is_reusable: bool,
     kept: KeptList,
     /// Locked for as long as this process lives, which tells a landing under way from a killed one.
     _folder: File,
 }
 
-impl Pool {
-    /// Removes the unused scratch worktrees that cannot serve again, or are too many.
-    pub fn tidy(&self, repo: &Repo) -> Result<()> {
-        let _alone = self.lock()?;
-        self.sort_out(repo, false).map(drop)
-    }
-
-    /// A worktree with the candidate's files: a kept one if that can be moved there, else a new one.
-    pub fn acquire(&self, repo: &Repo, candidate: &Candidate) -> Result<Scratch> {
-        let spare = {
-            let _alone = self.lock()?;
-            self.sort_out(repo, true)?
-        };
-        if let Some(mut scratch) = spare {
-            match scratch.wake_at(candidate) {
-                Ok(()) => return Ok(scratch),
-                Err(error) => {
-                    tracing::warn!(%error, "the kept worktree cannot be used again, so a new one is made");
-                    scratch.is_reusable = false;
-                }
-            }
-        }
-
-        let mut scratch = self.add_worktree(repo, candidate.commit)?;
-        scratch.note(candidate)?;
-        checkout::fill(&scratch.repo)?;
-        scratch.is_reusable = self.spares > 0;
-        Ok(scratch)
-    }
-
-    /// Landers that look at the worktrees together would each take the other's look for use.
-    fn lock(&self) -> Result<File> {
-        let lock = || {
-            fs::create_dir_all(&self.folder)?;
-            let folder = File::open(&self.folder)?;
-            folder.lock().map(|()| folder)
-        };
-        lock().map_err(GitError::writing(&self.folder))
-    }
-
-    /// Tidies, and with `wants_one` returns a worktree that can serve again.
-    fn sort_out(&self, repo: &Repo, wants_one: bool) -> Result<Option<Scratch>> {
-        let mut spare = None;
-        let mut room = self.spares;
-        for unused in leftovers::unused(repo, &self.kept)? {
-            let is_in_pool = self.folder.canonicalize().is_ok_and(|folder| unused.root.parent() == Some(&folder));
-            let is_idle = unused.git_dir.join(IDLE_FILE).exists();
-            // The pool of another node's folder is that one's to tidy.
-            if is_idle && !is_in_pool {
-                continue;
-            }
-            let may_stay = room > 0 && is_in_pool && unused.git_dir.join("index").exists();
-            let is_wanted = wants_one && spare.is_none();
-            // It is searched for work when it is next used.
-            if may_stay && is_idle && !is_wanted {
-                room -= 1;
-                continue;
-            }
-
-            let judged = judge(repo, &unused);
-            let Unused { root, git_dir, folder } = unused;
-            let reusable = repo.sibling(&root).and_then(|worktree| Ok((worktree.head()?, worktree)));
-            match (judged, reusable) {
-                (Ok(None), Ok((commit, repo))) if may_stay => {
-                    room -= 1;
-                    let scratch = Scratch { repo, commit, is_reusable: true, kept: self.kept.clone(), _folder: folder };
-                    // One that is not wanted is put back as it is dropped.
-                    spare = spare.or(is_wanted.then_some(scratch));
-                }
-                (judged, _) => self.kept.add(remove_unless(judged, &root, &git_dir)),
-            }
-        }
-        Ok(spare)
-    }
-
-    /// A new worktree at `commit`, with no files yet.
-    fn add_worktree(&self, repo: &Repo, commit: Oid) -> Result<Scratch> {
-        // Git fails at another worktree that is half made.
-        let _alone = self.lock()?;
-        let make = || {
-            let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(self.folder.canonicalize()?)?;
-            let handle = File::open(folder.path())?;
-            handle.lock()?;
-            Ok((folder, handle))
-        };
-        let (folder, handle) = make().map_err(GitError::writing(&self.folder))?;
-        let flags = ["add", "--quiet", "--detach", "--no-checkout", "--lock", "--reason", SCRATCH_REASON];
-        repo.git_in_scratch("worktree").args(flags).arg(folder.path()).arg(commit.to_string()).output()?;
-        let repo = repo.sibling(folder.path())?;
-        let _removed_on_drop_of_scratch = folder.keep();
-        Ok(Scratch { repo, commit, is_reusable: false, kept: self.kept.clone(), _folder: handle })
-    }
-}
-
-/// What an unused worktree holds. One that is still as its landing left it needs no deep search.
-fn judge(repo: &Repo, Unused { root, git_dir, .. }: &Unused) -> Result<Option<Unique>> {
-    let idle = file::read_start_or_empty(&git_dir.join(IDLE_FILE))?;
-    if let Some(commit) = idle.lines().next().and_then(Oid::from_hex)
-        && let Ok(worktree) = repo.sibling(root)
-        && worktree.head()? == commit
-        && (unique::uncommitted(&worktree)?.is_none() || only_filters_changed(&worktree)?)
-    {
-        return Ok(None);
-    }
-    leftovers::unique_in_leftover(repo, root, git_dir)
-}
-
-/// After `git-crypt unlock` or the like, git takes files for changed that nobody has written since the landing.
-fn only_filters_changed(worktree: &Repo) -> Result<bool> {
-    let has_staged = !worktree.git("diff-index").args(["--cached", "--name-only", "HEAD"]).output()?.is_empty();
-    let idle = Stamp::of(&worktree.git_dir().join(IDLE_FILE));
-    let is_untouched = |path: &str| {
-        Stamp::of(&worktree.root().join(path)).zip(idle).is_some_and(|(file, idle)| !file.has_changed_since(&idle))
-    };
-    let changed = Status::read(worktree, [])?.entries;
-    Ok(!has_staged && !changed.is_empty() && changed.iter().all(|entry| is_untouched(&entry.path)))
-}
-
 impl Scratch {
+    /// `folder` must be locked.
+    pub fn new(repo: Repo, commit: Oid, is_reusable: bool, kept: &KeptList, folder: File) -> Self {
+        Self { repo, commit, is_reusable, kept: kept.clone(), _folder: folder }
+    }
+
     /// Moves to a candidate whose files are staged here already.
     pub fn adopt(&mut self, candidate: &Candidate) -> Result<()> {
         self.note(candidate)?;
@@ -168,7 +43,7 @@ impl Scratch {
     }
 
     /// If the landing is killed, this tells its commits from someone's work.
-    fn note(&self, Candidate { commit, tip, .. }: &Candidate) -> Result<()> {
+    pub fn note(&self, Candidate { commit, tip, .. }: &Candidate) -> Result<()> {
         let file = self.repo.git_dir().join(CANDIDATE_FILE);
         fs::write(&file, format!("{tip}\n{commit}\n{}\n", self.commit)).map_err(GitError::writing(&file))
     }
@@ -189,7 +64,8 @@ impl Scratch {
         Ok(())
     }
 
-    fn wake_at(&mut self, candidate: &Candidate) -> Result<()> {
+    /// Moves a kept worktree to `candidate`, while the base is at `base`.
+    pub fn wake_at(&mut self, candidate: &Candidate, base: Oid) -> Result<()> {
         let commit = candidate.commit;
         self.note(candidate)?;
         let idle_file = self.repo.git_dir().join(IDLE_FILE);
@@ -202,6 +78,7 @@ impl Scratch {
             self.rewrite_files()?;
         }
         if commit != self.commit {
+            output::drop_if_stale(&self.repo, self.commit, commit, base)?;
             check_out(&self.repo, commit)?;
             self.moved_to(commit)?;
         }

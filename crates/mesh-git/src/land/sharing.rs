@@ -27,7 +27,10 @@ impl Plan {
     pub fn share(&self, claim: &ClaimId, commit: Oid) -> Result<()> {
         let git = self.repo.git_as_user("push").env("MESH_LANDING", "1").args(["--quiet", "--no-follow-tags"]);
         let git = git.args(self.remote().is_none().then_some("--no-verify"));
-        let finished = git.args(["--", self.exchange(), &format!("{commit}:{}", ref_of(claim, commit))]).finish()?;
+        let mut finished =
+            git.args(["--", self.exchange(), &format!("{commit}:{}", ref_of(claim, commit))]).finish()?;
+        // A hook may give its reason on standard output.
+        finished.stderr.insert_str(0, &text(&finished.stdout));
         match finished.status.success() {
             true => Ok(()),
             false => Err(GitError::Push { remote: self.exchange().to_owned(), message: finished.complaint() }),

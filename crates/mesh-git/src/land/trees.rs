@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::Recipe;
-use crate::git::{take_until, text};
+use crate::git::{Git, fields, take_until, text};
 use crate::{GitError, Oid, Repo, Result, version};
 
 /// Before this version, `merge-tree` crashes when it is told where to read attributes.
@@ -59,6 +59,7 @@ impl Merger<'_> {
                 resolved.push((path, sides.ours));
                 to_regenerate.push(name);
             } else if self.recipe.is_union(&name)
+                && self.is_stored_as_text(&name, ours)?
                 && let Some(version) = self.union(&sides, folder.path())?
             {
                 resolved.push((path, Some(version)));
@@ -75,12 +76,27 @@ impl Merger<'_> {
         Ok(TreeMerge::Clean { tree: self.replace(tree, resolved, folder.path())?, to_regenerate })
     }
 
-    fn merge_tree(&self, ours: Oid, theirs: Oid) -> Result<(Oid, BTreeMap<Vec<u8>, Sides>)> {
-        let mut git = self.repo.git_in_scratch("merge-tree").args(["--write-tree", "-z", "--no-messages"]);
-        // Otherwise git would take the merge drivers from whatever is checked out.
-        if version::is_at_least(ATTRIBUTES_FROM_A_COMMIT) {
-            git = git.env("GIT_ATTR_SOURCE", ours.to_string());
+    /// Otherwise git would take the attributes, and so the merge drivers, from whatever is checked out.
+    fn with_attributes_of(&self, commit: Oid, name: &'static str) -> Git {
+        let git = self.repo.git_in_scratch(name);
+        match version::is_at_least(ATTRIBUTES_FROM_A_COMMIT) {
+            true => git.env("GIT_ATTR_SOURCE", commit.to_string()),
+            false => git,
         }
+    }
+
+    /// False for a file that is marked as binary, or goes through a filter. The lines of an LFS pointer must not be mixed.
+    fn is_stored_as_text(&self, path: &str, commit: Oid) -> Result<bool> {
+        let listing =
+            self.with_attributes_of(commit, "check-attr").args(["-z", "filter", "merge", "--", path]).output()?;
+        let words: Vec<String> = fields(&listing).collect();
+        Ok(
+            matches!(&words[..], [_, _, filter, _, _, merge] if ["unspecified", "unset"].contains(&filter.as_str()) && merge != "unset"),
+        )
+    }
+
+    fn merge_tree(&self, ours: Oid, theirs: Oid) -> Result<(Oid, BTreeMap<Vec<u8>, Sides>)> {
+        let git = self.with_attributes_of(ours, "merge-tree").args(["--write-tree", "-z", "--no-messages"]);
         let finished = git.args([ours.to_string(), theirs.to_string()]).finish()?;
         let failed = |message| GitError::Merge { branch: self.branch.to_owned(), message };
 

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use crate::footprint::committed;
-use crate::history::{History, Scan};
+use crate::absorbed::has_changes_of;
 use crate::land::destination::Destination;
 use crate::land::target::{self, Target};
 use crate::refs::{Refs, short};
@@ -80,6 +79,11 @@ impl<'a> Mainlines<'a> {
         self.repo.require_full_history().map(|()| None)
     }
 
+    /// Whether `name`, as [`Self::containing`] gives it, is the base rather than the root checkout's branch.
+    pub(super) fn is_the_base(&self, name: &str) -> bool {
+        self.names.first().is_some_and(|base| short(base) == name)
+    }
+
     pub(super) fn contain(&self, commit: Oid) -> Result<bool> {
         Ok(self.containing(&[&commit.to_string()])?.is_some())
     }
@@ -123,15 +127,4 @@ impl<'a> Mainlines<'a> {
         }
         Ok(None)
     }
-}
-
-/// Whether `tip` has all the changes of the unmerged `commit`. False if there are none, since nothing shows that then.
-pub(super) fn has_changes_of(repo: &Repo, tip: Oid, commit: Oid) -> Result<bool> {
-    let scan = Scan { repo, cache: None, progress: None };
-    let base = Base { name: tip.to_string(), commit: tip, full_name: None };
-    let history = History::load(scan, &base, vec![commit], &mut |_| {})?;
-    let node = history.node(commit)?;
-
-    let (tree_before, tree_after) = history.since_fork(node);
-    Ok(tree_before != tree_after && committed::paths(scan, &history, &[node])?.iter().all(|paths| paths.is_empty()))
 }

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use mesh_core::target::Target;
 
 use super::Mainlines;
-use super::mainlines::has_changes_of;
+use crate::absorbed::has_changes_of;
 use crate::git::text;
+use crate::rewritten::Trailers;
 use crate::{Oid, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,19 +31,27 @@ impl Mainlines<'_> {
     pub fn prove(&self, typed: &str, started_from: &[String], paths: &[Target]) -> Result<Proof> {
         let Some(claimed) = self.repo.resolve(typed)? else { return Ok(Proof::NotLanded) };
         let landed = match self.containing(&[&claimed.to_string()])? {
-            Some((base, _)) => Some((base, claimed)),
-            None => self.with_changes_of(claimed)?,
+            Some((base, _)) if self.is_the_base(&base) => Some((base, claimed)),
+            // The root checkout's branch may contain it too, but the base comes first.
+            on_root => {
+                let rewritten =
+                    self.with_changes_of(claimed)?.filter(|(name, _)| on_root.is_none() || self.is_the_base(name));
+                rewritten.or(on_root.map(|(name, _)| (name, claimed)))
+            }
         };
         let Some((base, commit)) = landed else { return Ok(Proof::NotLanded) };
 
         let mut starts = Vec::new();
-        for start in started_from {
+        // The root checkout may have been on the very branch that has now landed on the base.
+        let mainlines = if self.is_the_base(&base) { 1 } else { started_from.len() };
+        for start in started_from.iter().take(mainlines) {
             let Some(start) = self.repo.resolve(start)? else { return Ok(Proof::UnknownStart(start.clone())) };
             let was_rewritten = commit != claimed;
             if self.repo.is_ancestor(claimed, start)? || (was_rewritten && has_changes_of(self.repo, start, claimed)?) {
                 return Ok(Proof::TooOld);
             }
             starts.push(start);
+            starts.extend(Trailers::read(self.repo, start, None)?.landed_parts(claimed)?);
         }
 
         if !starts.is_empty() && !paths.is_empty() && !self.touches(claimed, &starts, paths)? {

@@ -41,9 +41,10 @@ fn outcome(landed: &Landed) -> (Vec<String>, Vec<String>) {
             let update = landed.update.iter().map(|line| format!("to bring your local base up to date: {line}"));
             (vec![format!("landed: {branch} on {base}, now at {commit:.7}")], update.collect())
         }
-        LandOutcome::AlreadyLanded { .. } => {
-            (vec![format!("nothing to land: {base} has every change that is committed on {branch}")], Vec::new())
-        }
+        LandOutcome::AlreadyLanded { .. } => (
+            vec![format!("nothing to land: all that is committed on {branch} has already landed on {base}")],
+            Vec::new(),
+        ),
         LandOutcome::Conflict { files } => refused(
             format!("{branch} conflicts with {base} in {}", some_of(files, 10)),
             format!("run `{catch_up}` on that branch, resolve it, and land again"),
@@ -90,6 +91,7 @@ fn outcome(landed: &Landed) -> (Vec<String>, Vec<String>) {
 fn refusal(Landed { branch, blockers, held_paths, .. }: &Landed) -> (Vec<String>, Vec<String>) {
     let mut lines: Vec<String> = blockers.iter().flat_map(|blocker| claim_lines("refused: ", blocker)).collect();
     if held_paths.is_empty() {
+        lines.extend(blockers.is_empty().then(|| "refused: the wait for the seat ran out".to_owned()));
         return (lines, vec!["land again, with a longer --timeout if need be".to_owned()]);
     }
     lines.push(format!(

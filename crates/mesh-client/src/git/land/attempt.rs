@@ -1,18 +1,17 @@
-//! One candidate, from its making to the start of its check: all that can refuse it, and what `--fix` repairs.
+//! One candidate, from its making to its check: all that can refuse it, and what `--fix` repairs.
 
 use mesh_core::problem::{Code, Problem};
 use mesh_core::series::Holder;
 use mesh_core::target::Target;
 use mesh_git::land::{Candidate, Landing, Plan, Recipe, Trial};
-use mesh_git::numbers::{CheckOptions, Fixed, Tree, check};
+use mesh_git::numbers::{self, CheckOptions, Fixed, Tree};
 use mesh_git::{CONFIG_FILE, Config, GitError, Oid};
 
-use super::check::Check;
-use super::{LandJob, LandOutcome, Say, Verdict};
+use super::{LandJob, LandOutcome, Say, Verdict, check};
 use crate::git::describe;
 use crate::git::number_fix::Repairs;
-use crate::interruptions::Interruptions;
 use crate::worktrees::Workplace;
+use crate::worktrees::script::Stop;
 use crate::{Client, Result, git_problem};
 
 pub(super) struct Attempt<'a> {
@@ -74,7 +73,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Why the candidate must not land, short of its check.
-    pub fn judge(&mut self, interruptions: &mut Interruptions) -> Result<Option<LandOutcome>> {
+    pub fn judge(&mut self, stop: Stop<'_>) -> Result<Option<LandOutcome>> {
         let changes = self.plan.changes(&self.candidate).map_err(git_problem)?;
         self.changed = changes.iter().map(|change| Target::file(&change.path)).collect();
         // Settings that cannot be read would stop every later landing.
@@ -93,7 +92,7 @@ impl<'a> Attempt<'a> {
 
         let mut refusal = self.judge_series()?;
         if self.job.fix && (refusal.is_some() || !self.candidate.to_regenerate.is_empty()) {
-            self.fix(interruptions)?;
+            self.fix(stop)?;
             let files = self.not_regenerated()?;
             if !files.is_empty() {
                 return Ok(Some(LandOutcome::Conflict { files }));
@@ -112,16 +111,25 @@ impl<'a> Attempt<'a> {
         Ok(self.job.request.check.as_deref().or(self.gate.config()?.check.as_deref()))
     }
 
-    /// Prepares the files and starts the check, if there is one. With the seat, it is given the `fence`.
-    pub fn start_check(&mut self, fence: Option<u64>, interruptions: &mut Interruptions) -> Result<Option<Check<'a>>> {
+    /// Prepares the files and runs the check, if there is one. With the seat, it is given the `fence`.
+    ///
+    /// Returns the refusal if it does not pass, and an error if `stop` comes first.
+    pub fn check(&mut self, fence: Option<u64>, stop: Stop<'_>) -> Result<Option<Verdict>> {
         let Some(line) = self.check_line()? else { return Ok(None) };
-        let mut shell = self.set_up(interruptions)?.shell(line);
+        let mut shell = self.set_up(stop)?.shell(line);
         match fence {
             Some(fence) => shell.env("MESH_FENCE", fence.to_string()),
             None => shell.env_remove("MESH_FENCE"),
         };
+
+        self.landing()?.note_check().map_err(git_problem)?;
         (self.say)(format!("checking: {line}"));
-        Check::start(self.gate, line, shell, &self.plan.branch).map(Some)
+        let Some((outcome, log)) = check::run(self.gate, line, shell, &self.plan.branch, stop)? else {
+            return Ok(None);
+        };
+        let mut verdict = self.verdict(outcome);
+        verdict.check_log = Some(log);
+        Ok(Some(verdict))
     }
 
     fn judge_series(&mut self) -> Result<Option<LandOutcome>> {
@@ -129,7 +137,7 @@ impl<'a> Attempt<'a> {
             return Ok(None);
         }
         let options = check_options(self.gate, self.candidate.commit, self.candidate.onto);
-        let mut found = check(self.gate.repo()?, &options).map_err(git_problem)?;
+        let mut found = numbers::check(self.gate.repo()?, &options).map_err(git_problem)?;
 
         let (faults, on_base): (Vec<_>, Vec<_>) = found.out_of_order.into_iter().partition(|fault| fault.added);
         describe::order_faults("refused", &on_base).into_iter().for_each(self.say);
@@ -143,15 +151,15 @@ impl<'a> Attempt<'a> {
         Ok((!found.clashes.is_empty()).then_some(LandOutcome::DuplicateNumber { clashes: found.clashes }))
     }
 
-    fn fix(&mut self, interruptions: &mut Interruptions) -> Result<()> {
+    fn fix(&mut self, stop: Stop<'_>) -> Result<()> {
         let (gate, say) = (self.gate, self.say);
         let to_regenerate = self.candidate.to_regenerate.clone();
         let repairs = Repairs::for_landing(gate, self.landing()?, &to_regenerate)?;
         if repairs.runs_a_command() {
-            self.set_up(interruptions)?;
+            self.set_up(stop)?;
         }
 
-        let fixed = repairs.apply(self.workplace.as_ref(), &mut |line| say(line))?;
+        let fixed = repairs.apply(self.workplace.as_ref(), stop, &mut |line| say(line))?;
         if let Some(landing) = self.landing.as_mut().filter(|_| !fixed.is_empty()) {
             let note = describe::fixed(&fixed, false).join("\n");
             landing.include_staged(&mut self.candidate, &note).map_err(git_problem)?;
@@ -181,17 +189,12 @@ impl<'a> Attempt<'a> {
     }
 
     /// Prepares the candidate's worktree and runs `setup`, unless that is done.
-    fn set_up(&mut self, interruptions: &mut Interruptions) -> Result<&Workplace<'a>> {
+    fn set_up(&mut self, stop: Stop<'_>) -> Result<&Workplace<'a>> {
         if let Some(workplace) = self.workplace.take() {
             return Ok(self.workplace.insert(workplace));
         }
         let (gate, mut say) = (self.gate, self.say);
         let worktree = self.landing()?.worktree();
-        // A landing that was killed has left its teardown undone.
-        if let Some(earlier) = gate.workplace(worktree)? {
-            earlier.tear_down_or_warn(&mut say);
-        }
-
         let (workplace, prepared) = gate.prepare(worktree)?;
         prepared.notes.iter().for_each(|note| say(format!("note: {note}")));
         if !prepared.kept.is_empty() {
@@ -199,7 +202,7 @@ impl<'a> Attempt<'a> {
             say(format!("note: not copied or linked, as the merge has files there: {paths}"));
         }
         let workplace = self.workplace.insert(workplace);
-        workplace.set_up(interruptions, &mut say).map_err(super::mention_own_settings)?;
+        workplace.set_up(stop, &mut say).map_err(super::mention_own_settings)?;
         Ok(workplace)
     }
 }

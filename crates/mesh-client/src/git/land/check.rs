@@ -1,4 +1,4 @@
-//! A running check, and its log.
+//! Running the check, and keeping its log.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use mesh_core::problem::{Code, Problem};
 
-use super::{CheckLog, LandOutcome, Verdict};
-use crate::worktrees::script::{self, Ending, Script};
+use super::{CheckLog, LandOutcome, interrupted};
+use crate::worktrees::script::{self, Ending, Script, Stop};
 use crate::{Client, Result};
 
 const ECHO_EVERY: Duration = Duration::from_millis(50);
@@ -18,82 +18,65 @@ const LOG_BYTES: u64 = 64 << 20;
 const LOGS_KEPT: usize = 100;
 const TAIL_LINES: usize = 20;
 
-pub(super) struct Check<'a> {
-    client: &'a Client,
-    line: &'a str,
-    limit: Duration,
-    script: Script,
-    log: PathBuf,
-    /// The log, read as far as it has been shown.
-    unshown: File,
-}
+/// `None` if it passes. Only a failure keeps its log.
+pub(super) fn run(
+    client: &Client,
+    line: &str,
+    shell: Command,
+    branch: &str,
+    stop: Stop<'_>,
+) -> Result<Option<(LandOutcome, CheckLog)>> {
+    let limit = client.config()?.land.timeout.unwrap_or(Duration::MAX);
+    let (output, log) = create_log(&client.home()?.checks(), branch).map_err(cannot_run)?;
+    let ending = client.runtime.block_on(run_and_echo(shell, output, &log, limit, stop)).map_err(cannot_run)?;
 
-/// A check that did not pass.
-pub(super) struct Failure {
-    outcome: LandOutcome,
-    log: CheckLog,
-}
-
-impl Failure {
-    pub fn into_verdict(self) -> Verdict {
-        let mut verdict = Verdict::from(self.outcome);
-        verdict.check_log = Some(self.log);
-        verdict
-    }
-}
-
-impl<'a> Check<'a> {
-    pub fn start(client: &'a Client, line: &'a str, shell: Command, branch: &str) -> Result<Self> {
-        let limit = client.config()?.land.timeout.unwrap_or(Duration::MAX);
-        let folder = client.home()?.checks();
-        let start = async {
-            let (output, log) = create_log(&folder, branch)?;
-            let unshown = File::options().read(true).write(true).open(&log)?;
-            Ok(Self { client, line, limit, script: Script::start(shell, output, limit).await?, log, unshown })
-        };
-        client.runtime.block_on(start).map_err(cannot_run)
-    }
-
-    /// Shows the output until the check ends. It is safe to cancel.
-    pub async fn ended(&mut self) -> Result<Ending> {
-        loop {
-            let ending = tokio::time::timeout(ECHO_EVERY, self.script.ended()).await;
-            if let Err(error) = self.echo() {
-                tracing::debug!(%error, "the check's output was not shown");
-            }
-            if let Ok(ending) = ending {
-                return ending.map_err(cannot_run);
-            }
+    let check = line.to_owned();
+    let outcome = match ending {
+        Ending::Exited(status) if !status.success() => LandOutcome::CheckFailed { check, status: status.code() },
+        Ending::TimedOut => LandOutcome::CheckTimedOut { check, seconds: limit.as_secs() },
+        Ending::Exited(_) => {
+            remove(&log);
+            return Ok(None);
         }
-    }
-
-    /// Standard output is for the outcome.
-    fn echo(&mut self) -> io::Result<()> {
-        let shown = io::copy(&mut (&self.unshown).take(LOG_BYTES), &mut io::stderr());
-        if self.unshown.metadata()?.len() >= LOG_BYTES {
-            self.unshown.set_len(0)?;
-            self.unshown.rewind()?;
+        Ending::Interrupted => {
+            remove(&log);
+            return Err(interrupted());
         }
-        shown.map(drop)
-    }
+    };
+    let output = script::tail(&log, TAIL_LINES);
+    let output = output.unwrap_or_else(|error| vec![format!("(the log cannot be read: {error})")]);
+    Ok(Some((outcome, CheckLog { log, output })))
+}
 
-    /// Stops whatever is left of it. Only a failure keeps its log.
-    pub fn finish(self, ending: Ending) -> Result<Option<Failure>> {
-        self.client.runtime.block_on(self.script.stop()).map_err(cannot_run)?;
-        let check = self.line.to_owned();
-        let outcome = match ending {
-            Ending::Exited(status) if !status.success() => LandOutcome::CheckFailed { check, status: status.code() },
-            Ending::TimedOut => LandOutcome::CheckTimedOut { check, seconds: self.limit.as_secs() },
-            Ending::Exited(_) | Ending::Interrupted => {
-                remove(&self.log);
-                return Ok(None);
-            }
+async fn run_and_echo(shell: Command, output: File, log: &Path, limit: Duration, stop: Stop<'_>) -> io::Result<Ending> {
+    let unshown = File::options().read(true).write(true).open(log)?;
+    let mut script = Script::start(shell, output, limit).await?;
+    let ending = loop {
+        let ending = tokio::select! {
+            biased;
+            () = &mut *stop => Some(Ending::Interrupted),
+            ending = script.ended() => Some(ending?),
+            () = tokio::time::sleep(ECHO_EVERY) => None,
         };
+        if let Err(error) = echo(&unshown) {
+            tracing::debug!(%error, "the check's output was not shown");
+        }
+        if let Some(ending) = ending {
+            break ending;
+        }
+    };
+    script.stop().await?;
+    Ok(ending)
+}
 
-        let output = script::tail(&self.log, TAIL_LINES);
-        let output = output.unwrap_or_else(|error| vec![format!("(the log cannot be read: {error})")]);
-        Ok(Some(Failure { outcome, log: CheckLog { log: self.log, output } }))
+/// Shows the log from where it was last read. Standard output is for the outcome.
+fn echo(mut log: &File) -> io::Result<()> {
+    let shown = io::copy(&mut log.take(LOG_BYTES), &mut io::stderr());
+    if log.metadata()?.len() >= LOG_BYTES {
+        log.set_len(0)?;
+        log.rewind()?;
     }
+    shown.map(drop)
 }
 
 /// A new log in `folder`, from which the oldest are removed.

@@ -114,7 +114,8 @@ impl<'a> Forge<'a> {
 
             let Some(pause) = pause else { return Err(failed(format!("{method} {path} failed: {cause}"))) };
             if pause > self.retries_until.get().saturating_duration_since(Instant::now()) {
-                return Err(failed(format!("{method} {path} failed: {cause}; try again in {}", rough(pause))));
+                let hint = format!("try again in {}; a pull request that is open already is found", rough(pause));
+                return Err(Problem::of(Code::ForgeUnavailable, format!("{method} {path} failed: {cause}"), hint));
             }
             (self.say)(format!("waiting: {} for the forge: {cause}", rough(pause)));
             self.sleep(pause)?;
@@ -202,6 +203,8 @@ impl Response {
         match (self.status, seconds) {
             (403 | 429, Some(seconds)) => Some(Duration::from_secs(seconds.max(1))),
             (429, None) => Some(RATE_LIMIT_PAUSE),
+            // GitHub tells a secondary limit from a refusal by nothing but its words.
+            (403, None) if self.body.contains("rate limit") => Some(RATE_LIMIT_PAUSE),
             _ => None,
         }
     }

@@ -1,51 +1,40 @@
-//! The lander's process: it carries out what [`Lander`] decides, with git, the check and the queue.
+//! The lander's process: it carries out what [`mesh_core::merge_queue::Lander`] decides, with git and the check.
+
+use std::pin::pin;
 
 use mesh_core::ids::ClaimId;
-use mesh_core::merge_queue::{Action, Candidate, Foundation, Lander, Turn};
+use mesh_core::merge_queue::{Action, Candidate, Foundation, Turn};
 use mesh_core::problem::{Code, Problem};
 use mesh_core::target::Target;
-use mesh_core::text::{clip, count};
+use mesh_core::text::count;
 use mesh_git::Oid;
 use mesh_git::land::{Plan, Published};
 use mesh_git::numbers::Fixed;
 
 use super::attempt::{self, Attempt};
-use super::check::Check;
 use super::holders::Holders;
-use super::link::QueueLink;
-use super::{LandOutcome, Question, Say, Verdict, handoff_failed, interrupted};
+use super::steering::Steering;
+use super::{LandOutcome, Question, Say, Verdict, interrupted};
 use crate::describe::some_of;
-use crate::interruptions::Interruptions;
 use crate::run::early::Standing;
-use crate::worktrees::script::Ending;
 use crate::{Client, Options, Result, git_problem};
-
-const NOTE_LENGTH: usize = 300;
 
 struct Driver<'a> {
     client: &'a Client,
     question: &'a Question,
     plan: &'a Plan,
     say: Say<'a>,
-    interruptions: Interruptions,
-    link: QueueLink,
-    lander: Lander,
-    standing: Standing,
-    turn: Turn,
-    is_base_fresh: bool,
-    /// Cleared once it is plain that nobody can build on our candidates.
-    may_share: bool,
-    /// The two that belong to the present attempt: what lands if it passes, and what is said if it fails.
+    steering: Steering<'a>,
+    /// The branch's commit. Once it is chosen, every attempt lands the same.
+    tip: Option<Oid>,
+    /// These two belong to the present attempt: what lands if it passes, and what is said if it fails.
     cargo: Cargo,
     refusal: Option<Verdict>,
-    /// For the board.
-    note: String,
 }
 
 /// What goes with a candidate when it lands.
 #[derive(Default)]
 struct Cargo {
-    tip: Option<Oid>,
     changed: Vec<Target>,
     respects_claims: bool,
     fixed: Option<Fixed>,
@@ -55,24 +44,9 @@ struct Cargo {
 }
 
 pub(super) fn land(client: &Client, question: &Question, plan: &Plan, say: Say<'_>) -> Result<Verdict> {
-    let interruptions = Interruptions::catch(&client.runtime).map_err(handoff_failed)?;
-    let link = QueueLink::open(client, &plan.branch, plan.base_on_remote());
-    let mut driver = Driver {
-        client,
-        question,
-        plan,
-        say,
-        interruptions,
-        standing: link.standing().ok_or_else(interrupted)?,
-        link,
-        lander: Lander::new(question.parallel),
-        turn: Turn::Unknown,
-        is_base_fresh: question.is_base_fresh,
-        may_share: question.parallel > 1,
-        cargo: Cargo::default(),
-        refusal: None,
-        note: String::new(),
-    };
+    let steering = Steering::new(client, question, plan, say)?;
+    let tip = question.tip.as_ref().and_then(Oid::from_hex);
+    let mut driver = Driver { client, question, plan, say, steering, tip, cargo: Cargo::default(), refusal: None };
     let verdict = driver.run();
     driver.release_numbers();
     verdict
@@ -81,10 +55,9 @@ pub(super) fn land(client: &Client, question: &Question, plan: &Plan, say: Say<'
 impl Driver<'_> {
     fn run(&mut self) -> Result<Verdict> {
         loop {
-            match self.next()? {
-                Action::Wait => self.wait()?,
-                Action::Discard => self.discard(),
-                Action::FetchBase => self.fetch_base()?,
+            match self.steering.next()? {
+                Action::Wait | Action::FetchBase => self.client.runtime.block_on(self.steering.news())?,
+                Action::Discard => self.start_again(),
                 Action::Build(foundation) => self.build(foundation)?,
                 Action::Push(candidate) => {
                     if let Some(verdict) = self.push(&candidate)? {
@@ -101,42 +74,8 @@ impl Driver<'_> {
         }
     }
 
-    /// Reports how far it has come, and decides by the latest that it has heard.
-    fn next(&mut self) -> Result<Action> {
-        let (standing, turn) = self.link.turn().ok_or_else(interrupted)?;
-        // Our candidate was published under the old claim, where nobody would look for it.
-        let has_queued_again = standing.claim != self.standing.claim;
-        (self.standing, self.turn) = (standing, turn);
-        if has_queued_again && self.lander.progress().onto().is_some() {
-            return Ok(Action::Discard);
-        }
-
-        if let Some(obstacle) = self.link.obstacle().filter(|_| self.may_share) {
-            self.stop_sharing(&format!("{}; {}", obstacle.message, obstacle.hint));
-        }
-        self.report();
-        Ok(self.lander.next(&self.turn))
-    }
-
-    fn report(&self) {
-        self.link.report(&self.standing.claim, self.lander.progress(), &clip(&self.note, NOTE_LENGTH));
-    }
-
-    fn is_seated(&self) -> bool {
-        self.turn == Turn::Seated
-    }
-
-    fn wait(&mut self) -> Result<()> {
-        self.client.runtime.block_on(async {
-            tokio::select! {
-                () = self.link.changed() => Ok(()),
-                () = self.interruptions.wait() => Err(interrupted()),
-            }
-        })
-    }
-
-    fn discard(&mut self) {
-        (self.say)("starting again: what was ahead has not landed as expected".to_owned());
+    fn start_again(&mut self) {
+        (self.say)("starting again: the base will not be where this was built".to_owned());
         self.forget_attempt();
     }
 
@@ -144,40 +83,35 @@ impl Driver<'_> {
         self.release_numbers();
         self.cargo = Cargo::default();
         self.refusal = None;
-        self.note.clear();
-        self.lander.discarded();
-    }
-
-    fn fetch_base(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.is_base_fresh) {
-            self.plan.fetch().map_err(git_problem)?;
-        }
-        self.lander.fetched_base(self.plan.base_commit().map_err(git_problem)?.to_string());
-        Ok(())
+        self.steering.note.clear();
+        self.steering.lander.discarded();
     }
 
     /// Sees one attempt through, until it has a verdict or is of no more use.
     fn build(&mut self, foundation: Foundation) -> Result<()> {
         let Some(onto) = self.fetch_foundation(&foundation) else {
-            self.lander.cannot_fetch(foundation.commit);
+            self.steering.lander.cannot_fetch(foundation.commit);
             return Ok(());
         };
-        let began_in_seat = self.is_seated();
-        match self.attempt(onto) {
+        let began_in_seat = self.steering.is_seated();
+        let attempted = self.attempt(onto);
+
+        match (self.steering.stopped_for.take(), attempted) {
+            (Some(cause), _) => cause.map(|()| self.start_again()),
             // Someone else's commits may be the cause.
-            Err(problem) if !began_in_seat && !problem.is(Code::Interrupted) => {
+            (None, Err(problem)) if !began_in_seat => {
                 (self.say)(format!("waiting: this is tried again in its turn: {}", problem.message));
-                self.note = problem.message;
-                self.lander.erred(foundation.commit);
+                self.steering.note = format!("it met the error {}", problem.code);
+                self.steering.lander.erred(foundation.commit);
                 Ok(())
             }
-            attempted => attempted,
+            (None, attempted) => attempted,
         }
     }
 
     fn fetch_foundation(&self, Foundation { commit, publisher }: &Foundation) -> Option<Oid> {
         let commit = Oid::from_hex(commit)?;
-        let Turn::Queued(position) = &self.turn else { return Some(commit) };
+        let Turn::Queued(position) = &self.steering.turn else { return Some(commit) };
         let (is_fetched, cause) = match self.plan.fetch_shared(publisher.as_ref(), commit) {
             Ok(is_fetched) => (is_fetched, "the remote does not have it".to_owned()),
             Err(error) => (false, error.to_string()),
@@ -190,129 +124,77 @@ impl Driver<'_> {
     }
 
     fn attempt(&mut self, onto: Oid) -> Result<()> {
-        let job = &self.question.job;
-        let gate = self.client.gate(job, self.plan, onto)?;
+        let (job, plan) = (&self.question.job, self.plan);
+        let gate = self.client.gate(job, plan, onto)?;
         let config = gate.config()?;
-        self.plan.tidy().map_err(git_problem)?;
-        let trial = self.plan.try_onto(onto, attempt::recipe(job, config)).map_err(git_problem)?;
-        let mut attempt = match Attempt::begin(&gate, job, self.plan, trial, onto, self.say)? {
+        gate.finish_teardowns(plan, self.say)?;
+        plan.tidy().map_err(git_problem)?;
+
+        let tip = self.tip.map_or_else(|| plan.tip(), Ok).map_err(git_problem)?;
+        self.tip = Some(tip);
+        let trial = plan.try_onto(tip, onto, attempt::recipe(job, config)).map_err(git_problem)?;
+        let mut attempt = match Attempt::begin(&gate, job, plan, trial, onto, self.say)? {
             Ok(attempt) => attempt,
-            Err(outcome) => return self.fail(onto, outcome.into()),
+            Err(outcome) => {
+                self.fail(onto, outcome.into());
+                return Ok(());
+            }
         };
 
-        let refusal = attempt.judge(&mut self.interruptions);
-        self.cargo = Cargo::of(&attempt, config);
-        if let Some(outcome) = refusal? {
-            return self.fail(onto, attempt.verdict(outcome));
+        // Those behind hear the verdict before the worktree is torn down and put back, which takes a while.
+        match self.judge_and_check(&mut attempt, config)? {
+            Some(refusal) => self.fail(onto, refusal),
+            None => self.steering.lander.passed(),
         }
-        let has_check = attempt.check_line()?.is_some();
-        // This only saves a check. A claim may end or begin before the push, where it is looked at again.
-        if has_check
-            && self.is_seated()
-            && self.cargo.respects_claims
-            && let Some(verdict) = self.holders()?.refusal()
-        {
-            return self.fail(onto, verdict);
+        self.steering.report();
+        Ok(())
+    }
+
+    fn judge_and_check(&mut self, attempt: &mut Attempt<'_>, config: &mesh_git::Config) -> Result<Option<Verdict>> {
+        let onto = attempt.candidate.onto;
+        let refusal = attempt.judge(&mut pin!(self.steering.stop(onto)));
+        self.cargo = Cargo::of(attempt, config);
+        if let Some(outcome) = refusal? {
+            return Ok(Some(attempt.verdict(outcome)));
         }
 
         let commit = attempt.candidate.commit;
-        let is_published = has_check && self.share(commit);
-        self.lander.checking(Candidate { onto: onto.to_string(), commit: commit.to_string(), is_published });
-        self.report();
-        match attempt.start_check(self.standing.fence, &mut self.interruptions)? {
-            Some(check) => self.follow_check(check, onto),
-            None => {
-                self.lander.passed();
-                Ok(())
-            }
-        }
+        let is_published = attempt.check_line()?.is_some() && self.share(commit);
+        self.steering.lander.checking(Candidate { onto: onto.to_string(), commit: commit.to_string(), is_published });
+        self.steering.report();
+        attempt.check(self.steering.standing.fence, &mut pin!(self.steering.stop(onto)))
     }
 
     /// Publishes the candidate for those behind, and returns whether it did.
     fn share(&mut self, commit: Oid) -> bool {
-        let Some(claim) = ClaimId::parse(&self.standing.claim).filter(|_| self.may_share) else { return false };
+        let steering = &mut self.steering;
+        let Some(claim) = ClaimId::parse(&steering.standing.claim).filter(|_| steering.may_share) else { return false };
         if let Err(error) = self.plan.share(&claim, commit) {
-            self.stop_sharing(&format!("the candidate could not be put under refs/meshctl/queue: {error}"));
+            (self.say)(format!("note: {error}"));
+            steering.stop_sharing("the candidate could not be put under refs/meshctl/queue");
         }
-        self.may_share
+        steering.may_share
     }
 
-    fn stop_sharing(&mut self, cause: &str) {
-        self.may_share = false;
-        self.note = format!("landing one at a time, as {cause}");
-        (self.say)(format!("note: {}", self.note));
-    }
-
-    fn follow_check(&mut self, mut check: Check<'_>, onto: Oid) -> Result<()> {
-        let ending = self.await_check(&mut check);
-        let is_obsolete = matches!(ending, Ok(None));
-        let (ending, problem) = match ending {
-            Ok(ending) => (ending.unwrap_or(Ending::Interrupted), None),
-            Err(problem) => (Ending::Interrupted, Some(problem)),
-        };
-        let failure = check.finish(ending)?;
-        problem.map_or(Ok(()), Err)?;
-
-        match failure {
-            _ if is_obsolete => self.discard(),
-            None => self.lander.passed(),
-            Some(failure) => {
-                let mut verdict = failure.into_verdict();
-                verdict.gaps.clone_from(&self.cargo.gaps);
-                return self.fail(onto, verdict);
-            }
-        }
-        // Before the worktree is put back, which takes a while.
-        self.report();
-        Ok(())
-    }
-
-    /// How the check ended, or `None` once its candidate can no longer land.
-    fn await_check(&mut self, check: &mut Check<'_>) -> Result<Option<Ending>> {
-        loop {
-            match self.next()? {
-                Action::Wait => {}
-                Action::FetchBase => {
-                    self.fetch_base()?;
-                    continue;
-                }
-                _ => return Ok(None),
-            }
-            let ending = self.client.runtime.block_on(async {
-                tokio::select! {
-                    biased;
-                    () = self.interruptions.wait() => Err(interrupted()),
-                    ending = check.ended() => ending.map(Some),
-                    () = self.link.changed() => Ok(None),
-                }
-            })?;
-            if ending.is_some() {
-                return Ok(ending);
-            }
-        }
-    }
-
-    fn fail(&mut self, onto: Oid, verdict: Verdict) -> Result<()> {
-        self.note = why(&verdict.outcome);
-        if !self.is_seated() {
-            (self.say)(format!("waiting: {}, which counts only if those ahead land", self.note));
+    fn fail(&mut self, onto: Oid, verdict: Verdict) {
+        self.steering.note = why(&verdict.outcome);
+        if !self.steering.is_seated() {
+            (self.say)(format!("waiting: {}, which counts only if those ahead land", self.steering.note));
         }
         self.refusal = Some(verdict);
-        self.lander.failed(onto.to_string());
-        self.report();
-        Ok(())
+        self.steering.lander.failed(onto.to_string());
     }
 
     /// `None` if the base had moved.
     fn push(&mut self, Candidate { onto, commit, .. }: &Candidate) -> Result<Option<Verdict>> {
         let (onto, commit) = Oid::from_hex(onto).zip(Oid::from_hex(commit)).ok_or_else(interrupted)?;
-        let Standing { claim, fence } = self.standing.clone();
+        let Standing { claim, fence } = self.steering.standing.clone();
         self.client.confirm(&claim, fence)?;
         let holders = self.holders()?;
         if let Some(refusal) = holders.refusal().filter(|_| self.cargo.respects_claims) {
             return Ok(Some(refusal));
         }
-        if self.interruptions.has_come(&self.client.runtime) {
+        if self.steering.interruptions.has_come(&self.client.runtime) {
             return Err(interrupted());
         }
 
@@ -320,19 +202,19 @@ impl Driver<'_> {
         let Published::Landed { remote, .. } = self.plan.publish(onto, commit, &env).map_err(git_problem)? else {
             (self.say)(format!("moved: someone outside the seat pushed to {}", self.plan.base));
             self.forget_attempt();
-            self.lander.base_moved();
+            self.steering.lander.base_moved();
             return Ok(None);
         };
 
-        let Cargo { tip, fixed, gaps, .. } = std::mem::take(&mut self.cargo);
         if remote.is_none() && self.client.repo()?.remotes().is_ok_and(|remotes| !remotes.is_empty()) {
             (self.say)(format!("note: nothing was pushed, as {} is a local branch", self.plan.base));
         }
-        if let Some(tip) = tip.filter(|tip| self.plan.tip().is_ok_and(|now| now != *tip && now != commit)) {
+        if let Some(tip) = self.tip.filter(|tip| self.plan.tip().is_ok_and(|now| now != *tip && now != commit)) {
             (self.say)(format!("note: {} has moved since, and only {} has landed", self.plan.branch, tip.short()));
         }
         holders.tell(self.client, self.plan, self.say);
 
+        let Cargo { fixed, gaps, .. } = std::mem::take(&mut self.cargo);
         let mut verdict = Verdict::from(LandOutcome::Landed { commit: commit.to_string(), remote });
         (verdict.fixed, verdict.gaps) = (fixed, gaps);
         Ok(Some(verdict))
@@ -363,7 +245,6 @@ impl Cargo {
         let mut numbers: Vec<_> = members.map(|(series, member)| (series.name.clone(), member.number)).collect();
         numbers.dedup();
         Self {
-            tip: Some(attempt.candidate.tip),
             changed: attempt.changed.clone(),
             respects_claims: config.land.respect_claims,
             fixed: attempt.fixed.clone(),

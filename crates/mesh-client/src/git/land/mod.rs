@@ -6,11 +6,13 @@
 mod attempt;
 mod check;
 mod forge;
+mod github;
 mod holders;
 mod lander;
 mod link;
 mod outcome;
 mod pull_request;
+mod steering;
 
 use std::cell::RefCell;
 use std::io;
@@ -20,6 +22,7 @@ use std::time::{Duration, Instant};
 
 use mesh_core::merge_queue::SEAT;
 use mesh_core::problem::{Code, Exit, Problem};
+use mesh_core::target::Target;
 use mesh_core::text::shell_word;
 use mesh_git::land::{Kept, LandOptions, Plan, Trial};
 use mesh_git::{Oid, Strategy};
@@ -28,6 +31,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::attempt::check_options;
+use self::holders::Holders;
 use self::outcome::Verdict;
 pub use self::outcome::{CheckLog, FailedCheck, LandOutcome, Landed, PullRequest, ReviewComment};
 use crate::client::variable;
@@ -39,6 +43,8 @@ use crate::{ClaimOptions, Client, Options, Result, Wanted, git_problem};
 pub const SEATED_COMMAND: &str = "land-seated";
 /// For the seat, or for a pull request to be merged.
 const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
+/// `--timeout 0s` means that the seat is not waited for, and not that there is no leader.
+const SHORTEST_SEARCH_FOR_A_LEADER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct LandRequest {
@@ -80,6 +86,10 @@ impl From<LandRequest> for LandJob {
 #[derive(Clone, Serialize, Deserialize)]
 struct Question {
     job: LandJob,
+    /// `.mesh.toml` as it was on disk at the start. The checkout may be on another branch by the end.
+    settings_on_disk: String,
+    /// The commit to land. With none, the branch as it is when its turn comes.
+    tip: Option<String>,
     parallel: usize,
     /// The base was fetched a moment ago, and no check would be wasted if it has moved since.
     is_base_fresh: bool,
@@ -151,19 +161,31 @@ impl Client {
     ) -> Result<Verdict> {
         let config = self.config()?;
         let has_check = job.request.check.is_some() || config.check.is_some();
-        let is_anonymous = self.options.session.is_none();
-        let mut question =
-            Question { job: job.clone(), parallel: config.land.parallel, is_base_fresh: !has_check, is_anonymous };
+        let tip = plan.tip().map_err(git_problem)?;
+        let mut question = Question {
+            job: job.clone(),
+            settings_on_disk: self.repo()?.settings_on_disk().map_err(git_problem)?,
+            // Otherwise what lands would depend on when others let it start.
+            tip: (config.land.parallel > 1).then(|| tip.to_string()),
+            parallel: config.land.parallel,
+            is_base_fresh: !has_check,
+            is_anonymous: self.options.session.is_none(),
+        };
+        let refuse_early = || self.refusal_before_queueing(job, plan, tip, base, say);
+        if config.land.respect_claims
+            && let Some(refusal) = refuse_early()?
+        {
+            return Ok(refusal);
+        }
 
         // Asking first without a wait makes it fail after the usual timeout when there is no leader.
-        let first = self.run_lander(&question, plan, false, |_| {}, say)?;
-        if let Turnout::Decided(verdict) = first {
+        let timeout = self.options.timeout.map(|timeout| timeout.max(SHORTEST_SEARCH_FOR_A_LEADER));
+        let asker = self.with_options(Options { timeout, ..self.options.clone() });
+        if let Turnout::Decided(verdict) = asker.run_lander(&question, plan, false, |_| {}, say)? {
             return Ok(*verdict);
         }
-        match plan.try_onto(base, attempt::recipe(job, config)).map_err(git_problem)? {
-            Trial::AlreadyLanded => return Ok(LandOutcome::AlreadyLanded { commit: base.to_string() }.into()),
-            Trial::Conflict { files } => return Ok(attempt::conflict(job, config, files, say).into()),
-            Trial::Ready(_) => {}
+        if let Some(refusal) = refuse_early()? {
+            return Ok(refusal);
         }
 
         question.is_base_fresh = false;
@@ -179,6 +201,28 @@ impl Client {
                 }
             }
         }
+    }
+
+    /// What makes it useless to wait: a conflict with the base itself, nothing to land, or paths that others hold.
+    fn refusal_before_queueing(
+        &self,
+        job: &LandJob,
+        plan: &Plan,
+        tip: Oid,
+        base: Oid,
+        say: Say<'_>,
+    ) -> Result<Option<Verdict>> {
+        let config = self.config()?;
+        Ok(match plan.try_onto(tip, base, attempt::recipe(job, config)).map_err(git_problem)? {
+            Trial::AlreadyLanded => Some(LandOutcome::AlreadyLanded { commit: base.to_string() }.into()),
+            Trial::Conflict { files } => Some(attempt::conflict(job, config, files, say).into()),
+            Trial::Ready(candidate) if config.land.respect_claims => {
+                let changes = plan.changes(&candidate).map_err(git_problem)?;
+                let changed: Vec<_> = changes.iter().map(|change| Target::file(&change.path)).collect();
+                Holders::of(self, &changed)?.refusal()
+            }
+            Trial::Ready(_) => None,
+        })
     }
 
     fn run_lander(
@@ -199,21 +243,35 @@ impl Client {
         let intent = format!("landing {}", plan.branch);
         let seat = ClaimOptions { wanted, intent, wait, ttl: question.job.ttl, ..ClaimOptions::default() };
         let (ended, claim) = self.run_early(self.claim_request(&seat)?, command, on_queued);
-        if let Some(claim) = claim.filter(|_| question.parallel > 1) {
-            self.remove_candidates(plan, &claim, say);
+        if let Some(claim) = claim.as_ref().filter(|_| question.parallel > 1) {
+            self.remove_candidates(plan, claim, say);
+        }
+        let answer = read::<Answer>(&files[1]);
+        if answer.is_err()
+            && claim.is_some()
+            && let Err(problem) = self.finish_teardowns(plan, say)
+        {
+            say(format!("warning: the next landing runs the teardown: {}", problem.message));
         }
 
-        Ok(match (read::<Answer>(&files[1]), ended) {
+        let unknown = "land again; if the push was made, it says that the branch has landed";
+        Ok(match (answer, ended) {
             // A push that was made stands, even if the seat was lost a moment later.
             (Ok(Ok(verdict)), _) if verdict.outcome.is_on_base() => Turnout::Decided(verdict.into()),
+            (_, Err(problem)) if problem.is(Code::ClaimLost) => {
+                return Err(Problem { hint: unknown.into(), ..problem });
+            }
             (_, Err(problem)) => return Err(problem),
             (_, Ok(Ended::Overslept)) => Turnout::Overslept,
-            (_, Ok(Ended::Ran(Ran::Refused(reply)))) => Turnout::Refused(reply),
+            (_, Ok(Ended::Ran(Ran::Refused(mut reply)))) => {
+                // Our own claim may have been granted just as the wait ended.
+                reply.blockers.retain(|blocker| Some(&blocker.id) != claim.as_ref());
+                Turnout::Refused(reply)
+            }
             (Ok(Ok(verdict)), _) => Turnout::Decided(verdict.into()),
             (Ok(Err((exit, problem))), _) => return Err(problem.exiting(Exit::from_code(exit))),
             (Err(_), Ok(Ended::Ran(Ran::Exited(code)))) => {
-                let hint = "land again; if the push was made, it says that the branch has landed";
-                return Err(Problem::of(Code::Interrupted, format!("the landing was killed (exit {code})"), hint));
+                return Err(Problem::of(Code::Interrupted, format!("the landing was killed (exit {code})"), unknown));
             }
         })
     }
@@ -234,9 +292,9 @@ impl Client {
         let question: Question = read(question)?;
         let on_step = RefCell::new(on_step);
         let say = |line| on_step.borrow_mut()(line);
-        let verdict = self.plan(&question.job.request).and_then(|plan| {
-            let plan = plan.keeping_worktrees(question.parallel);
-            let verdict = lander::land(self, &question, &plan, &say);
+        let verdict = self.with_settings_on_disk(&question.settings_on_disk).and_then(|client| {
+            let plan = client.plan(&question.job.request)?.keeping_worktrees(question.parallel);
+            let verdict = lander::land(&client, &question, &plan, &say);
             plan.take_kept().iter().map(describe_kept).for_each(say);
             verdict
         });
@@ -294,6 +352,6 @@ fn handoff_failed(error: impl Into<io::Error>) -> Problem {
     Problem::of(Code::System, message, "check that the temporary folder (TMPDIR) is writable and has room")
 }
 
-fn interrupted() -> Problem {
+pub(super) fn interrupted() -> Problem {
     Problem::of(Code::Interrupted, "the landing was interrupted, and nothing has changed", "land again")
 }

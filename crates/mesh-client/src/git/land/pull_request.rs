@@ -1,22 +1,23 @@
 //! Landing through a pull request. The forge orders and merges those, so this takes no seat.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use mesh_core::problem::Problem;
+use mesh_core::problem::{Code, Problem};
 use mesh_core::text::clip;
 use mesh_git::Oid;
 use mesh_git::land::{Plan, Proposal, Recipe};
-use serde::Deserialize;
 
 use super::attempt::Attempt;
 use super::forge::{self, Forge, Repository};
+use super::github::{CheckRun, CheckRuns, Pull, Remark, Statuses};
+use super::handoff_failed;
 use super::holders::Holders;
 use super::{FailedCheck, LONGEST_WAIT, LandJob, LandOutcome, PullRequest, ReviewComment, Say, Verdict};
-use super::{handoff_failed, interrupted};
 use crate::client::variable;
 use crate::interruptions::Interruptions;
-use crate::worktrees::script::Ending;
+use crate::worktrees::script::Stop;
 use crate::{Client, Result, git_problem};
 
 /// How long an outage or a rate limit may hold up the opening of a pull request.
@@ -25,74 +26,6 @@ const LONGEST_POLL: Duration = Duration::from_secs(30);
 const TITLE_LENGTH: usize = 250;
 const BODY_LENGTH: usize = 30_000;
 const COMMENT_LENGTH: usize = 4_000;
-
-// The parts of GitHub's documents that are read.
-
-#[derive(Deserialize)]
-struct Pull {
-    number: u64,
-    html_url: String,
-    state: String,
-    merged_at: Option<String>,
-    merge_commit_sha: Option<String>,
-    /// Null until the forge has tried.
-    mergeable: Option<bool>,
-    head: Head,
-}
-
-#[derive(Deserialize)]
-struct Head {
-    sha: String,
-}
-
-#[derive(Deserialize)]
-struct CheckRuns {
-    check_runs: Vec<CheckRun>,
-}
-
-#[derive(Deserialize)]
-struct CheckRun {
-    name: String,
-    conclusion: Option<String>,
-    html_url: Option<String>,
-    output: Option<CheckOutput>,
-}
-
-#[derive(Deserialize)]
-struct CheckOutput {
-    title: Option<String>,
-    summary: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Statuses {
-    statuses: Vec<Status>,
-}
-
-#[derive(Deserialize)]
-struct Status {
-    context: String,
-    state: String,
-    description: Option<String>,
-    target_url: Option<String>,
-}
-
-/// A review, or a comment on a line.
-#[derive(Deserialize)]
-struct Remark {
-    /// Null once the account is deleted.
-    user: Option<User>,
-    body: Option<String>,
-    state: Option<String>,
-    commit_id: Option<String>,
-    path: Option<String>,
-    line: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct User {
-    login: String,
-}
 
 /// Judges the branch as `land` does, pushes it, and opens or finds its pull request.
 pub(super) fn propose(gate: &Client, job: &LandJob, plan: &Plan, base: Oid, say: Say<'_>) -> Result<Verdict> {
@@ -106,7 +39,8 @@ pub(super) fn propose(gate: &Client, job: &LandJob, plan: &Plan, base: Oid, say:
     // Before the check, so that a missing login shows at once.
     let (repository, head_owner) = find_repositories(gate, &forge, plan, &proposal)?;
 
-    let tip = match judge(gate, job, plan, base, &mut catch()?, say)? {
+    let mut interruptions = catch()?;
+    let tip = match judge(gate, job, plan, base, &mut pin!(interruptions.wait()), say)? {
         Ok(tip) => tip,
         Err(verdict) => return Ok(*verdict),
     };
@@ -118,7 +52,7 @@ pub(super) fn propose(gate: &Client, job: &LandJob, plan: &Plan, base: Oid, say:
     let mut outcome = LandOutcome::PrOpen;
     if job.wait {
         say(format!("waiting: {}", pull_request.url));
-        outcome = request.follow(&mut pull_request, gate.options.timeout.unwrap_or(LONGEST_WAIT))?;
+        outcome = request.follow(&mut pull_request, gate.options.timeout.unwrap_or(LONGEST_WAIT), say)?;
     }
 
     let mut verdict = Verdict::from(outcome);
@@ -145,15 +79,17 @@ fn judge(
     job: &LandJob,
     plan: &Plan,
     base: Oid,
-    interruptions: &mut Interruptions,
+    stop: Stop<'_>,
     say: Say<'_>,
 ) -> Result<Result<Oid, Box<Verdict>>> {
-    let trial = plan.try_onto(base, Recipe::default()).map_err(git_problem)?;
+    gate.finish_teardowns(plan, say)?;
+    let tip = plan.tip().map_err(git_problem)?;
+    let trial = plan.try_onto(tip, base, Recipe::default()).map_err(git_problem)?;
     let mut attempt = match Attempt::begin(gate, job, plan, trial, base, say)? {
         Ok(attempt) => attempt,
         Err(outcome) => return Ok(Err(Box::new(outcome.into()))),
     };
-    if let Some(outcome) = attempt.judge(interruptions)? {
+    if let Some(outcome) = attempt.judge(stop)? {
         return Ok(Err(attempt.verdict(outcome).into()));
     }
     crate::describe::gaps(&attempt.gaps).for_each(say);
@@ -163,20 +99,7 @@ fn judge(
         return Ok(Err(verdict.into()));
     }
 
-    let Some(mut check) = attempt.start_check(None, interruptions)? else { return Ok(Ok(attempt.candidate.tip)) };
-    let ending = gate.runtime.block_on(async {
-        tokio::select! {
-            biased;
-            () = interruptions.wait() => Ok(Ending::Interrupted),
-            ending = check.ended() => ending,
-        }
-    })?;
-    let was_interrupted = matches!(ending, Ending::Interrupted);
-    match check.finish(ending)? {
-        None if was_interrupted => Err(interrupted()),
-        None => Ok(Ok(attempt.candidate.tip)),
-        Some(failure) => Ok(Err(failure.into_verdict().into())),
-    }
+    Ok(attempt.check(None, stop)?.map_or(Ok(tip), |refusal| Err(refusal.into())))
 }
 
 /// The pull request of one pushed commit.
@@ -211,13 +134,19 @@ impl Request<'_> {
         }
     }
 
-    fn follow(&self, found: &mut PullRequest, longest: Duration) -> Result<LandOutcome> {
+    fn follow(&self, found: &mut PullRequest, longest: Duration, say: Say<'_>) -> Result<LandOutcome> {
         let deadline = Instant::now() + longest;
         self.forge.retry_until(deadline);
         let mut pause = Duration::from_secs(1);
         let outcome = loop {
-            if let Some(outcome) = self.poll(found)? {
-                break outcome;
+            match self.poll(found) {
+                Ok(Some(outcome)) => break outcome,
+                Ok(None) => {}
+                Err(problem) if problem.is(Code::ForgeUnavailable) => {
+                    say(format!("incomplete: {}; {}", problem.message, problem.hint));
+                    return Ok(LandOutcome::PrTimedOut);
+                }
+                Err(problem) => return Err(problem),
             }
             let left = deadline.saturating_duration_since(Instant::now());
             if left.is_zero() {
@@ -228,7 +157,10 @@ impl Request<'_> {
         };
 
         if !outcome.is_on_base() {
-            found.comments = self.comments(found.number)?;
+            match self.comments(found.number) {
+                Ok(comments) => found.comments = comments,
+                Err(problem) => say(format!("incomplete: the comments were not read: {}", problem.message)),
+            }
         }
         Ok(outcome)
     }
@@ -282,7 +214,12 @@ impl Request<'_> {
         let mut failed = Vec::new();
 
         let path = format!("commits/{head}/check-runs");
-        for run in self.forge.list(&self.repository, &path, |page: CheckRuns| page.check_runs)? {
+        let runs = self.forge.list(&self.repository, &path, |page: CheckRuns| page.check_runs)?;
+        // A workflow that starts again cancels its earlier run.
+        let latest = |name: &str| runs.iter().filter(|run| run.name == name).map(|run| run.id).max();
+        let is_superseded =
+            |run: &CheckRun| run.conclusion.as_deref() == Some("cancelled") && latest(&run.name) != Some(run.id);
+        for run in runs.iter().filter(|run| !is_superseded(run)).cloned() {
             if run.conclusion.as_deref().is_some_and(|conclusion| FAILED.contains(&conclusion)) {
                 let text = run.output.and_then(|output| output.summary.or(output.title)).or(run.conclusion);
                 failed.push(FailedCheck {
