@@ -47,7 +47,7 @@ fn what_a_moved_clone_has_left_is_named_and_goes_once_it_runs_there() {
     let work = World::new().node("studio");
     work.git("checkout -q -b topic");
     work.git("commit -q --allow-empty -m topic");
-    work.sh("meshctl setup git; meshctl land; mv ../work ../moved; mkdir ../work").ok();
+    work.sh("meshctl setup git; meshctl land --check true; mv ../work ../moved; mkdir ../work").ok();
     work.ctl("uninstall").ok().says("which is gone").says("its clone is gone");
     work.ctl("uninstall").dir("../moved").ok().says("removed: git hooks").says("removed: worktree");
 }

@@ -211,7 +211,8 @@ impl Plan {
     pub fn update_command(&self, landed: Oid) -> Result<Option<String>> {
         let local = self.base_on_remote();
         let Some(commit) = self.repo.resolve(&format!("refs/heads/{local}"))? else { return Ok(None) };
-        if commit == landed || self.repo.is_ancestor(landed, commit)? {
+        let is_behind = self.repo.is_ancestor(commit, landed)?;
+        if commit == landed || (!is_behind && self.repo.is_ancestor(landed, commit)?) {
             return Ok(None);
         }
 
@@ -223,7 +224,7 @@ impl Plan {
             }
             _ => "git".to_owned(),
         };
-        Ok(Some(match (self.repo.is_ancestor(commit, landed)?, holder) {
+        Ok(Some(match (is_behind, holder) {
             (true, Some(_)) => format!("{git} merge --ff-only {base}"),
             (true, None) => format!("git fetch . {}", shell_word(&format!("{}:{local}", self.base))),
             (false, _) => format!("{git} rebase {base} {name}"),
