@@ -300,10 +300,11 @@ fn numbers_are_repaired_on_top_of_those_ahead_and_a_waiter_that_gives_up_leaves_
 #[test]
 fn the_build_output_of_a_candidate_that_did_not_land_decides_nobodys_check() {
     let studio = World::new().node("studio");
-    let build = "mkdir -p out; cp -u src/* out; test ! -e out/broken; test ! -e src/needy -o -e out/helper";
-    studio.lands(&[(".gitignore", "out/\n"), (".mesh.toml", &format!("check = \"set -e; {build}\"\n"))]);
-    studio.branch_with("first", &["src/first"]);
-    studio.ctl("land").ok();
+    let settings = "check = 'test ! -e out/broken && { test ! -e src/needy || test -e out/helper; }'
+        [worktree]
+        setup = 'test -e deps/installed || { mkdir -p deps out; touch deps/helper deps/installed; }; cp src/* out'";
+    studio.lands(&[(".gitignore", "out/\ndeps/\n.env\n"), (".worktreeinclude", ".env"), (".mesh.toml", settings)]);
+    studio.write(".env", "");
 
     for (branch, code) in [("good", 0), ("needy", 3)] {
         studio.branch_with("broken", &["src/broken", "src/helper"]);
@@ -311,8 +312,16 @@ fn the_build_output_of_a_candidate_that_did_not_land_decides_nobodys_check() {
         studio.branch_with(branch, &[&format!("src/{branch}")]);
         studio.ctl("land").exits(code);
     }
-    studio.branch_with("warm", &["src/warm"]);
-    studio.ctl("land --check 'test -e out/first -a -e out/good'").ok();
+    studio.branch_with("whole", &["src/whole"]);
+    studio.ctl("land --check 'test -e deps/helper -a -e .env'").ok();
+}
+
+#[test]
+fn a_failed_check_is_reported_even_if_the_remote_has_gone_meanwhile() {
+    let studio = World::new().node("studio");
+    studio.branch_with("a", &["a"]);
+    let failed = studio.ctl("land --check 'mv ~/../origin.git ~/gone; false'").json_exits(3);
+    assert_eq!(failed["outcome"], "check_failed");
 }
 
 #[test]

@@ -34,7 +34,8 @@ fn a_squash_is_one_commit_with_every_message_and_author() {
     let work = diverged(&World::new());
     work.ctl("land --strategy squash").ok();
     assert_eq!(history(&work, 2), ["test: work", "Ada: Add one"]);
-    let trailers = format!("Co-authored-by: test <test@example.invalid>\nLanded-from: {}", work.git("rev-parse HEAD"));
+    let (tip, tree) = (work.git("rev-parse HEAD"), work.origin("rev-parse main^{tree}"));
+    let trailers = format!("Co-authored-by: test <test@example.invalid>\nLanded-from: {tip} commits=1 tree={tree:.7}");
     assert_eq!(work.origin("log -1 --format=%B main"), format!("Add one\n\nBecause.\n\nAdd two\n\n{trailers}"));
     assert_eq!(work.origin("ls-tree --name-only main").replace('\n', " "), "README.md one src theirs two");
 }
@@ -148,7 +149,11 @@ fn a_trailer_does_not_vouch_for_changes_that_were_backed_out_or_never_copied() {
     let undoings = [
         ("rebase", "git revert --no-edit HEAD^"),
         ("squash", "git revert --no-edit --reference HEAD"),
-        ("squash", "git revert -n HEAD; git commit -qm 'Back it out'"),
+        (
+            "squash",
+            "git switch -q topic; touch more; git add .; git commit -qm more; meshctl land --strategy squash
+                    git switch -q main; git pull -q; git revert --no-edit HEAD^",
+        ),
         ("rebase", "last=$(git rev-parse HEAD); git reset -q --hard HEAD~2; git cherry-pick $last"),
     ];
     for (strategy, undoing) in undoings {
@@ -219,4 +224,24 @@ fn a_squash_keeps_the_trailers_of_every_commit_whatever_the_separators() {
     work.ctl("land --strategy squash").ok();
     let trailers = work.origin("log -1 --format='%(trailers:only)' main");
     assert!(["Reviewed-by: Bo", "Landed-from: "].iter().all(|line| trailers.contains(line)), "{trailers}");
+}
+
+#[test]
+fn later_work_on_the_base_does_not_make_a_landed_branch_land_again() {
+    for strategy in ["squash", "rebase"] {
+        let work = World::new().node("studio");
+        let settings = format!("[land]\nstrategy = \"{strategy}\"\n[series.adr]\npattern = \"adr/{{n}}-*.md\"\n");
+        work.branch_with("topic", &["adr/1-ours.md", "pay.rs"]);
+        work.lands(&[(".mesh.toml", &settings), ("adr/1-theirs.md", "")]);
+        work.git("checkout -q topic");
+        work.ctl("land --fix").ok();
+        work.sh("git checkout -q main; git pull -q; git mv pay.rs billing.rs; git commit -qm move; git push -q").ok();
+
+        work.git("checkout -q topic");
+        assert_eq!(work.ctl("land --fix").json()["outcome"], "already_landed");
+        work.commits("more", &[("more.rs", "")]);
+        work.ctl("land --fix").ok();
+        let files = ".mesh.toml README.md adr/1-theirs.md adr/2-ours.md billing.rs more.rs src/lib.rs";
+        assert_eq!(work.origin("ls-tree -r --name-only main").replace('\n', " "), files);
+    }
 }

@@ -90,6 +90,9 @@ fn a_commit_that_takes_back_landed_work_is_not_cleaned_up_as_landed() {
     let follow_ups = [
         "c feature 1; c debug 1; land; git rm -q debug; git commit -qm tidy",
         "c feature 1; c README.md debug; land; c README.md a",
+        "c feature 1; touch secret; c y 1; land; git rm -q secret; git commit -q --amend --no-edit",
+        r#"c feature 1; c debug 1; land; git rm -q debug; git commit -qm tidy
+        (cd "$HOME/../other/work"; git pull -q --no-rebase; c debug 2; git push -q)"#,
         "c x first; c x good; land; c x bad; c y 1; land; c x good",
     ];
     for land in ["land() { meshctl land --strategy squash; }", by_the_server] {

@@ -3,37 +3,54 @@
 use std::collections::BTreeSet;
 
 use crate::footprint::committed;
-use crate::git::text;
+use crate::git::{fields, text};
 use crate::history::{History, Scan};
 use crate::rewritten::Trailers;
 use crate::sandbox::Sandbox;
 use crate::{Base, Oid, Repo, Result};
 
-/// How many of a branch's latest commits are searched for one that landed earlier.
+/// How many of a branch's latest commits, and of its former tips, are searched for one that landed earlier.
 const MOST_COMMITS: usize = 300;
 
 /// False if `commit` changes nothing, since nothing shows then that it landed.
 pub(crate) fn has_changes_of(repo: &Repo, base: Oid, commit: Oid) -> Result<bool> {
-    if let Some(remainder) = Trailers::read(repo, base, None)?.remainder(commit)? {
-        return Ok(remainder.is_empty());
-    }
-    Ok(absorbed(repo, base, vec![commit])? == [commit] && undone_since_landing(repo, base, commit)?.is_empty())
+    let looks_landed = match &Trailers::read(repo, base, None)?.landed_parts(commit)?[..] {
+        [] => absorbed(repo, base, vec![commit])? == [commit],
+        [whole] if *whole == commit => return Ok(true),
+        parts => Sandbox::new(repo)?.effect_of_merging(base, parts, commit)?.is_empty(),
+    };
+    Ok(looks_landed && undone_since_landing(repo, base, commit)?.is_empty())
 }
 
-/// The files in which `tip` takes back something that an earlier commit of its branch has landed.
+/// The files in which `tip` takes back, or may take back, something that an earlier state of its branch has landed.
 ///
 /// A merge cannot see those, since it compares `tip` with where the branch forked.
 pub(crate) fn undone_since_landing(repo: &Repo, base: Oid, tip: Oid) -> Result<BTreeSet<String>> {
-    let git = repo.git("rev-list").args(["--topo-order", "--skip=1", &format!("--max-count={MOST_COMMITS}")]);
-    let earlier = text(&git.args([tip.to_string(), format!("^{base}")]).output()?);
-    let landed = absorbed(repo, base, earlier.lines().filter_map(Oid::from_hex).collect())?;
-
+    let changed = |range: String| -> Result<BTreeSet<String>> {
+        let flags = ["-z", "--name-only", "--no-renames", "--no-relative", "--no-ext-diff", &range, "--"];
+        Ok(fields(&repo.git("diff").args(flags).output()?).collect())
+    };
     let sandbox = Sandbox::new(repo)?;
     let mut undone = BTreeSet::new();
-    for part in landed {
-        undone.extend(sandbox.effect_of_merging(base, &[part], tip)?.clean);
+    for landed in absorbed(repo, base, earlier_states(repo, base, tip)?)? {
+        let changed_again = &changed(format!("{base}...{landed}"))? & &changed(format!("{landed}..{tip}"))?;
+        if !changed_again.is_empty() {
+            undone.extend(&sandbox.effect_of_step(base, landed, tip)? & &changed_again);
+        }
     }
     Ok(undone)
+}
+
+/// The commits before `tip` that the base lacks, including those that an amend or a reset has replaced.
+fn earlier_states(repo: &Repo, base: Oid, tip: Oid) -> Result<Vec<Oid>> {
+    let most = format!("--max-count={MOST_COMMITS}");
+    let branches = repo.git("for-each-ref").args(["--format=%(refname)", &format!("--points-at={tip}"), "refs/heads"]);
+    let mut input = format!("{tip}\n^{base}\n");
+    for branch in text(&branches.output()?).lines() {
+        input += &text(&repo.git("rev-list").args(["--walk-reflogs", &most, branch, "--"]).output()?);
+    }
+    let listing = repo.git("rev-list").args([&most, "--stdin"]).output_for(input.as_bytes())?;
+    Ok(text(&listing).lines().filter_map(Oid::from_hex).filter(|commit| *commit != tip).collect())
 }
 
 /// Those of `commits` that differ from where they forked, and only in ways that have been on the base since.

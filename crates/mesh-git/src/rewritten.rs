@@ -1,16 +1,16 @@
 //! Work that is on the base under other ids, after a squash or a rebase.
 //!
 //! Contents alone cannot show that: `union` and `--fix` change them, and so does later work. So the last commit of such
-//! a landing names the branch's own in a trailer. A trailer alone cannot show it either, since the landing may have been
-//! reverted, or only a part of it copied here. It counts only where the contents do not contradict it.
+//! a landing names the branch's own in a trailer. It also names its own tree, so that a copy of it elsewhere vouches for
+//! nothing, and how many commits landed, so that a revert of any of them is noticed.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::git::{fields, text};
 use crate::sandbox::Sandbox;
 use crate::{Oid, Repo, Result};
 
-pub(crate) const TRAILER: &str = "Landed-from";
+const KEY: &str = "Landed-from: ";
 /// How far back in the base a trailer is looked for.
 const RECENT_COMMITS: usize = 2_000;
 /// How many of a branch's latest commits are looked at.
@@ -18,6 +18,39 @@ const MOST_OWN_COMMITS: usize = 5_000;
 /// As `git revert` writes it. The id that follows may be short.
 const REVERT: &str = "This reverts commit ";
 const SHORTEST_ID: usize = 4;
+
+/// The trailer for the last of the `commits` that stand for `tip`, which has this `tree`.
+pub(crate) fn trailer(tip: Oid, commits: usize, tree: Oid) -> String {
+    format!("{KEY}{tip} commits={commits} tree={}", tree.short())
+}
+
+/// A commit of the base.
+struct Entry {
+    id: Oid,
+    parent: Option<Oid>,
+    /// The branch's tip and the number of commits, if it has a trailer of its own.
+    landing: Option<(Oid, usize)>,
+    /// The ids of the commits that it reverts.
+    reverts: Vec<String>,
+}
+
+impl Entry {
+    fn parse(record: &str) -> Option<Self> {
+        let mut lines = record.lines();
+        let mut ids = lines.next()?.split(' ').map(Oid::from_hex);
+        let (id, tree, parent) = (ids.next()??, ids.next()??, ids.next().flatten());
+
+        let own_trailer = |line: &str| {
+            let (tip, rest) = line.strip_prefix(KEY)?.split_once(" commits=")?;
+            let (tip, commits) = (Oid::from_hex(tip)?, rest.split(' ').next()?.parse().ok()?);
+            (line == trailer(tip, commits, tree)).then_some((tip, commits))
+        };
+        let reverted =
+            |line: &str| line.strip_prefix(REVERT)?.split(|c: char| !c.is_ascii_hexdigit()).next().map(str::to_owned);
+        let reverts = lines.clone().filter_map(reverted).filter(|id| id.len() >= SHORTEST_ID).collect();
+        Some(Self { id, parent, landing: lines.find_map(own_trailer), reverts })
+    }
+}
 
 /// The branch tips that the trailers on a base name.
 pub(crate) struct Trailers<'a> {
@@ -29,44 +62,33 @@ pub(crate) struct Trailers<'a> {
 impl<'a> Trailers<'a> {
     /// Commits that `since` contains are not read.
     pub fn read(repo: &'a Repo, base: Oid, since: Option<Oid>) -> Result<Self> {
-        let flags = ["--no-show-signature", "-z", "--topo-order", "--format=%H%n%B"];
+        let flags = ["--no-show-signature", "-z", "--topo-order", "--format=%H %T %P%n%B"];
         let log = repo.git("log").args(flags).arg(format!("--max-count={RECENT_COMMITS}")).arg(base.to_string());
         let listing = log.args(since.map(|since| format!("^{since}"))).arg("--").output()?;
+        let entries: Vec<Entry> = fields(&listing).filter_map(|record| Entry::parse(&record)).collect();
+        let parents: HashMap<Oid, Option<Oid>> = entries.iter().map(|entry| (entry.id, entry.parent)).collect();
 
-        let mut reverted: Vec<String> = Vec::new();
-        let mut tips = HashSet::new();
-        for record in fields(&listing) {
-            if reverted.iter().any(|id| record.starts_with(id)) {
-                continue;
+        // Oldest first. A landing that follows a revert has brought everything back, and so stands.
+        let mut landings: Vec<(Oid, Vec<String>)> = Vec::new();
+        for entry in entries.iter().rev() {
+            let is_reverted =
+                |ids: &[String]| ids.iter().any(|id| entry.reverts.iter().any(|start| id.starts_with(start)));
+            let undone: Vec<Oid> = match entry.reverts.is_empty() {
+                true => Vec::new(),
+                false => landings.iter().filter(|(_, ids)| is_reverted(ids)).map(|(tip, _)| *tip).collect(),
+            };
+            // A later landing of the same branch brought only what was new, so it no longer stands for the whole.
+            // Git fails for a tip that this clone lacks, and such a tip is never asked about.
+            for undone in undone {
+                landings.retain(|(tip, _)| *tip != undone && !repo.is_ancestor(undone, *tip).unwrap_or(false));
             }
-            for line in record.lines() {
-                let undone = line.strip_prefix(REVERT).map(leading_id);
-                reverted.extend(undone.filter(|id| id.len() >= SHORTEST_ID).map(str::to_owned));
-                let named = line.strip_prefix(TRAILER).and_then(|rest| rest.strip_prefix(": "));
-                tips.extend(named.map(leading_id).and_then(Oid::from_hex));
-            }
-        }
-        Ok(Self { repo, base, tips })
-    }
 
-    /// The newest commits of `tip` that have landed in this way. Only what follows them is new.
-    pub fn landed_parts(&self, tip: Oid) -> Result<Vec<Oid>> {
-        let named = self.named_parts(tip)?;
-        if named.is_empty() {
-            return Ok(named);
-        }
-
-        // `--fix` lands the entries of a series under other names, so those may well be missing.
-        let config = self.repo.clone().lenient().config()?;
-        let sandbox = Sandbox::new(self.repo)?;
-        let mut parts = Vec::new();
-        for part in named {
-            let effect = sandbox.effect_of_merging(self.base, &[], part)?;
-            if effect.clean.iter().all(|path| config.series_of(path).is_some()) {
-                parts.push(part);
+            if let Some((tip, commits)) = entry.landing {
+                let chain = std::iter::successors(Some(entry.id), |id| parents.get(id).copied().flatten());
+                landings.push((tip, chain.take(commits).map(|id| id.to_string()).collect()));
             }
         }
-        Ok(parts)
+        Ok(Self { repo, base, tips: landings.into_iter().map(|(tip, _)| tip).collect() })
     }
 
     /// The paths that `tip` has yet to land, if a part of it has landed in this way.
@@ -74,15 +96,13 @@ impl<'a> Trailers<'a> {
         Ok(match &self.landed_parts(tip)?[..] {
             [] => None,
             [whole] if *whole == tip => Some(BTreeSet::new()),
-            parts => {
-                let effect = Sandbox::new(self.repo)?.effect_of_merging(self.base, parts, tip)?;
-                Some(effect.clean.into_iter().chain(effect.conflicts).collect())
-            }
+            parts => Some(Sandbox::new(self.repo)?.effect_of_merging(self.base, parts, tip)?),
         })
     }
 
-    /// The newest commits of `tip` that a named tip contains. That may be another branch, which was stacked on this.
-    fn named_parts(&self, tip: Oid) -> Result<Vec<Oid>> {
+    /// The newest commits of `tip` that have landed in this way, perhaps with a branch that was stacked on them. Only
+    /// what follows them is new.
+    pub fn landed_parts(&self, tip: Oid) -> Result<Vec<Oid>> {
         if self.tips.is_empty() {
             return Ok(Vec::new());
         }
@@ -106,8 +126,4 @@ impl<'a> Trailers<'a> {
         };
         Ok(listing.lines().filter_map(parse).collect())
     }
-}
-
-fn leading_id(text: &str) -> &str {
-    text.split(|c: char| !c.is_ascii_hexdigit()).next().unwrap_or_default()
 }

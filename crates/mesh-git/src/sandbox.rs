@@ -21,12 +21,6 @@ pub(crate) struct Merged {
     pub conflicts: BTreeSet<String>,
 }
 
-/// The paths that a merge would change.
-pub(crate) struct Effect {
-    pub clean: BTreeSet<String>,
-    pub conflicts: BTreeSet<String>,
-}
-
 /// Has `hash_object` write a commit that never lands. It only gives a merge a tree, and tells it where two sides forked.
 pub(crate) fn stand_in(hash_object: Git, tree: Oid, parents: &[Oid]) -> Result<Oid> {
     let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
@@ -76,16 +70,29 @@ impl<'a> Sandbox<'a> {
         stand_in(self.git("hash-object"), tree, &[parent])
     }
 
-    /// What merging `tip` would change on `base`, if that also contained the `landed` commits.
-    pub fn effect_of_merging(&self, base: Oid, landed: &[Oid], tip: Oid) -> Result<Effect> {
-        let tree = self.git("rev-parse").arg(format!("{base}^{{tree}}")).id()?;
-        let ours = stand_in(self.git("hash-object"), tree, &[&[base], landed].concat())?;
-        let merged = self.merge(ours, &[tip])?.pop().ok_or_else(|| GitError::garbled("merge-tree"))?;
+    /// The paths that merging `tip` would change or conflict in, if `base` also contained the `landed` commits.
+    pub fn effect_of_merging(&self, base: Oid, landed: &[Oid], tip: Oid) -> Result<BTreeSet<String>> {
+        self.effect(base, &[&[base], landed].concat(), tip)
+    }
+
+    /// The same for the step from `from` to `to` alone, whether or not one descends from the other.
+    pub fn effect_of_step(&self, base: Oid, from: Oid, to: Oid) -> Result<BTreeSet<String>> {
+        self.effect(base, &[from], stand_in(self.git("hash-object"), self.tree_of(to)?, &[from])?)
+    }
+
+    /// Merges `theirs` into the files of `base`, as if those had these `parents`.
+    fn effect(&self, base: Oid, parents: &[Oid], theirs: Oid) -> Result<BTreeSet<String>> {
+        let tree = self.tree_of(base)?;
+        let ours = stand_in(self.git("hash-object"), tree, parents)?;
+        let merged = self.merge(ours, &[theirs])?.pop().ok_or_else(|| GitError::garbled("merge-tree"))?;
 
         let diff = self.git("diff-tree").args(["-r", "-z", "--name-only", "--no-renames"]);
         let changed = diff.args([tree.to_string(), merged.tree.to_string()]).output()?;
-        let clean = fields(&changed).filter(|path| !merged.conflicts.contains(path)).collect();
-        Ok(Effect { clean, conflicts: merged.conflicts })
+        Ok(fields(&changed).chain(merged.conflicts).collect())
+    }
+
+    fn tree_of(&self, commit: Oid) -> Result<Oid> {
+        self.git("rev-parse").arg(format!("{commit}^{{tree}}")).id()
     }
 
     /// Merges each of `theirs` with `ours`, through one process.

@@ -59,6 +59,11 @@ impl Lander {
         &self.progress
     }
 
+    /// Whether the base is only fetched to see if a failure in the seat is out of date.
+    pub fn is_looking_again(&self) -> bool {
+        self.second_looks > 0 && matches!(self.progress, Progress::Failed { .. })
+    }
+
     pub fn next(&self, turn: &Turn) -> Action {
         match turn {
             Turn::Seated => self.next_in_seat(),

@@ -6,7 +6,7 @@ use mesh_core::target::Target;
 use super::commits::{self, NewCommit, Original, Signing, tree_of, with_trailers};
 use super::trees::{Merger, TreeMerge};
 use crate::absorbed::undone_since_landing;
-use crate::rewritten::{TRAILER, Trailers};
+use crate::rewritten::{Trailers, trailer};
 use crate::sandbox::stand_in;
 use crate::{GitError, Oid, Repo, Result, Strategy};
 
@@ -110,7 +110,7 @@ pub(super) fn make(repo: &Repo, branch: &str, tip: Oid, onto: Oid, recipe: Recip
     if tree == base_tree {
         let mut files = to_regenerate;
         // A shallow clone cannot tell, and is left with the merge's answer.
-        if landed_parts.is_empty() && !repo.is_shallow() {
+        if !repo.is_shallow() {
             files.extend(undone_since_landing(repo, onto, tip)?);
         }
         return Ok(if files.is_empty() { Trial::AlreadyLanded } else { Trial::Conflict { files } });
@@ -181,10 +181,6 @@ impl Candidate {
         NewCommit { tree, parents, message, author: None, is_signed: self.is_signed }
     }
 
-    fn trailer(&self) -> String {
-        format!("{}: {}", TRAILER, self.tip)
-    }
-
     fn merge_commit(&self, repo: &Repo, tree: Oid, note: &str) -> Result<Oid> {
         let message = format!("Merge branch '{}'\n\n{note}", self.branch);
         self.new_commit(tree, &[self.onto, self.tip], &message).write(repo, &self.branch)
@@ -211,7 +207,7 @@ impl Candidate {
         trailers.extend(commits::trailers_in(repo, &self.range)?);
         trailers.sort();
         trailers.dedup();
-        trailers.push(self.trailer());
+        trailers.push(trailer(self.tip, 1, tree));
 
         let message = with_trailers(repo, &paragraphs.join("\n\n"), &trailers)?;
         NewCommit { author, ..self.new_commit(tree, &[self.onto], &message) }.write(repo, &self.branch)
@@ -237,7 +233,7 @@ impl Candidate {
         for (position, Step { original, tree }) in steps.iter().enumerate() {
             let mut message = original.message.clone();
             if position + 1 == steps.len() {
-                message = with_trailers(repo, &message, &[self.trailer()])?;
+                message = with_trailers(repo, &message, &[trailer(self.tip, steps.len(), *tree)])?;
             }
             let parents = [head];
             let commit = NewCommit { author: Some(&original.author), ..self.new_commit(*tree, &parents, &message) };

@@ -242,9 +242,9 @@ impl Landing<'_> {
         &self.scratch.repo
     }
 
-    /// Notes that what is written here from now on is the output of this candidate's check.
-    pub fn note_check(&self) -> Result<()> {
-        output::note_check(self.worktree())
+    /// Notes that what is written here from now on is the output of this candidate's commands.
+    pub fn note_build(&self) -> Result<()> {
+        output::note_build(self.worktree())
     }
 
     /// Checks out each submodule that the landing moves, which fails unless its remote has the commit.

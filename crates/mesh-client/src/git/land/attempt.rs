@@ -122,7 +122,6 @@ impl<'a> Attempt<'a> {
             None => shell.env_remove("MESH_FENCE"),
         };
 
-        self.landing()?.note_check().map_err(git_problem)?;
         (self.say)(format!("checking: {line}"));
         let Some((outcome, log)) = check::run(self.gate, line, shell, &self.plan.branch, stop)? else {
             return Ok(None);
@@ -194,8 +193,9 @@ impl<'a> Attempt<'a> {
             return Ok(self.workplace.insert(workplace));
         }
         let (gate, mut say) = (self.gate, self.say);
-        let worktree = self.landing()?.worktree();
-        let (workplace, prepared) = gate.prepare(worktree)?;
+        let landing = self.landing()?;
+        let (workplace, prepared) = gate.prepare(landing.worktree())?;
+        landing.note_build().map_err(git_problem)?;
         prepared.notes.iter().for_each(|note| say(format!("note: {note}")));
         if !prepared.kept.is_empty() {
             let paths = crate::describe::some_of(&prepared.kept, 5);

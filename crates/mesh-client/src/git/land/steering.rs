@@ -70,8 +70,11 @@ impl<'a> Steering<'a> {
     }
 
     fn fetch_base(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.is_base_fresh) {
-            self.plan.fetch().map_err(git_problem)?;
+        let fetched = if std::mem::take(&mut self.is_base_fresh) { Ok(()) } else { self.plan.fetch() };
+        match fetched {
+            // The failure was on a base that had been fetched from the seat, so it stands.
+            Err(error) if self.lander.is_looking_again() => (self.say)(format!("warning: {error}")),
+            fetched => fetched.map_err(git_problem)?,
         }
         self.lander.fetched_base(self.plan.base_commit().map_err(git_problem)?.to_string());
         Ok(())
