@@ -116,9 +116,7 @@ impl Claims {
             Some(wait) => self.wait_for_grant(caller, request, wait).await?,
             None => self.local.acquire(request, caller.timeout()).await?,
         };
-        if let Outcome::Granted(grant) = &outcome {
-            self.local.remove_waiter(grant.id()).await?;
-        }
+        self.local.forget_waiter_if_granted(&outcome).await?;
         self.reply_to(&owner, outcome)
     }
 

@@ -126,6 +126,8 @@ impl Claims {
         match timeout_at(deadline, exit).await {
             Ok(QueueExit::Granted(grant)) => {
                 let outcome = self.restart_clock(grant, &request, wait.lasts, timeout).await;
+                // This waits for the disk, and a client that hangs up meanwhile must not be left with the claim.
+                self.local.forget_waiter_if_granted(&outcome).await?;
                 flight.before_answering(&outcome)?;
                 entry.grant = None;
                 Ok(Attempt::Answered(outcome))

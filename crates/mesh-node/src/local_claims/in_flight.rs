@@ -20,7 +20,7 @@ pub(crate) struct Flight<'a> {
 }
 
 impl LocalClaims {
-    /// Call before asking the leader for the claim `id`, which must be new.
+    /// Call before asking the leader for the claim `id`. No client may have been told that it holds that claim.
     pub fn begin_flight(&self, id: &ClaimId) -> Flight<'_> {
         self.unmark_settled_failures();
         if let Err(error) = self.store.storage().mark_in_flight(id) {

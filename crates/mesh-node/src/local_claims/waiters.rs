@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use mesh_core::ids::{ClaimId, Process};
+use mesh_core::ledger::Outcome;
 use parking_lot::Mutex;
 
 use super::LocalClaims;
@@ -36,6 +37,17 @@ impl LocalClaims {
     }
 
     /// Must return before a grant is answered, since its client then exits for a good reason.
+    pub async fn forget_waiter_if_granted(&self, outcome: &Outcome) -> Result<()> {
+        let Outcome::Granted(grant) = outcome else { return Ok(()) };
+        if !self.waiters.0.lock().contains_key(grant.id()) {
+            return Ok(());
+        }
+        // If the node is killed once the waiter is off the disk, only the mark shows that nobody was told.
+        let flight = self.begin_flight(grant.id());
+        self.remove_waiter(grant.id()).await?;
+        flight.before_answering(outcome)
+    }
+
     pub async fn remove_waiter(&self, id: &ClaimId) -> Result<()> {
         let Some(client) = self.waiters.0.lock().remove(id) else { return Ok(()) };
         // It may still be on disk, so the next grant of this claim must try again.

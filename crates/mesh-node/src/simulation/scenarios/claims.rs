@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mesh_core::board::ClaimState;
 use mesh_core::ledger::{Command, Grant, Outcome};
-use mesh_ledger::Released;
+use mesh_ledger::{Released, Table};
 
 use super::{play, secs};
 use crate::simulation::connection::Inside;
@@ -224,5 +224,37 @@ fn a_waiter_that_was_granted_keeps_its_claim_when_its_node_restarts_with_an_olde
         world.wires.borrow_mut().cuts.clear();
         world.sleep(5_000).await;
         assert!(holds());
+    });
+}
+
+#[test]
+fn a_waiter_whose_node_is_killed_just_as_it_is_granted_is_told_or_holds_nothing() {
+    play(Setup { targets: 1, ..one_voter() }, async |world, _| {
+        let key = world.key(1);
+        let drive = &world.machines[1].drive;
+        // The gap lies inside one write to the disk, so it takes many tries to hit.
+        for attempt in 0..40 {
+            let agent = Agent::new(&world, 1, &format!("try{attempt}-"));
+            let id = world.hold(2, "deploy", secs(60)).await;
+            let striking = async {
+                world.sleep(100).await;
+                let stored = || drive.lock().contents.rows(Table::Records);
+                let with_waiter = stored();
+                drive.lock().is_stalled = true;
+                world.on_ledger(2, |ledger| async move { ledger.release(vec![id], "", secs(0)).await.unwrap() }).await;
+                world.sleep(100).await;
+                drive.lock().is_stalled = false;
+                world.within(500, world.until("the waiter is off the disk", || stored() < with_waiter)).await;
+                faults::kill(&world, &world.machines[1]);
+            };
+            tokio::join!(agent.make(Request::Wait), striking);
+            world.sleep(3_000).await;
+
+            for grant in world.ledger(0).grants().of_node(&key) {
+                world.require(world.history.borrow().check_is_wanted(&grant.claim));
+            }
+            agent.make(Request::Die).await;
+            world.until("the seat is free", || world.ledger(0).grants().is_empty()).await;
+        }
     });
 }
