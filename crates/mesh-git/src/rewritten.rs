@@ -52,11 +52,21 @@ impl Entry {
     }
 }
 
-/// The branch tips that the trailers on a base name.
+/// A squash or a rebase on the base.
+struct Landing {
+    tip: Oid,
+    /// The ids of its commits there.
+    commits: Vec<String>,
+    /// Once one of those is reverted: how many landings there had been by then.
+    reverted_after: Option<usize>,
+}
+
+/// The landings that the trailers on a base tell of.
 pub(crate) struct Trailers<'a> {
     repo: &'a Repo,
     base: Oid,
-    tips: HashSet<Oid>,
+    /// Oldest first.
+    landings: Vec<Landing>,
 }
 
 impl<'a> Trailers<'a> {
@@ -68,27 +78,21 @@ impl<'a> Trailers<'a> {
         let entries: Vec<Entry> = fields(&listing).filter_map(|record| Entry::parse(&record)).collect();
         let parents: HashMap<Oid, Option<Oid>> = entries.iter().map(|entry| (entry.id, entry.parent)).collect();
 
-        // Oldest first. A landing that follows a revert has brought everything back, and so stands.
-        let mut landings: Vec<(Oid, Vec<String>)> = Vec::new();
+        let mut landings: Vec<Landing> = Vec::new();
         for entry in entries.iter().rev() {
-            let is_reverted =
-                |ids: &[String]| ids.iter().any(|id| entry.reverts.iter().any(|start| id.starts_with(start)));
-            let undone: Vec<Oid> = match entry.reverts.is_empty() {
-                true => Vec::new(),
-                false => landings.iter().filter(|(_, ids)| is_reverted(ids)).map(|(tip, _)| *tip).collect(),
-            };
-            // A later landing of the same branch brought only what was new, so it no longer stands for the whole.
-            // Git fails for a tip that this clone lacks, and such a tip is never asked about.
-            for undone in undone {
-                landings.retain(|(tip, _)| *tip != undone && !repo.is_ancestor(undone, *tip).unwrap_or(false));
+            let so_far = landings.len();
+            for start in &entry.reverts {
+                let reverted =
+                    landings.iter_mut().find(|landing| landing.commits.iter().any(|id| id.starts_with(start)));
+                reverted.into_iter().for_each(|landing| landing.reverted_after = Some(so_far));
             }
-
-            if let Some((tip, commits)) = entry.landing {
+            if let Some((tip, count)) = entry.landing {
                 let chain = std::iter::successors(Some(entry.id), |id| parents.get(id).copied().flatten());
-                landings.push((tip, chain.take(commits).map(|id| id.to_string()).collect()));
+                let commits = chain.take(count).map(|id| id.to_string()).collect();
+                landings.push(Landing { tip, commits, reverted_after: None });
             }
         }
-        Ok(Self { repo, base, tips: landings.into_iter().map(|(tip, _)| tip).collect() })
+        Ok(Self { repo, base, landings })
     }
 
     /// The paths that `tip` has yet to land, if a part of it has landed in this way.
@@ -103,14 +107,32 @@ impl<'a> Trailers<'a> {
     /// The newest commits of `tip` that have landed in this way, perhaps with a branch that was stacked on them. Only
     /// what follows them is new.
     pub fn landed_parts(&self, tip: Oid) -> Result<Vec<Oid>> {
-        if self.tips.is_empty() {
+        if self.landings.is_empty() {
             return Ok(Vec::new());
         }
         let own = self.commits_of(tip, &HashSet::new())?;
-        let unlanded: HashSet<Oid> = self.commits_of(tip, &self.tips)?.into_iter().map(|(commit, _)| commit).collect();
+        let standing = self.tips_that_stand(&own.iter().map(|(commit, _)| *commit).collect());
+        let unlanded: HashSet<Oid> = self.commits_of(tip, &standing)?.into_iter().map(|(commit, _)| commit).collect();
         let landed: Vec<_> = own.into_iter().filter(|(commit, _)| !unlanded.contains(commit)).collect();
         let parents: HashSet<Oid> = landed.iter().flat_map(|(_, parents)| parents).copied().collect();
         Ok(landed.into_iter().map(|(commit, _)| commit).filter(|commit| !parents.contains(commit)).collect())
+    }
+
+    /// The tips that count as landed for a branch with the commits `own`.
+    ///
+    /// A second landing of a branch brings only what is new, so it falls with the first. One that follows the revert
+    /// has brought everything back, and stands.
+    fn tips_that_stand(&self, own: &HashSet<Oid>) -> HashSet<Oid> {
+        let mut tips = HashSet::new();
+        let mut fallen_until = 0;
+        for (position, landing) in self.landings.iter().enumerate() {
+            match landing.reverted_after {
+                Some(end) if own.contains(&landing.tip) => fallen_until = fallen_until.max(end),
+                None if position >= fallen_until => tips.extend([landing.tip]),
+                _ => {}
+            }
+        }
+        tips
     }
 
     /// What `tip` adds to the base and to `others`, each commit with its parents. This clone may lack some of `others`.
