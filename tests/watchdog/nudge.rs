@@ -83,6 +83,7 @@ fn an_offer_wakes_its_session_whose_context_is_cleared_only_after_a_verified_tas
     agent.enter("done");
     agent.is("idle");
     alone.ctl("nudge ada --clear").exits(3).says("has not been verified");
+    alone.lands(&[("dates.rs", "")]);
     alone.by("ada", "task done 1 --commit HEAD").ok();
     alone.ctl("nudge ada --clear").exits(3).says("no hand-off note");
     alone.by("ada", "task note 1 'dates are ISO only'").ok();
