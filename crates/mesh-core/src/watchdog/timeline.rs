@@ -21,6 +21,9 @@ pub struct Span {
     pub reason: String,
     /// Who ended a pause, if it was not a person.
     pub ended_by: Option<String>,
+    /// The session spent this pause held by a usage limit of its model.
+    #[serde(default)]
+    pub limited: bool,
 }
 
 impl Span {
@@ -38,6 +41,7 @@ impl Span {
             in_tools: session.in_tools + in_tool,
             reason: if is_busy { String::new() } else { session.reason.clone() },
             ended_by: None,
+            limited: false,
         }
     }
 
