@@ -25,6 +25,8 @@ pub const IDLE_AFTER: Duration = Duration::from_secs(5 * 60);
 pub const NIGHT: &str = "night";
 /// How often one night sends one session back to work.
 pub const MOST_PUSHES: u32 = 40;
+/// The kind of the event for a stall that needs a person. Its text is the duty's report.
+pub const STALL_UNMENDED: &str = "stall_unmended";
 pub const REMOVAL_FLAGGED_FOR: Duration = Duration::from_secs(24 * 3_600);
 
 /// What every node knows of a duty. Its command stays on its own node.

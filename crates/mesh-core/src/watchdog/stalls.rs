@@ -75,6 +75,9 @@ struct Stalled {
     began: Moment,
     fired: u32,
     due: Moment,
+    /// It has been announced as one that no nudge mends.
+    #[serde(default)]
+    is_unmended: bool,
 }
 
 /// The firings that are due, those of directors before those of the sessions that they direct.
@@ -115,13 +118,25 @@ impl StallTracker {
         tracker
     }
 
+    /// Whether the present stall of `session` has been announced as one that no nudge mends.
+    pub fn is_unmended(&self, session: &Option<SessionId>) -> bool {
+        self.stalls.get(session).is_some_and(|stalled| stalled.is_unmended)
+    }
+
+    pub fn mark_unmended(&mut self, session: &Option<SessionId>) {
+        if let Some(stalled) = self.stalls.get_mut(session) {
+            stalled.is_unmended = true;
+        }
+    }
+
     fn update(&mut self, duty: &Duty, board: &Board<'_>, now: Moment, wall_time: WallTime, unseen_for: Duration) {
         let found = self.current_stalls(duty, board);
         let mut earlier = std::mem::take(&mut self.stalls);
         for (id, (stall, marker)) in found {
             let began = now - marker.map_or(Duration::ZERO, |since| wall_time.since(since).min(unseen_for));
             let marker = marker.unwrap_or_default();
-            let new = Stalled { stall, marker, began, fired: 0, due: began + stall.grace(duty.idle_after) };
+            let due = began + stall.grace(duty.idle_after);
+            let new = Stalled { stall, marker, began, fired: 0, due, is_unmended: false };
             let same = earlier.remove(&id).filter(|known| known.stall == stall && known.marker == marker);
             self.stalls.insert(id, same.unwrap_or(new));
         }

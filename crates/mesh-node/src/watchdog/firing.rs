@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use mesh_core::event::Event;
 use mesh_core::session::SessionId;
 use mesh_core::text::rough;
 use mesh_core::watchdog::alarm::Alarm;
-use mesh_core::watchdog::{self, Duty, REMOVAL_FLAGGED_FOR};
+use mesh_core::watchdog::{self, Duty, REMOVAL_FLAGGED_FOR, STALL_UNMENDED};
 use tracing::{debug, warn};
 
 use super::command::DutyCommand;
@@ -139,6 +140,10 @@ impl Duties {
 
         // A stall that outlasted its first nudge is not one that nudging mends.
         let is_mended = nudged == Some(Ok(())) && alarm.firing.count == 1;
+        if !is_mended {
+            self.announce_unmended(&duty, &alarm).await;
+        }
+
         let Some(command) = command.filter(|_| !(duty.is_night() && is_mended)) else { return };
         let nudge = match nudged {
             Some(Ok(())) => "typed".to_owned(),
@@ -147,6 +152,26 @@ impl Duties {
         };
         alarm.variables.push(("MESH_NUDGE", nudge));
         self.run_command(duty, command, alarm).await;
+    }
+
+    /// Tells every node of a stall that needs a person, once however often and for however many duties it fires.
+    async fn announce_unmended(&self, duty: &Duty, alarm: &Alarm) {
+        let stalled = &alarm.firing.session;
+        let mut all = self.local.lock().await;
+        // Two vacant seats have no session to tell them apart, so each duty speaks for its own.
+        let is_comparable = |key: &String| stalled.is_some() || *key == duty.key();
+        let is_known = all.iter().any(|(key, local)| is_comparable(key) && local.stalls.is_unmended(stalled));
+        let Some(local) = all.get_mut(&duty.key()) else { return };
+
+        if !is_known {
+            let event = Event::new(self.clock.wall_time(), STALL_UNMENDED, alarm.report.clone());
+            let about = stalled.as_ref().unwrap_or(&duty.added_by);
+            self.records.broadcast(event.of(about, &duty.repo, duty.name.as_str()));
+        }
+        if !local.stalls.is_unmended(stalled) {
+            local.stalls.mark_unmended(stalled);
+            self.store.stage([DUTIES.put(&duty.key(), &*local)]);
+        }
     }
 
     async fn run_command(self: &Arc<Self>, duty: Duty, command: DutyCommand, alarm: Alarm) {
