@@ -15,6 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute("Claim.targets", "#[serde(skip)]")
         .field_attribute("TimeSpent.spans", r#"#[serde(skip_serializing_if = "Vec::is_empty")]"#)
         .field_attribute("Task.started_from", r#"#[serde(skip_serializing_if = "Vec::is_empty")]"#)
+        .field_attribute("Task.landing", r#"#[serde(skip_serializing_if = "Option::is_none")]"#)
+        .field_attribute("Task.prerequisites", "#[serde(skip)]")
         .field_attribute("Task.targets", "#[serde(skip)]")
         .compile_fds(protox::compile(FILES, ["proto"])?)?;
     Ok(())

@@ -20,3 +20,8 @@ pub const NUMBERS_AT_ONCE: u32 = 1_000;
 pub const SHORTEST_TTL: Duration = Duration::from_secs(2);
 pub const LONGEST_TTL: Duration = Duration::from_secs(24 * 3_600);
 pub const DEFAULT_TTL: Duration = Duration::from_secs(120);
+pub const CHILDREN_PER_TASK: usize = 1_000;
+/// How many parents a task may have above it.
+pub const TASK_DEPTH: usize = 16;
+pub const IMPORT_BYTES: usize = 4 << 20;
+pub const LAST_WORDS_CHARS: usize = 1_000;

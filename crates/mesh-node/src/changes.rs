@@ -33,6 +33,7 @@ pub(crate) enum Topic {
     Checkouts,
     /// The reports of landers.
     Landings,
+    Supervisors,
     /// Provisional numbers.
     Numbers,
     /// Messages on their way, receipts, or the room in an inbox.
@@ -62,6 +63,7 @@ impl Topic {
         Self::Footprints,
         Self::Checkouts,
         Self::Landings,
+        Self::Supervisors,
         Self::Numbers,
         Self::Duties,
     ];

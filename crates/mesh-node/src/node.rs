@@ -28,7 +28,7 @@ use crate::records::Records;
 use crate::runs::Runs;
 use crate::sessions::Sessions;
 use crate::store::Store;
-use crate::tasks::{Sightings, Tasks};
+use crate::tasks::{Sightings, Supervisors, Tasks};
 use crate::watchdog::{Duties, InstalledHooks, Timesheet};
 
 /// The parts that answer requests. [`crate::service`] shows which answers what.
@@ -45,6 +45,7 @@ pub(crate) struct Node {
     pub numbers: Arc<Numbers>,
     pub queries: Arc<Queries>,
     pub sessions: Arc<Sessions>,
+    pub supervisors: Arc<Supervisors>,
     pub tasks: Tasks,
     pub timesheet: Arc<Timesheet>,
     /// Cancelled to stop the node. It ends every part's task, after which [`Self::stop`] must be called.
@@ -99,6 +100,7 @@ impl Node {
 
         let tasks = Tasks::new(mesh, &sessions, &local_claims, &mail, &nudges, &clock, &processes);
         let sightings = Sightings::load(mesh, &store, &footprints, &clock, &processes, &checkouts);
+        let supervisors = Arc::new(Supervisors::new(mesh, &records, &clock, &processes));
         let duties = Arc::new(Duties::load(mesh, &records, &store, &sessions, &mail, &nudges, &clock)?);
         let timesheet = Arc::new(Timesheet::new(mesh, &records, &nudges, &clock));
         let installed_hooks = Arc::new(InstalledHooks::new(&records, &checkouts, &clock));
@@ -120,6 +122,7 @@ impl Node {
         spawn(&stopping, numbers.clone().run());
         spawn(&stopping, nudges.clone().run());
         spawn(&stopping, sightings.run());
+        spawn(&stopping, supervisors.clone().run());
         spawn(&stopping, duties.clone().run());
         spawn(&stopping, timesheet.clone().run());
         spawn(&stopping, installed_hooks.run());
@@ -137,6 +140,7 @@ impl Node {
             numbers,
             queries,
             sessions,
+            supervisors,
             tasks,
             timesheet,
             stopping,

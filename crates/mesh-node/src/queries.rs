@@ -7,7 +7,7 @@ use mesh_core::claim::Owner;
 use mesh_core::guard::{Guard, Objection};
 use mesh_core::ledger::{Obstacle, TakeRequest};
 use mesh_core::target::Target;
-use mesh_core::task::Stage;
+use mesh_core::task::{Stage, Status};
 use mesh_proto::views::Viewer;
 use mesh_proto::{
     BoardReply, BoardRequest, Caller, Event, EventsRequest, GuardReply, GuardRequest, Path, WhoReply, WhoRequest,
@@ -195,8 +195,13 @@ pub(crate) fn add_obstacle(view: &Viewer<'_>, request: &TakeRequest, shown: &mut
         && (task.stage == Stage::Ready || task.is_lost())
         && let Some(obstacle) = ledger.obstacle(task, request)
     {
-        shown.blocked = Some(view.obstacle(task, &obstacle));
+        let why = view.obstacle(task, &obstacle);
         shown.awaits_claim = matches!(obstacle, Obstacle::Claim(_));
+        if shown.awaits_claim {
+            shown.status = Status::Blocked.as_str().into();
+            shown.reason = format!("it {why}");
+        }
+        shown.blocked = Some(why);
     }
 }
 

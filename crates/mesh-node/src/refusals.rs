@@ -98,6 +98,18 @@ pub(crate) fn task_denied(denial: TaskDenial) -> Problem {
             let message = format!("the mesh is at its limit of {} open tasks", limits::OPEN_TASKS);
             Problem::of(Code::Limit, message, "close some")
         }
+        TaskDenial::TooManyChildren(id) => {
+            let message = format!("task {id} would pass its limit of {} children", limits::CHILDREN_PER_TASK);
+            Problem::of(Code::Limit, message, "group them under several parents")
+        }
+        TaskDenial::TooDeep(id) => {
+            let message = format!("a child of task {id} would have more than {} parents above it", limits::TASK_DEPTH);
+            Problem::of(Code::Limit, message, "nest them less deeply")
+        }
+        TaskDenial::NoQuestion(id) => {
+            let hint = format!("to tell its next worker something, use `meshctl task note {id} TEXT`");
+            Problem::of(Code::TaskState, format!("task {id} has asked nothing, or has its answer"), hint)
+        }
         TaskDenial::TooManyNotes(id) => {
             let message = format!("task {id} is at its limit of {} notes", limits::NOTES_PER_TASK);
             Problem::of(Code::Limit, message, "keep further notes in a file on its branch")

@@ -225,6 +225,7 @@ impl Viewer<'_> {
         let places = places.chain(board.bulletin.footprints().map(|(_, footprint)| &footprint.place));
         let names: BTreeMap<_, _> =
             places.filter(|place| shown(place)).map(|place| (&place.repo, &place.repo_name)).collect();
+        let faults = board.safeguard_faults(repo, self.wall_time).into_iter().map(|fault| fault.what);
         BoardReply {
             complete: gaps.is_empty(),
             gaps,
@@ -248,7 +249,8 @@ impl Viewer<'_> {
                 })
                 .map(|(node, duty)| self.duty(&node, duty))
                 .collect(),
-            warnings: board.safeguard_faults(repo, self.wall_time).into_iter().map(|lapse| lapse.what).collect(),
+            warnings: faults.chain(board.unsupervised_work(repo, self.wall_time)).collect(),
+            supervisors: self.supervisors(repo),
             queue: self.merge_queue(repo),
             repos: names
                 .into_iter()

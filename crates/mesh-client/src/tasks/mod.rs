@@ -1,5 +1,6 @@
 //! Adding, taking and finishing tasks. A task is closed as done only when git shows its work on the base.
 
+mod backlog;
 mod brief;
 mod cleaning;
 pub mod describe;
@@ -101,7 +102,7 @@ impl Client {
     }
 
     pub fn add_task(&self, fields: TaskFields, ready: bool) -> Result<TaskReply> {
-        self.send_change("add", TaskChange { spec: Some(self.spec(fields)?), ready, ..TaskChange::default() })
+        self.add_task_under(None, fields, ready)
     }
 
     pub fn edit_task(&self, id: u64, fields: TaskFields) -> Result<TaskReply> {

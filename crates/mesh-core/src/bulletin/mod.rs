@@ -14,6 +14,7 @@ use crate::ids::{ClaimId, NodeId};
 use crate::level::{self, Announcement, Level};
 use crate::merge_queue::Report;
 use crate::session::{Name, Session, SessionId};
+use crate::supervisor::Supervisor;
 use crate::target::Target;
 use crate::watchdog::timeline::Span;
 use crate::watchdog::{Duty, MissingHooks, Nudge};
@@ -140,6 +141,7 @@ impl Bulletin {
         notices: Notice under "notice/",
         spans: Span under "span/",
         missing_hooks: MissingHooks under "hooks/",
+        supervisors: Supervisor under "supervisor/",
     }
 
     /// The report that the node of `claim` gives for it.

@@ -12,6 +12,7 @@ use crate::ids::{ClaimId, NodeId};
 use crate::ledger::Reservation;
 use crate::merge_queue::Report;
 use crate::session::{Name, Place, Session, SessionId};
+use crate::supervisor::Supervisor;
 use crate::target::Target;
 use crate::time::WallTime;
 use crate::watchdog::timeline::Span;
@@ -36,6 +37,8 @@ pub enum Record {
     FullInbox(Name),
     /// How far one of its node's landers has come. Not gossiped at level 1, and never stored.
     Landing(Report),
+    /// Not gossiped at level 1.
+    Supervisor(Supervisor),
     /// Written by a later version, so the board cannot be complete.
     #[serde(skip)]
     Undecodable,
@@ -121,6 +124,7 @@ impl Record {
             Self::Version(_) => Self::VERSION_KEY.into(),
             Self::FullInbox(session) => Self::full_inbox_key(session),
             Self::Landing(report) => Report::key(&report.claim),
+            Self::Supervisor(supervisor) => Supervisor::key(&supervisor.repo),
             Self::Undecodable => String::new(),
         }
     }

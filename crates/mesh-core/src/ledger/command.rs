@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admission, Grant, Invite, NumberRequest, Numbers, Profile, RaftMembership, Reservation, Sealed, TakeRequest,
-    TaskChange, TaskDenial,
+    Admission, Grant, ImportedTask, Invite, NumberRequest, Numbers, Profile, RaftMembership, Reservation, Sealed,
+    TakeRequest, TaskChange, TaskDenial,
 };
 use crate::claim::{Claim, Owner};
 use crate::ids::{ClaimId, NodeId, Process, RepoId, RequestId};
@@ -133,6 +133,11 @@ pub enum Command {
         number: u64,
         holder: SessionId,
     },
+    /// Adds all or none. Needs level 2.
+    AddImported {
+        by: SessionId,
+        tasks: Vec<ImportedTask>,
+    },
 }
 
 impl Command {
@@ -194,6 +199,11 @@ pub enum Outcome {
         grant: Arc<Grant>,
     },
     NoTask,
+    TasksAdded {
+        added: Vec<TaskId>,
+        /// Those that an earlier import had added.
+        unchanged: Vec<TaskId>,
+    },
     Denied(Denial),
 }
 

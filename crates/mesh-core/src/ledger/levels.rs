@@ -49,6 +49,7 @@ impl Command {
 
     /// At level 1, a release whose reason is [`GIVEN_UP`] is what abandons a claim.
     fn for_first_level(&self) -> Result<Self, Denial> {
+        let needs_level = Denial::NeedsLevel(level::HASHED);
         Ok(match self {
             Self::Abandon { claims } => Self::Release { claims: claims.clone(), why: GIVEN_UP.to_owned() },
             Self::Release { claims, why } if why == GIVEN_UP => {
@@ -56,13 +57,18 @@ impl Command {
             }
             Self::Reconcile(_)
             | Self::ReleaseNumber { .. }
-            | Self::ChangeTask { change: TaskChange::Start { .. }, .. } => {
-                return Err(Denial::NeedsLevel(level::HASHED));
+            | Self::AddImported { .. }
+            | Self::ChangeTask {
+                change: TaskChange::Start { .. } | TaskChange::Progress(_) | TaskChange::Reclaim { .. },
+                ..
+            } => return Err(needs_level),
+            Self::AddTask { task, .. } if task.parent.is_some() => return Err(needs_level),
+            Self::ChangeTask { by, id, change: TaskChange::Hold(change) } => {
+                Self::ChangeTask { by: by.clone(), id: *id, change: change.for_first_level().ok_or(needs_level)? }
             }
-            // A level 1 replica would drop the field, and then differ from the others.
             Self::Import(import) => {
                 let mut import = import.clone();
-                import.tasks.iter_mut().for_each(|task| task.started_from.clear());
+                import.tasks.iter_mut().for_each(|task| *task = task.for_first_level());
                 Self::Import(import)
             }
             _ => self.clone(),

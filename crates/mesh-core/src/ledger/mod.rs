@@ -38,7 +38,7 @@ pub use self::numbers::{Counter, NumberRequest, Numbers, Reservation};
 use self::receipts::Receipts;
 pub use self::recovering::{Recovery, RecoverySources, Survivor};
 pub use self::table::GrantTable;
-pub use self::tasks::{Obstacle, TakeRequest, TaskChange, TaskDenial, Tasks};
+pub use self::tasks::{HoldChange, ImportedTask, Obstacle, TakeRequest, TaskChange, TaskDenial, Tasks};
 use crate::claim::Targets;
 pub use crate::deprecated::ledger::*;
 use crate::event::Event;
@@ -223,6 +223,7 @@ impl Ledger {
                 Ok(Outcome::Imported { lost: Vec::new(), repeated: self.reconcile_numbers(numbers) })
             }
             Command::AddTask { by, task } => self.add_task(by, task),
+            Command::AddImported { by, tasks } => self.add_imported(by, tasks),
             Command::ChangeTask { by, id, change } => self.change_task(by, *id, change),
             Command::TakeTask(take) => self.take_task(take, request.id),
             Command::Invite { invite, now } => Ok(self.invite(node, invite, *now)),

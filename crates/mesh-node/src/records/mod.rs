@@ -256,6 +256,7 @@ fn topic_of(record: &Record) -> Topic {
         Record::Session(_) => Topic::Sessions,
         Record::Footprint(_) => Topic::Footprints,
         Record::Landing(_) => Topic::Landings,
+        Record::Supervisor(_) => Topic::Supervisors,
         Record::Provisional(_) => Topic::Numbers,
         Record::Message(_) | Record::Receipt(_) | Record::FullInbox(_) => Topic::Mail,
         Record::Duty(_) | Record::MissingHooks(_) => Topic::Duties,

@@ -184,6 +184,20 @@ impl node_server::Node for Service {
         self.finish(|node| async move { node.tasks.offer(request).await }).await
     }
 
+    async fn import_tasks(&self, request: Request<ImportRequest>) -> Answer<ImportReply> {
+        let request = read(request)?;
+        self.finish(|node| async move { node.tasks.import(request).await }).await
+    }
+
+    async fn report_supervisor(&self, request: Request<SupervisorReport>) -> Answer<Empty> {
+        let request = read(request)?;
+        self.answer(async { self.node.supervisors.report(request).map(|()| Empty {}) }).await
+    }
+
+    async fn worker(&self, request: Request<Caller>) -> Answer<WorkerReply> {
+        self.answer(self.node.tasks.worker(read(request)?)).await
+    }
+
     async fn change_session(&self, request: Request<SessionChange>) -> Answer<Session> {
         self.answer(self.node.sessions.change(read(request)?)).await
     }

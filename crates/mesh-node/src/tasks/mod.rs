@@ -3,18 +3,21 @@
 mod changing;
 mod offering;
 mod sighting;
+mod supervisors;
 mod taking;
+mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::claim::Owner;
 use mesh_core::ledger::{TakeRequest, TaskDenial};
-use mesh_core::task::{Task, TaskId};
+use mesh_core::task::{Hold, Task, TaskId};
 use mesh_proto::views::Viewer;
 use mesh_proto::{Caller, TaskList, TaskReply, TasksRequest};
 
 pub(crate) use self::sighting::Sightings;
+pub(crate) use self::supervisors::Supervisors;
 use crate::changes::Topic;
 use crate::edges::{Clock, Processes};
 use crate::local_claims::{LocalClaims, new_claim_id};
@@ -89,14 +92,26 @@ impl Tasks {
             let list = self.listing(&request, &caller, &owner)?;
             let ageless = list.tasks.iter().map(|task| mesh_proto::Task { age_seconds: 0, ..task.clone() });
             // A gap says how long its node has been silent, so only their number is compared.
-            let comparable = Some((ageless.collect::<Vec<_>>(), list.gaps.len()));
+            let comparable = Some((ageless.collect::<Vec<_>>(), list.gaps.len(), list.supervisors.clone()));
             if comparable != last_sent {
                 last_sent = comparable;
                 replies.send(list).await;
             }
             tokio::time::sleep(FRAME).await;
-            changes.changed().await;
+            changes.changed_or_due(self.until_next_deferral_ends()).await;
         }
+    }
+
+    /// Nothing else wakes whoever waits for a deferred task.
+    fn until_next_deferral_ends(&self) -> Option<Duration> {
+        let now = self.clock.wall_time();
+        let ledger = self.mesh.ledger();
+        let ends = ledger.tasks().iter().filter_map(|task| match task.progress.hold {
+            // One that has only just ended may have been listed as deferred a frame ago.
+            Some(Hold::Deferred { until }) if now.since(until) < FRAME * 4 => Some(until.since(now).max(FRAME)),
+            _ => None,
+        });
+        ends.min()
     }
 
     fn listing(&self, request: &TasksRequest, caller: &Caller, owner: &Owner) -> Result<TaskList> {
@@ -113,7 +128,12 @@ impl Tasks {
 
             let take = self.take_request(owner, request.for_supervisor);
             tasks.iter_mut().for_each(|task| add_obstacle(view, &take, task));
-            Ok(TaskList { tasks, gaps })
+            let supervisors = view.supervisors(Some(&caller.repo));
+            let warnings = match request.ids.is_empty() {
+                true => view.board.unsupervised_work(Some(&caller.repo), view.wall_time),
+                false => Vec::new(),
+            };
+            Ok(TaskList { tasks, gaps, supervisors, warnings })
         })
     }
 

@@ -41,6 +41,8 @@ impl Tasks {
                 let hint = "that mesh's tasks stay there; join it again, or take one anew to work alone";
                 return Err(refusals::left_while_waiting("a task", hint));
             }
+            // A deferral is judged by this time.
+            take.ask.claim.since = self.clock.wall_time();
             let tried = self.try_take(&caller, &take).await;
             let left = longest.saturating_sub(began.elapsed());
             match tried {
@@ -94,11 +96,19 @@ impl Tasks {
     async fn wait_for_a_chance(&self, take: &TakeRequest, longest: Duration, departures: &watch::Receiver<()>) {
         let may_run = |process: &Process| !self.processes.liveness(process).is_gone();
         let has_news = |board: &Board<'_>| {
-            take.is_hopeless(board) || board.ledger.best_task(&take.informed(board, &may_run)).is_some()
+            let mut informed = take.informed(board, &may_run);
+            informed.ask.claim.since = self.clock.wall_time();
+            take.is_hopeless(board) || board.ledger.best_task(&informed).is_some()
         };
-        let changes = self.mesh.subscribe(&[Topic::Ledger, Topic::Claims, Topic::Sessions]);
         let is_out = || self.mesh.is_excluded() || departures.has_changed().unwrap_or(true);
-        changes.within(longest, || is_out() || self.mesh.board(has_news)).await;
+
+        let mut changes = self.mesh.subscribe(&[Topic::Ledger, Topic::Claims, Topic::Sessions]);
+        let waiting = async {
+            while !is_out() && !self.mesh.board(has_news) {
+                changes.changed_or_due(self.until_next_deferral_ends()).await;
+            }
+        };
+        let _either = tokio::time::timeout(longest, waiting).await;
     }
 
     /// The refusal, with why each task that was asked for cannot be had.

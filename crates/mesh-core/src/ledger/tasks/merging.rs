@@ -42,6 +42,7 @@ impl Ledger {
             task.since = theirs.since;
             task.offered = None;
             task.holder = theirs.holder.clone().or(task.holder);
+            task.progress = theirs.progress.clone();
             let text = format!("task {} is {}, as in the copy that was merged in", task.id, task.stage.as_str());
             let event = Event::new(self.at, "task_merged", text);
             self.record(Event { repo: task.repo.clone(), subject: task.id.to_string(), ..event });
@@ -55,7 +56,7 @@ impl Ledger {
     /// A taken task that wants some of the same paths.
     pub(super) fn rival_of(&self, task: &Task) -> Option<TaskId> {
         let overlaps = |other: &Task| other.repo == task.repo && any_overlap(&other.spec.paths, &task.spec.paths);
-        self.tasks.held().find(|other| overlaps(other)).map(|other| other.id)
+        self.tasks.held().find(|other| other.id != task.id && overlaps(other)).map(|other| other.id)
     }
 
     /// Describes everything in `tasks` that this ledger does not have.

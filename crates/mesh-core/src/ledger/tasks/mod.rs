@@ -1,21 +1,26 @@
-//! The task queue: writing tasks down, and ending them.
+//! The task queue, and the changes to a task that are not a take.
 
+mod adding;
+mod dependencies;
+mod holding;
 mod merging;
 mod moving;
 mod taking;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
+pub use self::adding::ImportedTask;
+pub use self::holding::HoldChange;
 pub use self::taking::{Obstacle, TakeRequest};
 use super::{Denial, Grant, Ledger, Outcome};
 use crate::event::Event;
 use crate::limits;
 use crate::session::{Place, SessionId};
-use crate::task::{Note, Sighting, Spec, Stage, Task, TaskId};
+use crate::task::{Note, ProgressReport, Sighting, Spec, Stage, Task, TaskId};
 use crate::text::clip;
 
 /// Older closed tasks are forgotten. Their numbers are never given again, and they still count as closed.
@@ -42,15 +47,6 @@ impl Tasks {
     /// The tasks that are taken and not lost.
     pub fn held(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.holds.keys().filter_map(|id| self.get(*id))
-    }
-
-    fn depends_on(&self, after: &[TaskId], target: TaskId) -> bool {
-        let mut pending = after.to_vec();
-        let mut seen = BTreeSet::new();
-        while let Some(id) = pending.pop().filter(|_| !seen.contains(&target)) {
-            pending.extend(self.get(id).filter(|_| seen.insert(id)).into_iter().flat_map(|task| &task.spec.after));
-        }
-        seen.contains(&target)
     }
 }
 
@@ -90,6 +86,13 @@ pub enum TaskChange {
     Start {
         from: Vec<String>,
     },
+    Hold(HoldChange),
+    /// From its supervisor. Needs level 2.
+    Progress(Box<ProgressReport>),
+    /// Counts the take of index `turn` as lost, if its work is on the remote and its claims have lapsed. Needs level 2.
+    Reclaim {
+        turn: u64,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -102,6 +105,24 @@ pub enum TaskDenial {
     Changed(TaskId),
     TooManyTasks,
     TooManyNotes(TaskId),
+    TooManyChildren(TaskId),
+    /// A child of this task would have too many parents above it.
+    TooDeep(TaskId),
+    NoQuestion(TaskId),
+}
+
+/// What the history and the task's notes say of a change.
+struct Effect {
+    kind: &'static str,
+    /// Completes a sentence that begins with the task.
+    what: String,
+    note: String,
+}
+
+impl Effect {
+    fn new(kind: &'static str, what: &str, note: &str) -> Self {
+        Self { kind, what: what.to_owned(), note: note.to_owned() }
+    }
 }
 
 impl From<TaskDenial> for Denial {
@@ -115,74 +136,97 @@ impl Ledger {
         &self.tasks
     }
 
-    pub(super) fn add_task(&mut self, by: &SessionId, task: &Task) -> Result<Outcome, Denial> {
-        if self.tasks.all.len() - self.tasks.closed.len() >= limits::OPEN_TASKS {
-            return Err(TaskDenial::TooManyTasks.into());
-        }
-        let task = Task { id: self.tasks.last + 1, since: self.at, ..task.clone() };
-        self.check_dependencies(&task)?;
-        self.tasks.last = task.id;
-        self.record_task(&task, by, "task_added", &format!("added as {}", task.stage.as_str()));
-        Ok(Outcome::Task(self.put_task(task)))
-    }
-
-    fn check_dependencies(&self, task: &Task) -> Result<(), TaskDenial> {
-        for &id in &task.spec.after {
-            let is_elsewhere = self.tasks.get(id).is_some_and(|earlier| earlier.repo != task.repo);
-            if is_elsewhere || !(1..=self.tasks.last).contains(&id) {
-                return Err(TaskDenial::NoSuchTask(id));
-            }
-            if self.tasks.depends_on(&[id], task.id) {
-                return Err(TaskDenial::Cycle(task.id, id));
-            }
-        }
-        Ok(())
-    }
-
     pub(super) fn change_task(&mut self, by: &SessionId, id: TaskId, change: &TaskChange) -> Result<Outcome, Denial> {
         let before = self.tasks.get(id).cloned().ok_or(TaskDenial::NoSuchTask(id))?;
         let mut task = (*before).clone();
-        let is_holder = task.held_by().is_some_and(|holder| holder.owner.session == *by);
-        let (kind, what, note) = match (change, &before.stage) {
-            (TaskChange::Note(_), _) if task.notes.len() >= limits::NOTES_PER_TASK => {
-                return Err(TaskDenial::TooManyNotes(id).into());
-            }
-            (TaskChange::Note(text), _) => ("task_noted", "has a new note".to_owned(), text.as_str()),
-            (TaskChange::Sight { turn, sighting, worktree }, _) => {
+        match change {
+            TaskChange::Sight { turn, sighting, worktree } => {
                 return Ok(Outcome::Task(self.sight_task(before, *turn, sighting, worktree.as_ref())));
             }
+            TaskChange::Reclaim { turn } => return Ok(Outcome::Task(self.reclaim_task(before, *turn))),
+            _ => {}
+        }
+        let Some(effect) = self.apply_change(by, &mut task, change)? else {
+            return Ok(Outcome::Task(self.put_task(task)));
+        };
+
+        let Effect { kind, mut what, note } = effect;
+        if !note.is_empty() {
+            what = format!("{what}: {}", clip(&note, 200));
+            // A full list of notes drops the reason rather than refuse the change.
+            if task.notes.len() < limits::NOTES_PER_TASK * 2 {
+                task.notes.push(Note { by: self.address(by), at: self.at, text: note });
+            }
+        }
+        if task.stage != before.stage {
+            task.since = self.at;
+        }
+        if task.progress.hold != before.progress.hold {
+            task.progress.held_since = task.progress.hold.as_ref().map(|_| self.at);
+        }
+        self.record_task(&task, by, kind, &what);
+        self.tell_of_answer(&before, change);
+
+        let task = self.put_task(task);
+        if task.held_by().is_none() {
+            self.free_task(&before, Some(by), &what);
+            self.close_with_children(task.parent.filter(|_| task.is_closed()).unwrap_or(id));
+        }
+        Ok(Outcome::Task(self.tasks.get(id).cloned().unwrap_or(task)))
+    }
+
+    /// Changes `task`. `None` for what is worth no line of history.
+    fn apply_change(&self, by: &SessionId, task: &mut Task, change: &TaskChange) -> Result<Option<Effect>, TaskDenial> {
+        let is_holder = task.held_by().is_some_and(|holder| holder.owner.session == *by);
+        let was_holder = task.holder.as_ref().is_some_and(|holder| holder.owner.session == *by);
+        Ok(Some(match (change, task.stage.clone()) {
+            (TaskChange::Hold(change), _) => return change.apply(task, is_holder),
+            (TaskChange::Note(_), _) if task.notes.len() >= limits::NOTES_PER_TASK => {
+                return Err(TaskDenial::TooManyNotes(task.id));
+            }
+            (TaskChange::Note(text), _) => Effect::new("task_noted", "has a new note", text),
             (TaskChange::Start { from }, _) => {
                 // By the time that a task is resumed, its own work may be on the base.
                 if task.started_from.is_empty() && task.held_by().is_some_and(|holder| holder.is_first_turn) {
                     task.started_from.clone_from(from);
                 }
-                return Ok(Outcome::Task(self.put_task(task)));
+                return Ok(None);
             }
-            (TaskChange::Ready, Stage::Ready) => return Ok(Outcome::Task(before)),
-            (TaskChange::Close { commit, .. }, Stage::Closed { commit: earlier }) if commit == earlier => {
-                return Ok(Outcome::Task(before));
+            (TaskChange::Progress(report), _) if is_holder || (was_holder && report.is_retrospective()) => {
+                task.progress.apply(report);
+                return Ok(None);
             }
-            (TaskChange::Edit { former, .. }, _) if **former != task.spec => return Err(TaskDenial::Changed(id).into()),
+            (TaskChange::Ready, Stage::Ready) if task.progress.hold.is_none() => return Ok(None),
+            (TaskChange::Close { commit, .. }, Stage::Closed { commit: earlier }) if *commit == earlier => {
+                return Ok(None);
+            }
+            (TaskChange::Edit { former, .. }, _) if **former != task.spec => return Err(TaskDenial::Changed(task.id)),
             (TaskChange::Edit { spec, .. }, Stage::Draft | Stage::Ready) => {
                 task.spec = (**spec).clone();
-                self.check_dependencies(&task)?;
-                ("task_edited", "was edited".into(), "")
+                let mut edited = self.tasks.clone();
+                edited.all.insert(task.id, task.clone().into());
+                edited.check_dependencies(std::slice::from_ref(task))?;
+                Effect::new("task_edited", "was edited", "")
             }
-            (TaskChange::Ready, Stage::Draft) => {
+            (TaskChange::Ready, Stage::Draft | Stage::Ready) => {
                 task.stage = Stage::Ready;
-                ("task_ready", "is ready".into(), "")
+                task.progress.hold = None;
+                Effect::new("task_ready", "is ready", "")
             }
             (TaskChange::Offer(to), Stage::Ready | Stage::Taken) if task.held_by().is_none() => {
                 task.offered = Some(to.clone());
-                ("task_offered", format!("was offered to {}", self.address(to)), "")
+                Effect::new("task_offered", &format!("was offered to {}", self.address(to)), "")
             }
             (TaskChange::Drop { why, to_draft: true }, Stage::Ready | Stage::Taken) => {
-                (task.stage, task.offered) = (Stage::Draft, None);
-                ("task_dropped", "went back to draft".into(), why.as_str())
+                task.stage = Stage::Draft;
+                task.offered = None;
+                task.progress.hold = None;
+                Effect::new("task_dropped", "went back to draft", why)
             }
             (TaskChange::Drop { why, .. }, Stage::Taken) => {
                 task.stage = Stage::Ready;
-                ("task_dropped", "was dropped".into(), why.as_str())
+                task.progress.hold = None;
+                Effect::new("task_dropped", "was dropped", why)
             }
             (TaskChange::Decline { why }, Stage::Ready | Stage::Taken) => {
                 task.declined.retain(|earlier| earlier != by);
@@ -190,39 +234,35 @@ impl Ledger {
                 task.offered.take_if(|to| to == by);
                 if is_holder {
                     task.stage = Stage::Ready;
+                    task.progress.hold = None;
                 }
-                ("task_declined", "was declined".into(), why.as_str())
+                Effect::new("task_declined", "was declined", why)
             }
             (TaskChange::Close { commit, why }, Stage::Draft | Stage::Ready | Stage::Taken) => {
-                (task.stage, task.offered) = (Stage::Closed { commit: commit.clone() }, None);
+                task.stage = Stage::Closed { commit: commit.clone() };
+                task.offered = None;
+                task.progress.hold = None;
                 match commit {
-                    Some(commit) => ("task_done", format!("is done in {commit:.10}"), why.as_str()),
-                    None => ("task_closed", "was closed with no commit".into(), why.as_str()),
+                    Some(commit) => Effect::new("task_done", &format!("is done in {commit:.10}"), why),
+                    None => Effect::new("task_closed", "was closed with no commit", why),
                 }
             }
             (TaskChange::Rest { why }, Stage::Taken) if is_holder => {
                 task.holder.iter_mut().for_each(|holder| holder.supervised = false);
-                ("task_needs_attention", "needs a person".into(), why.as_str())
+                Effect::new("task_needs_attention", "needs a person", why)
             }
-            (_, stage) => return Err(TaskDenial::Stage(id, stage.clone()).into()),
-        };
-        let mut what = what;
-        if !note.is_empty() {
-            // A full list of notes drops the reason rather than refuse the change.
-            if task.notes.len() < limits::NOTES_PER_TASK * 2 {
-                task.notes.push(Note { by: self.address(by), at: self.at, text: note.to_owned() });
-            }
-            what = format!("{what}: {}", clip(note, 200));
+            (_, stage) => return Err(TaskDenial::Stage(task.id, stage)),
+        }))
+    }
+
+    /// A supervisor's next worker reads the answer in its brief. Any other holder gets it as a message.
+    fn tell_of_answer(&mut self, task: &Task, change: &TaskChange) {
+        if let TaskChange::Hold(HoldChange::Answer { text }) = change
+            && let Some(holder) = task.held_by().filter(|_| !task.was_taken_by_supervisor())
+        {
+            let what = format!("has an answer: {}", clip(text, 2_000));
+            self.record(self.task_event(task, &holder.owner.session, "task_answer", &what).told());
         }
-        if task.stage != before.stage {
-            task.since = self.at;
-        }
-        self.record_task(&task, by, kind, &what);
-        let task = self.put_task(task);
-        if task.held_by().is_none() {
-            self.free_task(&before, Some(by), &what);
-        }
-        Ok(Outcome::Task(task))
     }
 
     fn put_task(&mut self, task: Task) -> Arc<Task> {

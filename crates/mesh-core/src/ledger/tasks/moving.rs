@@ -18,6 +18,7 @@ impl Ledger {
         rules: Level,
     ) -> BTreeMap<ClaimId, Targets> {
         let known: BTreeMap<_, _> = self.tasks.iter().map(|task| (task.key, task.id)).collect();
+        let last_known = self.tasks.last;
         let mut numbered = |task: &Task| {
             self.tasks.last = task.id.max(self.tasks.last + 1);
             self.tasks.last
@@ -37,6 +38,12 @@ impl Ledger {
         for former in brought.iter().filter(|task| !known.contains_key(&task.key)) {
             let mut task = Task { id: ids[&former.id], ..former.clone() };
             task.spec.after = former.spec.after.iter().filter_map(|id| ids.get(id).copied()).collect();
+            task.parent = former.parent.and_then(|id| ids.get(&id).copied());
+            task.children = former.children.iter().filter_map(|id| ids.get(id).copied()).collect();
+            // A parent that is new as well brings its own list of children.
+            if task.parent.is_some_and(|id| id <= last_known) {
+                self.tasks.link_to_parent(&task);
+            }
             task.holder.iter_mut().for_each(|holder| holder.owner.session.node = node);
             let rival = self.rival_of(&task);
             if let Some(holder) = task.held_by().cloned() {

@@ -12,7 +12,8 @@ use crate::ledger::queue::Availability;
 use crate::ledger::{Denial, Grant, GrantRequest, GrantState, Ledger, Outcome};
 use crate::session::{Place, SessionId};
 use crate::target::any_overlap;
-use crate::task::{self, Holder, Sighting, Stage, Task, TaskId};
+use crate::task::{self, Holder, Phase, Sighting, Stage, Task, TaskId};
+use crate::time::WallTime;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TakeRequest {
@@ -39,6 +40,9 @@ pub enum Obstacle {
     /// A taken task wants some of the same paths.
     Task(TaskId),
     Claim(Arc<Grant>),
+    /// One of its children is open.
+    Child(TaskId),
+    Deferred(WallTime),
 }
 
 impl TakeRequest {
@@ -66,23 +70,22 @@ impl Ledger {
     pub fn obstacle(&self, task: &Task, take: &TakeRequest) -> Option<Obstacle> {
         let is_free = task.stage == Stage::Ready || task.is_lost();
         let is_worker = take.supervised && take.id.is_some();
-        let is_supervised = task.held_by().is_some_and(|holder| holder.supervised);
-        if (!is_free && !take.resumes(task)) || (is_worker && !is_supervised) {
+        if (!is_free && !take.resumes(task)) || (is_worker && !task.is_supervised()) {
             return Some(Obstacle::Stage);
         }
         let ask = take.ask_for(task);
         if take.id.is_none() && task.declined.contains(&ask.claim.owner.session) {
             return Some(Obstacle::Declined);
         }
-        let is_open = |id: &&TaskId| self.tasks.get(**id).is_some_and(|earlier| !earlier.is_closed());
-        let overlaps = |other: &&Arc<Task>| {
-            other.id != task.id && other.repo == task.repo && any_overlap(&other.spec.paths, &task.spec.paths)
+        let among_tasks = if is_free {
+            self.obstacle_among_tasks(task, ask.claim.since)
+        } else {
+            // What has come up since it was taken, such as a child, does not keep its holder from going on.
+            let earlier = task.spec.after.iter().copied().find(|id| self.tasks.is_open(*id));
+            earlier.map(Obstacle::After).or_else(|| self.rival_of(task).map(Obstacle::Task))
         };
-        if let Some(earlier) = task.spec.after.iter().find(is_open) {
-            return Some(Obstacle::After(*earlier));
-        }
-        if let Some(other) = self.tasks.held().find(overlaps) {
-            return Some(Obstacle::Task(other.id));
+        if among_tasks.is_some() {
+            return among_tasks;
         }
         let wanted = Grant::waiting(&ask, RequestId::default(), self.applied);
         let blocker = match is_free {
@@ -153,6 +156,13 @@ impl Ledger {
             (holder.owner.place, holder.has_worktree) = (earlier.owner.place.clone(), true);
         }
         let mut task = Task { stage: Stage::Taken, offered: None, ..(*before).clone() };
+        if earlier.is_none() || take.is_attempt {
+            task.progress.phase = Phase::Working;
+        }
+        // A supervised task that asks is yet to be parked.
+        if earlier.is_none() || !take.supervised {
+            task.progress.hold = None;
+        }
         if earlier.is_none() {
             task.since = self.at;
             task.notes.extend(before.holder.as_ref().and_then(|last| self.note_of_last_worktree(last)));
@@ -269,11 +279,29 @@ impl Ledger {
         if let Some((kind, what)) = news {
             self.record(Event { tell: *sighting == Sighting::Lost, ..self.task_event(&before, session, kind, &what) });
         }
-        let task = self.hold_task(Task { holder: Some(holder), ..(*before).clone() });
-        if task.is_lost() {
+        let mut task = Task { holder: Some(holder), ..(*before).clone() };
+        // Its work is gone, but it still waits for a person, and must not be handed out.
+        if task.is_lost() && task.progress.hold.is_some() {
+            task.stage = Stage::Draft;
+        }
+        let task = self.hold_task(task);
+        if task.held_by().is_none() {
             self.free_task(&before, None, "is lost");
+            self.close_with_children(task.id);
         }
         task
+    }
+
+    /// Whether another machine could go on with `task`: its work is pushed, and its worker has certainly stopped.
+    pub fn can_reclaim(&self, task: &Task) -> bool {
+        let seat = Targets { paths: Vec::new(), ..task.targets() };
+        task.is_supervised()
+            && task.progress.pushed_to.is_some()
+            && !self.grants.overlapping(&seat).any(|grant| grant.is_leased())
+    }
+
+    pub(super) fn reclaim_task(&mut self, task: Arc<Task>, turn: u64) -> Arc<Task> {
+        if self.can_reclaim(&task) { self.sight_task(task, turn, &Sighting::Lost, None) } else { task }
     }
 
     /// Nobody will ever report on the tasks of a node that is no longer a member.

@@ -35,6 +35,9 @@ enum Action {
         /// Hand it out without a separate `task ready`
         #[arg(long)]
         ready: bool,
+        /// The task that it is a part of, which closes with its last child
+        #[arg(long, value_name = "ID")]
+        parent: Option<u64>,
     },
     /// Change a task that is not taken; --path and --after replace the earlier ones
     #[command(after_help = "Example: meshctl task edit 12 --priority high")]
@@ -138,6 +141,39 @@ enum Action {
     /// Close a task with no commit
     #[command(after_help = "Example: meshctl task close 12 -m \"task 9 covers it\"")]
     Close(Ending),
+    /// Give a task that failed, asks or is deferred all its attempts again
+    #[command(after_help = "Example: meshctl task retry 12")]
+    Retry {
+        /// The task's number
+        id: u64,
+    },
+    /// Keep a task from being handed out for a while; a worker that has it is stopped
+    #[command(after_help = "Example: meshctl task defer 12 --for 8h")]
+    Defer {
+        /// The task's number
+        id: u64,
+        /// How long
+        #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
+        span: Duration,
+    },
+    /// Ask a person about a task, which frees its worker's slot until the answer
+    #[command(after_help = "Example: meshctl task ask 12 "should dates be in UTC?"")]
+    Ask {
+        /// The task's number
+        id: u64,
+        /// The question
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Answer a task's question, so that work on it goes on
+    #[command(after_help = "Example: meshctl task answer 12 "yes, always UTC"")]
+    Answer {
+        /// The task's number
+        id: u64,
+        /// The answer, which the next worker reads in its brief
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
     Clean(clean::Args),
 }
 
@@ -156,7 +192,7 @@ impl Args {
         let end = |Ending { id, why }, action| client.change_task(id, action, &why.unwrap_or_default());
         let in_full = matches!(self.action, Action::Show { .. } | Action::Take { .. });
         let reply = match self.action {
-            Action::Add { title, fields, ready } => client.add_task(fields.read(cx, Some(title))?, ready)?,
+            Action::Add { title, fields, ready, parent } => client.add_task_under(parent, fields.read(cx, Some(title))?, ready)?,
             Action::Edit { id, title, fields, no_paths, no_after } => {
                 let mut fields = fields.read(cx, title)?;
                 fields.paths = fields.paths.or(no_paths.then(Vec::new));
@@ -173,6 +209,10 @@ impl Args {
             Action::Drop { ending, draft } => end(ending, if draft { TaskAction::Draft } else { TaskAction::Drop })?,
             Action::Decline(ending) => end(ending, TaskAction::Decline)?,
             Action::Close(ending) => end(ending, TaskAction::Close)?,
+            Action::Retry { id } => client.retry_task(id)?,
+            Action::Defer { id, span } => client.defer_task(id, span)?,
+            Action::Ask { id, text } => client.ask_about_task(id, &text)?,
+            Action::Answer { id, text } => client.answer_task(id, &text)?,
             Action::Clean(args) => return args.run(cx),
             Action::Done { ending, commit } => {
                 let verified = client.finish_task(ending.id, &commit, &ending.why.unwrap_or_default())?;

@@ -2,7 +2,11 @@
 //!
 //! It never takes a task that someone holds, and never calls the queue drained while work can still go on.
 
+mod record;
+
 use std::time::Duration;
+
+pub use self::record::{Supervisor, SupervisorState};
 
 /// The least time between two starts of one task's process.
 const RELAUNCH_AFTER: Duration = Duration::from_secs(2);

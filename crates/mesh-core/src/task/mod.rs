@@ -1,9 +1,14 @@
 //! A piece of work that the mesh hands to one session, and where it is once taken.
 
+mod progress;
+mod status;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::progress::{Hold, Landing, Phase, Progress, ProgressReport, Usage};
+pub use self::status::Status;
 use crate::claim::{Owner, Targets};
 pub use crate::deprecated::task::*;
 use crate::ids::{ClaimId, Process, RepoId};
@@ -89,6 +94,17 @@ pub struct Task {
     /// Where the base stood when it was first taken. Nothing that these commits contain can be its work.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub started_from: Vec<String>,
+    /// The task that it is a part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<TaskId>,
+    /// Its parts. It is not handed out while it has any, and closes with the last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<TaskId>,
+    /// What it was imported from, by which a second import knows it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub source: String,
+    #[serde(default, skip_serializing_if = "Progress::is_empty")]
+    pub progress: Progress,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -188,11 +204,29 @@ fn targets(repo: &RepoId, id: TaskId, paths: &[Target]) -> Targets {
 
 impl Task {
     pub fn new(key: u64, repo: RepoId, spec: Spec, stage: Stage) -> Self {
-        let notes = Vec::new();
-        let declined = Vec::new();
-        let since = WallTime::default();
-        let started_from = Vec::new();
-        Self { id: 0, key, repo, spec, stage, since, notes, declined, offered: None, holder: None, started_from }
+        Self {
+            id: 0,
+            key,
+            repo,
+            spec,
+            stage,
+            since: WallTime::default(),
+            notes: Vec::new(),
+            declined: Vec::new(),
+            offered: None,
+            holder: None,
+            started_from: Vec::new(),
+            parent: None,
+            children: Vec::new(),
+            source: String::new(),
+            progress: Progress::default(),
+        }
+    }
+
+    /// Without what a level 1 replica would drop, and then differ from the others.
+    pub(crate) fn for_first_level(&self) -> Self {
+        let Self { id, key, repo, spec, stage, since, notes, declined, offered, holder, .. } = self.clone();
+        Self { id, since, notes, declined, offered, holder, ..Self::new(key, repo, spec, stage) }
     }
 
     pub fn targets(&self) -> Targets {
@@ -220,6 +254,16 @@ impl Task {
     /// Its holder, if the task is taken and not lost. Only then do its paths block others.
     pub fn held_by(&self) -> Option<&Holder> {
         self.holder.as_ref().filter(|holder| self.stage == Stage::Taken && holder.sighting != Sighting::Lost)
+    }
+
+    /// Whether a supervisor starts workers for it.
+    pub fn is_supervised(&self) -> bool {
+        self.held_by().is_some_and(|holder| holder.supervised)
+    }
+
+    /// Whether a supervisor took it, although that may since have left it to a person.
+    pub fn was_taken_by_supervisor(&self) -> bool {
+        self.held_by().is_some_and(|holder| holder.owner.session.name == seat(self.id))
     }
 
     /// `at`, `fresh`, `unknown` or `lost`, if it is taken.

@@ -1,0 +1,32 @@
+//! What a task's process asks about its worker, to tell one that is busy from one that hangs.
+
+use mesh_core::claim::Targets;
+use mesh_core::merge_queue::SEAT;
+use mesh_core::problem::Problem;
+use mesh_core::session::Name;
+use mesh_core::task;
+use mesh_proto::{Caller, Path, WorkerReply};
+
+use super::{Tasks, find};
+use crate::Result;
+
+impl Tasks {
+    pub async fn worker(&self, caller: Caller) -> Result<WorkerReply> {
+        let name = Name::from(caller.session.as_str());
+        let not_a_worker = || Problem::usage("that session is not a task's", "ask as the session task-ID");
+        let id = task::id_of_seat(&name).ok_or_else(not_a_worker)?;
+        let owner = self.sessions.enter_unless_looking(&caller).await?;
+        let hook_mark = self.sessions.local(&name, |local| local.reported.0).unwrap_or_default();
+
+        self.mesh.view(Some(&owner), |view| {
+            let claims = view.board.local_claims().filter(|listed| listed.claim.owner.session == owner.session);
+            let scoped = claims.filter(|listed| listed.claim.scope && listed.blocks());
+            let scope = scoped.flat_map(|listed| Path::all(&listed.claim.targets.paths)).collect();
+
+            let seat = Targets { seats: vec![SEAT.into()], repo: owner.place.repo.clone(), ..Targets::default() };
+            let mut queue = view.board.ledger.grants().overlapping(&seat);
+            let is_landing = queue.any(|grant| grant.claim.owner.session == owner.session && grant.is_leased());
+            Ok(WorkerReply { task: Some(view.task(find(view, &caller, id)?)), hook_mark, is_landing, scope })
+        })
+    }
+}
