@@ -157,7 +157,7 @@ enum Action {
         span: Duration,
     },
     /// Ask a person about a task, which frees its worker's slot until the answer
-    #[command(after_help = "Example: meshctl task ask 12 "should dates be in UTC?"")]
+    #[command(after_help = "Example: meshctl task ask 12 \"should dates be in UTC?\"")]
     Ask {
         /// The task's number
         id: u64,
@@ -166,7 +166,7 @@ enum Action {
         text: String,
     },
     /// Answer a task's question, so that work on it goes on
-    #[command(after_help = "Example: meshctl task answer 12 "yes, always UTC"")]
+    #[command(after_help = "Example: meshctl task answer 12 \"yes, always UTC\"")]
     Answer {
         /// The task's number
         id: u64,
