@@ -192,7 +192,9 @@ impl Args {
         let end = |Ending { id, why }, action| client.change_task(id, action, &why.unwrap_or_default());
         let in_full = matches!(self.action, Action::Show { .. } | Action::Take { .. });
         let reply = match self.action {
-            Action::Add { title, fields, ready, parent } => client.add_task_under(parent, fields.read(cx, Some(title))?, ready)?,
+            Action::Add { title, fields, ready, parent } => {
+                client.add_task_under(parent, fields.read(cx, Some(title))?, ready)?
+            }
             Action::Edit { id, title, fields, no_paths, no_after } => {
                 let mut fields = fields.read(cx, title)?;
                 fields.paths = fields.paths.or(no_paths.then(Vec::new));
