@@ -38,6 +38,7 @@ pub mod task;
 pub mod task_holders;
 pub mod text;
 pub mod time;
+pub mod usage_limit;
 pub mod verdict;
 pub mod voters;
 pub mod watchdog;

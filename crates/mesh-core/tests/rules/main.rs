@@ -19,6 +19,7 @@ mod overlap;
 mod paths;
 mod queue;
 mod tasks;
+mod usage_limits;
 mod viewpoint;
 mod voters;
 
