@@ -2,9 +2,9 @@
 
 use mesh_core::text::{clip, count, shell_word};
 use mesh_git::workshop::Proof;
-use mesh_proto::{Task, TaskReply};
+use mesh_proto::{ImportReply, Task, TaskReply};
 
-use super::Verified;
+use super::{Imported, Verified};
 pub use crate::deprecated::describe_tasks::*;
 use crate::describe::{self, age, some_of};
 
@@ -145,4 +145,26 @@ pub fn verified(verified: &Verified) -> Vec<String> {
         _ => {}
     }
     lines
+}
+
+pub fn imported(imported: &Imported, is_ready: bool) -> Vec<String> {
+    let ImportReply { added, unchanged } = &imported.reply;
+    let stage = if is_ready { "ready" } else { "draft" };
+    let mut lines = vec![match added.as_slice() {
+        [] => "no task was added".to_owned(),
+        [id] => format!("added 1 task as {stage}: {id}"),
+        [first, .., last] => format!("added {} tasks as {stage}: {first} to {last}", added.len()),
+    }];
+    if !unchanged.is_empty() {
+        lines.push(format!("imported earlier, and unchanged: {}", numbers(unchanged)));
+    }
+    lines.extend(imported.warnings.iter().map(|warning| format!("warning: {warning}")));
+    if !is_ready && let Some(id) = added.first() {
+        lines.push(format!("hint: `meshctl task ready {id}` lets a draft be taken"));
+    }
+    lines
+}
+
+fn numbers(ids: &[u64]) -> String {
+    some_of(ids.iter().map(u64::to_string), 32)
 }

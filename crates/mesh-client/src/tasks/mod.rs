@@ -4,6 +4,7 @@ mod backlog;
 mod brief;
 mod cleaning;
 pub mod describe;
+mod import;
 mod launching;
 mod supervisor;
 mod worker;
@@ -21,6 +22,7 @@ use mesh_proto::{
 use serde::Serialize;
 
 pub use self::cleaning::{Cleaned, KeptWork, Remains, RemovedWork};
+pub use self::import::Imported;
 pub(crate) use self::launching::locate;
 pub use self::supervisor::SuperviseOptions;
 pub use self::worker::{WORKER_COMMAND, work_on};

@@ -41,6 +41,11 @@ impl Priority {
             Self::Low => "low",
         }
     }
+
+    pub fn read(word: &str) -> Result<Self, Problem> {
+        let unknown = || Problem::usage(format!("`{word}` is not a priority"), "use high, medium or low");
+        Self::ALL.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(word)).ok_or_else(unknown)
+    }
 }
 
 /// The fields that a task's author sets.
@@ -276,6 +281,11 @@ impl Task {
             Sighting::Session | Sighting::Worktree { .. } => "at",
         })
     }
+}
+
+/// The source of a task that was imported under `parent`. Two parents may each have a child from the same text.
+pub fn source_under(parent: Option<TaskId>, source: &str) -> String {
+    parent.map_or(source.to_owned(), |parent| format!("{parent}/{source}"))
 }
 
 /// Whether `branch` is named after the task, as `task/12-parser` and `ada/task-12` are.

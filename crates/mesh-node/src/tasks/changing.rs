@@ -198,7 +198,7 @@ fn read_change(
 }
 
 fn amended(spec: Spec, changes: TaskSpec, caller: &Caller) -> Result<Spec> {
-    let priority = changes.priority.as_deref().map(read_priority).transpose()?;
+    let priority = changes.priority.as_deref().map(Priority::read).transpose()?;
     let targets = changes.targets.map(|targets| targets.read(&caller.repo)).transpose()?;
     let mut spec = Spec {
         title: changes.title.unwrap_or(spec.title),
@@ -214,9 +214,4 @@ fn amended(spec: Spec, changes: TaskSpec, caller: &Caller) -> Result<Spec> {
     spec.after.dedup();
     spec.validate(&caller.repo.as_str().into())?;
     Ok(spec)
-}
-
-fn read_priority(word: &str) -> Result<Priority> {
-    let unknown = || Problem::usage(format!("`{word}` is not a priority"), "use high, medium or low");
-    Priority::ALL.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(word)).ok_or_else(unknown)
 }

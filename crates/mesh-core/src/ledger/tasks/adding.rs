@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::TaskDenial;
+use super::{TaskDenial, Tasks};
 use crate::ledger::{Denial, Ledger, Outcome};
 use crate::limits;
 use crate::session::SessionId;
 use crate::task::{Task, TaskId};
+use crate::time::WallTime;
 
 /// One task of an import. Others of that import have no number yet, so it names them by their position.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,38 @@ pub struct ImportedTask {
     pub task: Task,
     pub parent: Option<usize>,
     pub after: Vec<usize>,
+}
+
+impl ImportedTask {
+    /// Checks how `all` depend on each other, with no ledger. A denial numbers them from 1.
+    pub fn check_links(all: &[Self]) -> Result<(), TaskDenial> {
+        let id_at = |position: &usize| *position as TaskId + 1;
+        let numbered = all.iter().zip(1..).map(|(imported, id)| {
+            let mut task = Task { id, parent: imported.parent.as_ref().map(id_at), ..imported.task.clone() };
+            task.spec.after = imported.after.iter().map(id_at).collect();
+            task
+        });
+        Tasks::default().with(&numbered.collect::<Vec<_>>(), WallTime::default()).map(drop)
+    }
+}
+
+impl Tasks {
+    /// These tasks and `new`, which have the next numbers in order.
+    fn with(&self, new: &[Task], now: WallTime) -> Result<Self, TaskDenial> {
+        if self.all.len() - self.closed.len() + new.len() > limits::OPEN_TASKS {
+            return Err(TaskDenial::TooManyTasks);
+        }
+
+        let mut tasks = self.clone();
+        for task in new {
+            tasks.last = task.id;
+            tasks.all.insert(task.id, Task { since: now, ..task.clone() }.into());
+        }
+        new.iter().try_for_each(|task| tasks.check_parent(task))?;
+        new.iter().for_each(|task| tasks.link_to_parent(task));
+        tasks.check_dependencies(new)?;
+        Ok(tasks)
+    }
 }
 
 impl Ledger {
@@ -63,20 +96,7 @@ impl Ledger {
 
     /// Adds all or none of `new`, which have the next numbers in order.
     fn add_all(&mut self, by: &SessionId, new: Vec<Task>) -> Result<(), TaskDenial> {
-        if self.tasks.all.len() - self.tasks.closed.len() + new.len() > limits::OPEN_TASKS {
-            return Err(TaskDenial::TooManyTasks);
-        }
-
-        let mut tasks = self.tasks.clone();
-        for task in &new {
-            tasks.last = task.id;
-            tasks.all.insert(task.id, Task { since: self.at, ..task.clone() }.into());
-        }
-        new.iter().try_for_each(|task| tasks.check_parent(task))?;
-        new.iter().for_each(|task| tasks.link_to_parent(task));
-        tasks.check_dependencies(&new)?;
-
-        self.tasks = tasks;
+        self.tasks = self.tasks.with(&new, self.at)?;
         for task in &new {
             self.record_task(task, by, "task_added", &format!("added as {}", task.stage.as_str()));
         }

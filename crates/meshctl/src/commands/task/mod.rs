@@ -14,6 +14,7 @@ use super::{Context, DONE, exit_if};
 
 mod clean;
 mod fields;
+mod import;
 
 /// Write down work, and hand it out so that no two sessions collide
 #[derive(clap::Args)]
@@ -174,6 +175,7 @@ enum Action {
         #[arg(allow_hyphen_values = true)]
         text: String,
     },
+    Import(import::Args),
     Clean(clean::Args),
 }
 
@@ -215,6 +217,7 @@ impl Args {
             Action::Defer { id, span } => client.defer_task(id, span)?,
             Action::Ask { id, text } => client.ask_about_task(id, &text)?,
             Action::Answer { id, text } => client.answer_task(id, &text)?,
+            Action::Import(args) => return args.run(cx),
             Action::Clean(args) => return args.run(cx),
             Action::Done { ending, commit } => {
                 let verified = client.finish_task(ending.id, &commit, &ending.why.unwrap_or_default())?;
