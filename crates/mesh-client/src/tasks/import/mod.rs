@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use mesh_core::ids::RepoId;
 use mesh_core::ledger::{self, TaskDenial};
 use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
@@ -108,12 +109,13 @@ impl Client {
         let position_of = |index: usize| open.binary_search(&index).ok().map(|position| position as u32);
         // A text means the same in whichever folder it is imported.
         let at_root = self.inside(self.repo()?.root())?;
+        let repo = self.caller()?.repo.as_str().into();
 
         let mut tasks = Vec::new();
         for (item, source) in items.iter().zip(sources).filter(|(item, _)| !item.is_done) {
             tasks.push(ImportedTask {
                 source,
-                spec: Some(at_root.checked_spec(&item.fields, known).map_err(on_line(item.line))?),
+                spec: Some(at_root.checked_spec(&item.fields, &repo, known).map_err(on_line(item.line))?),
                 parent: ancestors(items, item).find_map(position_of),
                 after: item.after.iter().copied().filter_map(position_of).collect(),
             });
@@ -122,7 +124,7 @@ impl Client {
         Ok(tasks)
     }
 
-    fn checked_spec(&self, fields: &TaskFields, known: &[Task]) -> Result<TaskSpec> {
+    fn checked_spec(&self, fields: &TaskFields, repo: &RepoId, known: &[Task]) -> Result<TaskSpec> {
         if let Some(id) = fields.after.iter().flatten().find(|id| !known.iter().any(|task| task.id == **id)) {
             let hint = "give the line that it comes after an `id`, or see `meshctl task list --all`";
             return Err(Problem::of(Code::NoSuchTask, format!("this repository has no task {id}"), hint));
@@ -139,7 +141,7 @@ impl Client {
             role: text(&fields.role),
             ..Spec::default()
         };
-        spec.validate(&"".into())?;
+        spec.validate(repo)?;
         self.spec(fields.clone())
     }
 }
