@@ -73,6 +73,8 @@ impl World {
             ("HOME", text("")),
             ("GIT_CONFIG_GLOBAL", text("gitconfig")),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
+            // A node with work to do asks logind to keep the machine awake. Only a test's own bus listens here.
+            ("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={}", text("bus"))),
         ];
         all.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }

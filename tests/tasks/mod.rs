@@ -2,6 +2,7 @@
 
 mod clean_up;
 mod landed;
+mod logs;
 mod moved;
 mod preparing;
 mod proof;

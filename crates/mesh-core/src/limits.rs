@@ -25,3 +25,5 @@ pub const CHILDREN_PER_TASK: usize = 1_000;
 pub const TASK_DEPTH: usize = 16;
 pub const IMPORT_BYTES: usize = 4 << 20;
 pub const LAST_WORDS_CHARS: usize = 1_000;
+/// How much of the end of a task's log can be asked for.
+pub const TASK_LOG_BYTES: usize = 64 * 1_024;

@@ -82,16 +82,7 @@ pub(crate) async fn channel_over(stream: TlsStream<TcpStream>) -> io::Result<Cha
 
 impl Shared {
     pub async fn call(self: &Arc<Self>, to: NodeId, body: Vec<u8>, apart: bool) -> io::Result<Vec<u8>> {
-        if !self.host.is_member(&to) {
-            return Err(io::Error::other("not a member"));
-        }
-        let slot = self.clients.slot(to);
-        let connection = match slot.get() {
-            Some(connection) => connection.clone(),
-            // On a task of its own, since on a slow link a handshake takes longer than a heartbeat waits.
-            None => tokio::spawn(self.clone().fill_slot(to, slot.clone())).await??,
-        };
-
+        let (slot, connection) = self.connection_to(to).await?;
         let envelope = Envelope { instance: self.instance, body };
         let reply = if apart {
             // Boxed, since it would make every caller's future several times larger.
@@ -104,6 +95,31 @@ impl Shared {
             self.react_to_failure(to, &slot, &status);
             io::Error::other(status.message().to_owned())
         })
+    }
+
+    pub async fn fetch_log(self: &Arc<Self>, to: NodeId, body: Vec<u8>) -> io::Result<Vec<u8>> {
+        let (slot, connection) = self.connection_to(to).await?;
+        match connection.client.clone().fetch_log(Envelope { instance: self.instance, body }).await {
+            Ok(reply) => Ok(reply.into_inner().body),
+            Err(status) if status.code() == Code::Unimplemented => Err(io::ErrorKind::Unsupported.into()),
+            Err(status) => {
+                self.react_to_failure(to, &slot, &status);
+                Err(io::Error::other(status.message().to_owned()))
+            }
+        }
+    }
+
+    async fn connection_to(self: &Arc<Self>, to: NodeId) -> io::Result<(Slot, Arc<Connection>)> {
+        if !self.host.is_member(&to) {
+            return Err(io::Error::other("not a member"));
+        }
+        let slot = self.clients.slot(to);
+        let connection = match slot.get() {
+            Some(connection) => connection.clone(),
+            // On a task of its own, since on a slow link a handshake takes longer than a heartbeat waits.
+            None => tokio::spawn(self.clone().fill_slot(to, slot.clone())).await??,
+        };
+        Ok((slot, connection))
     }
 
     fn react_to_failure(&self, peer: NodeId, slot: &Slot, status: &Status) {

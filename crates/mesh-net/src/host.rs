@@ -41,6 +41,10 @@ pub trait Host: Send + Sync + 'static {
     }
     /// Answers a member's [`Network::call`](crate::Network::call).
     async fn answer(&self, from: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>>;
+    /// Answers a member's [`Network::fetch_log`](crate::Network::fetch_log).
+    async fn answer_log_request(&self, _from: NodeId, _request: Vec<u8>) -> io::Result<Vec<u8>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// Answers a [`knock`](crate::knock).
     async fn answer_door(&self, stranger: Stranger, request: Vec<u8>) -> io::Result<Vec<u8>>;
 }

@@ -91,6 +91,11 @@ impl Network {
         self.shared.call(to, request, apart).await
     }
 
+    /// Asks `to` for a task's log. The error's kind is `Unsupported` if that node is too old to know the call.
+    pub async fn fetch_log(&self, to: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>> {
+        self.shared.fetch_log(to, request).await
+    }
+
     pub fn contact(&self, node: &NodeId) -> Contact {
         self.shared.swim.contact(node, self.shared.host.now())
     }

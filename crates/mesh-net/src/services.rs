@@ -28,18 +28,22 @@ pub(crate) struct PeerService {
 
 impl PeerService {
     async fn answer(self, call: Envelope) -> Result<Envelope, Status> {
+        self.admit(&call).await?;
+        let body = self.shared.host.answer(self.peer, call.body).await;
+        reply(&self.shared, self.peer, body)
+    }
+
+    async fn admit(&self, call: &Envelope) -> Result<(), Status> {
         let Self { shared, peer } = self;
-        if !shared.host.is_member(&peer) {
+        if !shared.host.is_member(peer) {
             debug!(%peer, "refused a call from a node that is not a member");
             return Err(Status::permission_denied("not a member"));
         }
-        if shared.is_clone(peer, call.instance).await {
+        if shared.is_clone(*peer, call.instance).await {
             debug!(%peer, "refused a call from a second machine with a member's key");
             return Err(Status::already_exists("another machine is running with this key"));
         }
-
-        let body = shared.host.answer(peer, call.body).await;
-        reply(&shared, peer, body)
+        Ok(())
     }
 }
 
@@ -49,6 +53,13 @@ impl Peer for PeerService {
 
     async fn call(&self, request: Request<Envelope>) -> Result<Response<Envelope>, Status> {
         self.clone().answer(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn fetch_log(&self, request: Request<Envelope>) -> Result<Response<Envelope>, Status> {
+        let call = request.into_inner();
+        self.admit(&call).await?;
+        let body = self.shared.host.answer_log_request(self.peer, call.body).await;
+        reply(&self.shared, self.peer, body).map(Response::new)
     }
 
     async fn talk(&self, request: Request<Streaming<Turn>>) -> Result<Response<Self::TalkStream>, Status> {

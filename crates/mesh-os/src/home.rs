@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use mesh_core::problem::{Code, Problem};
+use mesh_core::task::TaskId;
 use tempfile::TempDir;
 
 use crate::platform;
@@ -124,6 +125,11 @@ impl Home {
     /// The output of the latest checks that `land` ran.
     pub fn checks(&self) -> PathBuf {
         self.0.join("checks")
+    }
+
+    /// The output of a supervised task's workers.
+    pub fn task_log(&self, id: TaskId) -> PathBuf {
+        self.0.join("tasks").join(id.to_string()).join("log")
     }
 
     /// The exclusive claims that have been asked for and not yet answered.

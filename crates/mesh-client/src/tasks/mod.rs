@@ -6,6 +6,7 @@ mod cleaning;
 pub mod describe;
 mod import;
 mod launching;
+mod log;
 mod supervisor;
 mod worker;
 

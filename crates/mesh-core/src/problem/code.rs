@@ -96,6 +96,7 @@ codes! {
     LastVoter, "last_voter", Error, "No other node could take over the ledger";
     LeftMesh, "left_mesh", NoLeader, "This node left its mesh while a claim or a task was awaited";
     Limit, "limit", Error, "A size or a count is past its limit";
+    LogNotShared, "log_not_shared", Error, "The node that has the task's log does not share its logs";
     Mcp, "mcp", Error, "The MCP session failed";
     MergeFailed, "merge_failed", Error, "git could not merge the branch";
     NameTaken, "name_taken", Error, "Another node has that name";
@@ -109,6 +110,7 @@ codes! {
     NoJob, "no_job", Error, "A task worker was started without `supervise`";
     NoLeader, "no_leader", NoLeader, "No leader is within reach";
     NoLinger, "no_linger", Error, "The systemd service runs only while its user is logged in";
+    NoLog, "no_log", Error, "No supervised worker has written a log for the task";
     NoLogin, "no_login", Error, "The launchd service runs only while its user is logged in";
     NoNumbers, "no_numbers", Error, "The series has no numbers to give out";
     NoRemote, "no_remote", Error, "A pull request needs a remote, and the base has none";
@@ -128,6 +130,7 @@ codes! {
     NodeGone, "node_gone", Error, "The node went away before it answered";
     NodeHung, "node_hung", Error, "The node did not answer, or did not stop, in time";
     NodeStopping, "node_stopping", Error, "The node is stopping";
+    NodeUnreachable, "node_unreachable", CannotSee, "The node that has what was asked for does not answer";
     NotARepository, "not_a_repository", Error, "The folder is not inside a git checkout";
     NotConfirmed, "not_confirmed", Error, "The change was not confirmed";
     NotEnabled, "not_enabled", Error, "The service is installed but not enabled";
@@ -137,7 +140,7 @@ codes! {
     NothingReleased, "nothing_released", Error, "No claim matched, so none was released";
     OldCopy, "old_copy", NoLeader, "This node's folder is an old copy, from before other machines joined";
     OldGit, "old_git", CannotSee, "git is older than the version that meshctl needs";
-    OldNode, "old_node", Error, "The running node is an older meshctl, which lacks this request";
+    OldNode, "old_node", Error, "The running node, or the one that it must ask, is an older meshctl, which lacks this request";
     OtherService, "other_service", Error, "The installed service belongs to another `MESH_HOME`";
     OutOfRange, "out_of_range", Error, "The number is outside its series' range";
     OutcomeUnknown, "outcome_unknown", NoLeader,

@@ -1,5 +1,6 @@
 //! A piece of work that the mesh hands to one session, and where it is once taken.
 
+mod log;
 mod progress;
 mod status;
 
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::log::LogEnd;
 pub use self::progress::{Hold, Landing, Phase, Progress, ProgressReport, Usage};
 pub use self::status::Status;
 use crate::claim::{Owner, Targets};

@@ -2,14 +2,16 @@
 //!
 //! A damaged or newer folder is refused and left untouched.
 
-use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind, Write as _};
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write as _};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mesh_core::ids::ClaimId;
+use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
+use mesh_core::task::{LogEnd, TaskId};
 use mesh_ledger::{Disk, FORMAT, RedbDisk, Write};
 use mesh_os::Home;
 use parking_lot::Mutex;
@@ -72,6 +74,27 @@ impl Storage for Folder {
         file.as_file().sync_all()?;
         let (_, path) = file.keep()?;
         Ok(path)
+    }
+
+    fn task_log(&self, id: TaskId) -> io::Result<LogEnd> {
+        // Opening a pipe would block, and a link could lead to the node's key.
+        let path = self.home.task_log(id);
+        let listed = path.symlink_metadata()?;
+        let not_regular = || io::Error::other("it is not a regular file");
+        if !listed.is_file() {
+            return Err(not_regular());
+        }
+        let mut file = File::open(path)?;
+        let opened = file.metadata()?;
+        if (opened.dev(), opened.ino()) != (listed.dev(), listed.ino()) {
+            return Err(not_regular());
+        }
+
+        let most = limits::TASK_LOG_BYTES as u64;
+        let start = file.seek(SeekFrom::Start(opened.len().saturating_sub(most)))?;
+        let mut bytes = Vec::new();
+        file.take(most).read_to_end(&mut bytes)?;
+        Ok(LogEnd::of(&bytes, start > 0))
     }
 
     fn claims_left_in_flight(&self) -> io::Result<Vec<ClaimId>> {

@@ -23,7 +23,7 @@ use mesh_core::ids::{ClaimId, NodeId, Process};
 use mesh_core::level::Level;
 use mesh_core::lifetime::{Doubt, Liveness};
 use mesh_core::session::Place;
-use mesh_core::task::TaskId;
+use mesh_core::task::{LogEnd, TaskId};
 use mesh_core::time::{Moment, WallTime};
 use mesh_ledger::Disk;
 use mesh_net::{Config, Discovery, ExpectedPeer, Host, Identity};
@@ -109,6 +109,9 @@ pub(crate) trait Storage: Send + Sync + 'static {
     /// Syncs `contents` to a new file whose name begins with `prefix`.
     fn save_backup(&self, prefix: &str, contents: &[u8]) -> io::Result<PathBuf>;
 
+    /// The end of the log that workers of a task with this id wrote here. It blocks.
+    fn task_log(&self, id: TaskId) -> io::Result<LogEnd>;
+
     /// The claims that the last node marked and never unmarked. Marks outlast a killed node, but not a reboot or a copy.
     fn claims_left_in_flight(&self) -> io::Result<Vec<ClaimId>>;
 
@@ -167,6 +170,7 @@ pub(crate) trait Port: Send + Sync + 'static {
 #[async_trait]
 pub(crate) trait Links: Send + Sync + 'static {
     async fn call(&self, to: NodeId, request: Vec<u8>, is_large: bool) -> io::Result<Vec<u8>>;
+    async fn fetch_log(&self, to: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>>;
     async fn ping(&self, node: &NodeId, timeout: Duration) -> bool;
     fn contact(&self, node: &NodeId) -> Contact;
     fn is_linked(&self, node: &NodeId) -> bool;

@@ -65,6 +65,10 @@ impl Links for SystemLinks {
         self.0.call(to, request, is_large).await
     }
 
+    async fn fetch_log(&self, to: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>> {
+        self.0.fetch_log(to, request).await
+    }
+
     async fn ping(&self, node: &NodeId, timeout: Duration) -> bool {
         self.0.ping(node, timeout).await
     }

@@ -21,7 +21,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use super::exclusion::Exclusion;
 use super::incarnation::Incarnation;
-use super::{Foundation, door};
+use super::{Foundation, door, task_logs};
 use crate::changes::Topic;
 use crate::edges::{Clock, Links};
 
@@ -179,6 +179,10 @@ impl Host for NetworkHost {
 
     async fn answer(&self, from: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>> {
         self.incarnation.ledger.answer(from, &request).await
+    }
+
+    async fn answer_log_request(&self, from: NodeId, request: Vec<u8>) -> io::Result<Vec<u8>> {
+        task_logs::answer(&self.incarnation, from, &request).await
     }
 
     async fn answer_door(&self, stranger: Stranger, request: Vec<u8>) -> io::Result<Vec<u8>> {

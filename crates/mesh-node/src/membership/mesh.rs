@@ -161,6 +161,11 @@ impl Mesh {
         self.settings.read().nudge
     }
 
+    /// Whether other members may read the logs and last words of this node's workers.
+    pub fn shares_logs(&self) -> bool {
+        !self.settings.read().hides_logs
+    }
+
     pub fn wants_mdns(&self) -> bool {
         self.settings.read().uses_mdns()
     }

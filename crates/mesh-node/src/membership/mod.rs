@@ -26,6 +26,7 @@ mod settings;
 mod snapshot;
 mod staleness;
 mod status;
+mod task_logs;
 
 use std::io;
 use std::sync::Arc;

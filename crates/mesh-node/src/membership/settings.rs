@@ -33,6 +33,9 @@ pub(super) struct Settings {
     pub mdns: bool,
     /// It may type into the panes of its idle sessions.
     pub nudge: bool,
+    /// Its workers' logs and last words stay on this machine.
+    #[serde(default)]
+    pub hides_logs: bool,
     pub metrics: Option<SocketAddr>,
     pub peers: Vec<String>,
     pub fleet: Option<FleetFiles>,
@@ -59,6 +62,7 @@ impl Settings {
             ephemeral: false,
             mdns: true,
             nudge: false,
+            hides_logs: false,
             metrics: None,
             peers: Vec::new(),
             fleet: None,
@@ -114,8 +118,8 @@ impl Settings {
 
     /// Whether going from these settings to `next` takes a new incarnation.
     pub fn need_restart_for(&self, next: &Self) -> bool {
-        let Self { name, anchor, nudge, metrics, .. } = next.clone();
-        let changes_only_profile = *next == Self { name, anchor, nudge, metrics, ..self.clone() };
+        let Self { name, anchor, nudge, hides_logs, metrics, .. } = next.clone();
+        let changes_only_profile = *next == Self { name, anchor, nudge, hides_logs, metrics, ..self.clone() };
         !changes_only_profile && (next.open || next.exclusion != self.exclusion)
     }
 
@@ -134,6 +138,7 @@ impl Settings {
         }
         next.anchor = changes.anchor.unwrap_or(self.anchor);
         next.nudge = changes.nudge.unwrap_or(self.nudge);
+        next.hides_logs = changes.share_logs.map_or(self.hides_logs, |shares| !shares);
         next.mdns = changes.mdns.unwrap_or(self.mdns);
         if changes.forget_peers || !changes.peers.is_empty() {
             changes.peers.iter().try_for_each(|peer| check_peer(peer))?;

@@ -48,6 +48,7 @@ impl Membership {
                 nodes: view.members(),
                 warnings: self.warnings(&view.board, port_failed),
                 nudge: settings.nudge,
+                share_logs: !settings.hides_logs,
                 ..StatusReply::default()
             }
         })

@@ -85,5 +85,6 @@ macro_rules! from_caller {
 from_caller! {
     AwaitRequest, BoardRequest, ClaimRef, DutyRequest, GuardRequest, HistoryRequest, ImportRequest, InboxRequest,
     NudgeRequest, NumbersRequest, OfferRequest, ReleaseNumberRequest, ReleaseRequest, RemoveDutyRequest, ReportRequest,
-    ReserveRequest, SendRequest, SessionChange, SupervisorReport, TaskChange, TasksRequest, TransferRequest, WhoRequest,
+    ReserveRequest, SendRequest, SessionChange, SupervisorReport, TaskChange, TaskLogRequest, TasksRequest,
+    TransferRequest, WhoRequest,
 }

@@ -198,6 +198,10 @@ impl node_server::Node for Service {
         self.answer(self.node.tasks.worker(read(request)?)).await
     }
 
+    async fn read_task_log(&self, request: Request<TaskLogRequest>) -> Answer<TaskLog> {
+        self.answer(self.node.tasks.log(read(request)?)).await
+    }
+
     async fn change_session(&self, request: Request<SessionChange>) -> Answer<Session> {
         self.answer(self.node.sessions.change(read(request)?)).await
     }

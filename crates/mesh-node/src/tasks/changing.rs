@@ -34,7 +34,9 @@ impl Tasks {
         let task = self.mesh.view(None, |view| find(view, &caller, id).cloned())?;
         let owner = self.sessions.enter(&caller).await?;
         let change = match request.action.as_str() {
-            "progress" => TaskChange::Progress(read_progress(request.progress.unwrap_or_default())?.into()),
+            "progress" => TaskChange::Progress(
+                read_progress(request.progress.unwrap_or_default(), self.mesh.shares_logs())?.into(),
+            ),
             _ => read_change(request, &task, &caller, &owner, self.clock.wall_time())?,
         };
         self.commit(&caller, &owner, Command::ChangeTask { by: owner.session.clone(), id, change }).await
@@ -122,7 +124,7 @@ fn read_imported(
     })
 }
 
-fn read_progress(progress: TaskProgress) -> Result<ProgressReport> {
+fn read_progress(progress: TaskProgress, shares_logs: bool) -> Result<ProgressReport> {
     let short = |text: &str| clip(text, limits::LAST_WORDS_CHARS).into_owned();
     let phase = match progress.phase() {
         task_progress::Phase::Unchanged => None,
@@ -146,7 +148,9 @@ fn read_progress(progress: TaskProgress) -> Result<ProgressReport> {
         Problem::check_name("the commit", commit)?;
     }
     let landing = landing.map(|landing| Landing { commit: landing.commit, onto: landing.onto });
-    Ok(ProgressReport { phase, last_words: last_words.as_deref().map(short), usage, pushed_to, landing })
+    // Words that stay here still replace an earlier worker's, which would otherwise pass for this one's.
+    let last_words = last_words.map(|words| if shares_logs { short(&words) } else { String::new() });
+    Ok(ProgressReport { phase, last_words, usage, pushed_to, landing })
 }
 
 fn read_change(

@@ -1,6 +1,7 @@
 //! Clients' requests about tasks. The tasks themselves are in the ledger, so nothing here has state of its own.
 
 mod changing;
+mod logs;
 mod offering;
 mod sighting;
 mod supervisors;

@@ -51,6 +51,7 @@ pub(super) fn write(text: &mut Text, status: &StatusReply) {
         field("voters", status.depends.clone()),
         field("port", port),
         field("nudges", if status.nudge { "on" } else { "off" }.into()),
+        field("logs", if status.share_logs { "members may read its workers' logs" } else { "not shared" }.into()),
         field("hooks", heard.chain(silent).collect::<Vec<_>>().join("; ")),
     ]);
     text.lines(status.metrics.iter().map(|address| field("metrics", format!("http://{address}/metrics"))));

@@ -35,6 +35,12 @@ pub struct Args {
     /// Undo --nudge
     #[arg(long)]
     no_nudge: bool,
+    /// Keep the logs and last words of this machine's workers from other members
+    #[arg(long, overrides_with = "share_logs")]
+    no_share_logs: bool,
+    /// Undo --no-share-logs
+    #[arg(long)]
+    share_logs: bool,
     /// Serve Prometheus metrics at /metrics, on loopback unless an IP is given
     #[arg(long, value_name = "[IP:]PORT", value_parser = loopback_by_default, overrides_with = "no_metrics")]
     metrics: Option<SocketAddr>,
@@ -67,6 +73,7 @@ impl Args {
             anchor: switch(self.anchor, self.no_anchor),
             mdns: switch(self.mdns, self.no_mdns),
             nudge: switch(self.nudge, self.no_nudge),
+            share_logs: switch(self.share_logs, self.no_share_logs),
             metrics: self.metrics.map(|address| address.to_string()).or(self.no_metrics.then(String::new)),
             peers: self.peers,
             forget_peers: self.no_peers,

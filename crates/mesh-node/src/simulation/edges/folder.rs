@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use mesh_core::ids::ClaimId;
+use mesh_core::task::{LogEnd, TaskId};
 use mesh_ledger::{Disk, Table, Write};
 use mesh_os::Home;
 use parking_lot::Mutex;
@@ -180,6 +181,10 @@ impl Storage for SimFolder {
     fn save_backup(&self, prefix: &str, _: &[u8]) -> io::Result<PathBuf> {
         self.check_room()?;
         Ok(self.home.path().join(prefix))
+    }
+
+    fn task_log(&self, _: TaskId) -> io::Result<LogEnd> {
+        Err(io::ErrorKind::NotFound.into())
     }
 
     fn claims_left_in_flight(&self) -> io::Result<Vec<ClaimId>> {

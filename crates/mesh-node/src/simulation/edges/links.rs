@@ -251,6 +251,10 @@ impl Links for SimLinks {
         self.closed.run_until_cancelled(calling).await.unwrap_or_else(|| Err(io::Error::other("the links closed")))
     }
 
+    async fn fetch_log(&self, _: NodeId, _: Vec<u8>) -> io::Result<Vec<u8>> {
+        Err(io::Error::other("logs are not simulated"))
+    }
+
     async fn ping(&self, node: &NodeId, _: Duration) -> bool {
         self.is_linked(node)
     }

@@ -15,6 +15,7 @@ use super::{Context, DONE, exit_if};
 mod clean;
 mod fields;
 mod import;
+mod log;
 
 /// Write down work, and hand it out so that no two sessions collide
 #[derive(clap::Args)]
@@ -176,6 +177,7 @@ enum Action {
         text: String,
     },
     Import(import::Args),
+    Log(log::Args),
     Clean(clean::Args),
 }
 
@@ -218,6 +220,7 @@ impl Args {
             Action::Ask { id, text } => client.ask_about_task(id, &text)?,
             Action::Answer { id, text } => client.answer_task(id, &text)?,
             Action::Import(args) => return args.run(cx),
+            Action::Log(args) => return args.run(cx),
             Action::Clean(args) => return args.run(cx),
             Action::Done { ending, commit } => {
                 let verified = client.finish_task(ending.id, &commit, &ending.why.unwrap_or_default())?;

@@ -1,0 +1,15 @@
+//! Reading the end of a task's log, on whichever machine it is.
+
+use mesh_proto::{TaskLog, TaskLogRequest};
+
+use crate::{Client, Result};
+
+impl Client {
+    /// The last `lines` of the log on the node of the task's present or last holder, within 64 KiB.
+    ///
+    /// The text is a worker's own, and must be escaped wherever it is shown.
+    pub fn task_log(&self, id: u64, lines: Option<u32>) -> Result<TaskLog> {
+        let request = TaskLogRequest { caller: Some(self.caller()?), id, lines: lines.unwrap_or(0) };
+        self.ask(async |node| node.read_task_log(request).await)
+    }
+}
