@@ -29,4 +29,8 @@ pub use self::claims::{ClaimOptions, Claimed, ReleaseOptions, Wanted};
 pub use self::client::{Client, LOG_VARIABLE, Options, git_problem};
 pub use self::connection::{DETACH_FLAG, FOREGROUND_FLAG, NODE_COMMAND};
 
+/// Codex clears an MCP server's environment, and these choose its node, its session and its log level.
+pub const MCP_SERVER_VARIABLES: [&str; 5] =
+    ["MESH_HOME", "MESH_SESSION", "MESH_AUTOSTART", "MESH_LOG", "XDG_STATE_HOME"];
+
 pub type Result<T, E = mesh_core::problem::Problem> = std::result::Result<T, E>;

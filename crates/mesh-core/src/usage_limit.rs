@@ -98,6 +98,7 @@ const OPENINGS: &[(&str, Kind)] = &[
     ("Policy-restricted capacity is unavailable", Kind::Outage),
     ("We're currently experiencing high demand", Kind::Outage),
     ("stream disconnected before completion", Kind::Outage),
+    ("Connection failed: error sending request", Kind::Outage),
     ("Quota exceeded. Check your plan and billing details", Kind::Account),
     ("Your workspace is out of credits", Kind::Account),
     ("You hit your spend cap", Kind::Account),
@@ -169,6 +170,10 @@ fn kind_of(line: &str) -> Option<Kind> {
     }
     if let Some(rest) = line.strip_prefix("[API Error: ") {
         return gemini_api_error(rest);
+    }
+    if let Some(rest) = line.strip_prefix("An unexpected critical error occurred:") {
+        let by_status = || leading_status(rest.rsplit_once("(Status: ")?.1);
+        return gemini_api_error(rest).or_else(by_status);
     }
     if let Some(rest) = line.strip_prefix("exceeded retry limit, last status: ") {
         return leading_status(rest);

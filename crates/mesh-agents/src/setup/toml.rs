@@ -1,12 +1,11 @@
 //! The MCP server in Codex's `config.toml`.
 
+use mesh_client::MCP_SERVER_VARIABLES;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
 
 use super::{SERVER_NAME, is_meshctl, name_is_taken};
 
 const SERVERS: &str = "mcp_servers";
-/// Codex clears a server's environment, and these choose its node, its session and its log level.
-const FORWARDED_VARIABLES: [&str; 5] = ["MESH_HOME", "MESH_SESSION", "MESH_AUTOSTART", "MESH_LOG", "XDG_STATE_HOME"];
 
 /// The text with the server in it or out of it; empty if nothing else is left.
 pub fn with_server(text: &str, remove: bool) -> Result<String, String> {
@@ -48,7 +47,7 @@ fn add(servers: &mut dyn TableLike) -> Result<(), String> {
     let mut server = Table::new();
     server["command"] = value("meshctl");
     server["args"] = value(Array::from_iter(["mcp"]));
-    server["env_vars"] = value(Array::from_iter(FORWARDED_VARIABLES));
+    server["env_vars"] = value(Array::from_iter(MCP_SERVER_VARIABLES));
     servers.insert(SERVER_NAME, Item::Table(server));
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Adding, taking and finishing tasks. A task is closed as done only when git shows its work on the base.
 
+#[allow(dead_code, unused_imports, reason = "the task's process does not start agents yet")]
+mod agents;
 mod backlog;
 mod brief;
 mod cleaning;
@@ -22,6 +24,7 @@ use mesh_proto::{
 };
 use serde::Serialize;
 
+pub use self::agents::Agent;
 pub use self::cleaning::{Cleaned, KeptWork, Remains, RemovedWork};
 pub use self::import::Imported;
 pub(crate) use self::launching::locate;

@@ -21,6 +21,7 @@ fn each_client_s_message_has_its_kind() {
         (r#"API Error: 500 {"type":"error","error":{"type":"api_error"}}"#, Kind::Outage),
         ("We’re currently experiencing high demand, which may cause temporary errors.", Kind::Outage),
         ("[API Error: exception TypeError: fetch failed sending request]", Kind::Outage),
+        ("An unexpected critical error occurred: Overloaded (Status: 503)", Kind::Outage),
         ("Credit balance is too low", Kind::Account),
         ("Not logged in · Please run /login", Kind::Account),
         ("unexpected status 401 Unauthorized: Bad key, url: http://127.0.0.1:1/v1/responses", Kind::Account),
