@@ -35,3 +35,31 @@ fn doctor_tells_a_blocked_tcp_port_from_a_blocked_udp_port() {
         eventually(|| failures(a), Vec::is_empty);
     }
 }
+
+#[test]
+fn doctor_names_the_hooks_that_codex_has_not_been_told_to_trust() {
+    let alone = World::new().node("alone");
+    let check = |folder: &str| {
+        let checks = alone.ctl(&format!("-C {folder} doctor --json")).run().json()["checks"].clone();
+        list(&checks).iter().find(|check| check["name"] == "codex hooks").cloned().unwrap_or_default()
+    };
+    alone.ctl("setup codex").ok();
+    assert!(check(".").is_null(), "this user has no Codex");
+
+    alone.write("../.codex/config.toml", "model = 'any'\n");
+    alone.ctl("doctor").ok().says("Codex skips 9 hooks").says("not trusted").says("/hooks");
+
+    let file = alone.work.join(".codex/hooks.json");
+    let entry = |event| format!("[hooks.state.\"{}:{event}:0:0\"]\ntrusted_hash = \"sha256:0\"\n", file.display());
+    let events = "session_start user_prompt_submit pre_tool_use permission_request post_tool_use subagent_start \
+                  pre_compact stop session_end";
+    let trusted: String = events.split(' ').map(entry).collect();
+    alone.write("../.codex/config.toml", &trusted);
+    alone.sh("git worktree add -q ../linked").ok();
+    assert_eq!([".", "../linked"].map(|folder| text(&check(folder)["status"])), ["ok", "ok"]);
+
+    alone.write("../.codex/config.toml", trusted + "enabled = false\n");
+    alone.ctl("doctor").ok().says("Codex skips 1 hook in");
+    alone.write("../.codex/config.toml", "[hooks");
+    alone.ctl("doctor").ok().says("config.toml says which are trusted, and cannot be read");
+}

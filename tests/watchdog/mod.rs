@@ -2,6 +2,7 @@
 
 mod doctor;
 mod duties;
+mod limits;
 mod night;
 mod nudge;
 
@@ -28,6 +29,7 @@ const AGENT: &str = r#"
         tool) hook PreToolUse ',"tool_name":"Bash"'; read -r line; hook PostToolUse ;;
         compact) hook SessionStart ',"source":"compact"' ;;
         ask) hook Notification ',"notification_type":"permission_prompt"'; continue ;;
+        limit) hook StopFailure "$(cat "$HOME/failure")"; continue ;;
         meshctl:* | work) read -r line ;;
         esac
         hook Stop ',"stop_hook_active":true'

@@ -12,7 +12,7 @@ fn a_nudge_from_another_machine_types_a_fixed_line_and_its_text_arrives_as_a_mes
     laptop.ctl("up --nudge").ok();
     studio.by("lead", "nudge ada -m '$(touch pwned); the schema has landed'").ok();
     studio.ctl("wait ada --until working").ok();
-    assert_eq!(agent.log("typed"), "meshctl: read your messages (meshctl inbox) and carry on\n");
+    assert_eq!(agent.log("typed"), "meshctl: read your messages, which come with this prompt, and carry on\n");
     assert!(agent.log("told").contains("> $(touch pwned); the schema has landed"));
     studio.ctl("nudge ada").exits(3).says("it is working");
     studio.ctl("wait ada --until idle --timeout 200ms").exits(3).says("gave up");
@@ -90,6 +90,6 @@ fn an_offer_wakes_its_session_whose_context_is_cleared_only_after_a_verified_tas
     alone.ctl("nudge ada --clear").ok();
     eventually(
         || agent.log("typed"),
-        |typed| typed.ends_with("/clear\nmeshctl: read your messages (meshctl inbox) and carry on\n"),
+        |typed| typed.ends_with("/clear\nmeshctl: read your messages, which come with this prompt, and carry on\n"),
     );
 }

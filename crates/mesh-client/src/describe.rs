@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mesh_core::lifetime::Doubt;
 use mesh_core::text::{clip, count, rough};
+use mesh_core::watchdog::limit;
 use mesh_git::collisions::{Finding, Verdict};
 use mesh_proto::{Claim, ClaimReply, Footprint, Message, Objection, ReleaseReply, Session};
 
@@ -200,6 +201,7 @@ pub fn message(message: &Message) -> Vec<String> {
 
 pub fn sent(to: &Session) -> String {
     let when = match to.state.as_str() {
+        "idle" if to.limited => "; a usage limit holds it, and it will not see it until its next turn after that",
         "idle" => "; it is idle, and will not see it until its next turn",
         "waiting" => "; it is waiting for a person, and will not see it until then",
         "dead" => "; it has ended, and will see it only if it resumes",
@@ -218,5 +220,6 @@ pub fn remarks(session: &Session) -> String {
         [(session.silent, "SILENT"), (session.finished, "finished"), (!session.reason.is_empty(), &session.reason)];
     let marks = marks.into_iter().filter(|(applies, _)| *applies).map(|(_, mark)| mark.to_owned());
     let doubt = session.process_unknown.as_deref().map(|code| Doubt::from_code(code).remark());
-    marks.chain(doubt).chain(director).collect::<Vec<_>>().join(" · ")
+    let limit = session.limited_until.as_deref().map(|until| limit::describe(until, session.reset_is_stated));
+    limit.into_iter().chain(marks).chain(doubt).chain(director).collect::<Vec<_>>().join(" · ")
 }

@@ -10,7 +10,7 @@ use mesh_git::hooks;
 use mesh_proto::{Caller, Check, StatusReply};
 
 use crate::describe::age;
-use crate::{Client, Result, git_problem};
+use crate::{Client, Result, codex_trust, git_problem};
 
 pub(crate) struct Diagnosis {
     pub checks: Vec<Check>,
@@ -41,6 +41,7 @@ impl Client {
                 checks.push(check_agents(status, has_agent_hooks));
             }
         }
+        checks.extend(codex_trust::check(self.repo().ok()));
         Diagnosis { checks, status }
     }
 

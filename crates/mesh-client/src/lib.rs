@@ -7,6 +7,7 @@ mod board;
 mod bundle;
 mod claims;
 mod client;
+mod codex_trust;
 mod connection;
 mod deprecated;
 pub mod describe;

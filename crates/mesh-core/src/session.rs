@@ -12,6 +12,7 @@ use crate::lifetime::{Doubt, SessionEnd};
 use crate::text::fold;
 use crate::time::WallTime;
 use crate::watchdog::Duty;
+use crate::watchdog::limit::Limited;
 
 /// A name that keeps its spelling and ignores letter case.
 #[derive(Clone, Serialize, Deserialize)]
@@ -174,6 +175,12 @@ pub struct Session {
     pub cannot_wake: String,
     /// The start of the latest night that sent it back to work, and how often that did.
     pub pushes: (WallTime, u32),
+    /// The latest of those has had no answer from its model yet.
+    #[serde(default)]
+    pub push_is_unanswered: bool,
+    /// It is kept through the next turn's start, so that the delay grows if that turn fails too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limited>,
     /// Its own process and those of its claims, where they cannot be checked just now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<Unchecked>,
@@ -197,6 +204,8 @@ impl Session {
             finished: false,
             cannot_wake: String::new(),
             pushes: Default::default(),
+            push_is_unanswered: false,
+            limit: None,
             unchecked: Vec::new(),
         }
     }
@@ -207,6 +216,10 @@ impl Session {
                 (self.span_since, self.in_tools) = (now, Duration::ZERO);
             } else if self.state == SessionState::InTool {
                 self.in_tools += now.since(self.state_since);
+            }
+            // A prompt alone does not show that the model answers.
+            if state != SessionState::Working {
+                self.forget_limit();
             }
             self.finished &= !(self.state == SessionState::Idle && state.is_busy());
             (self.state, self.state_since, self.silent) = (state, now, false);

@@ -139,6 +139,7 @@ impl Viewer<'_> {
         let place =
             repo.and_then(|repo| session.place_in(repo)).or(session.places.first()).cloned().unwrap_or_default();
         let state = self.board.session_state(node, session);
+        let limit = session.holding_limit().filter(|_| state == session.state);
         Session {
             name: session.name.to_string(),
             node: self.board.ledger.node_name(node),
@@ -158,6 +159,9 @@ impl Viewer<'_> {
             silent: session.silent,
             cannot_wake: session.cannot_wake.clone(),
             process_unknown: session.doubt().map(|doubt| doubt.code().into()),
+            limited: limit.is_some(),
+            limited_until: limit.map(|limit| limit.until.rfc3339()),
+            reset_is_stated: limit.is_some_and(|limit| limit.is_stated),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use mesh_core::usage_limit::{self, Limit};
 use serde_json::{Map, Value, json};
 
 use super::{Adapter, after_tool, before_tool, edited_file, text, user_folder};
@@ -50,6 +51,21 @@ impl Adapter for Claude {
             "SessionEnd" => Kind::End,
             _ => Kind::Other,
         })
+    }
+
+    fn limit(&self, name: &str, input: &Value) -> Option<Limit> {
+        if name != "StopFailure" {
+            return None;
+        }
+        let message = text(input, "last_assistant_message");
+        let kind = match text(input, "error") {
+            "rate_limit" => usage_limit::Kind::Usage,
+            "server_error" | "overloaded" => usage_limit::Kind::Outage,
+            "billing_error" | "authentication_failed" => usage_limit::Kind::Account,
+            // A spend limit comes as `unknown`.
+            _ => return usage_limit::read(message),
+        };
+        Some(Limit::new(kind, message))
     }
 
     fn carries_context(&self, kind: &Kind) -> bool {

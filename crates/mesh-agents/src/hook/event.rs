@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use mesh_core::usage_limit::Limit;
 use mesh_proto::Agent;
 
 pub struct Event {
@@ -14,6 +15,10 @@ pub struct Event {
     pub carries_context: bool,
     /// The turn is ending without an error, and no hook has already extended it.
     pub may_go_on: bool,
+    /// The limit or outage on which the turn ended.
+    pub limit: Option<Limit>,
+    /// The file in which the client records the conversation, or nothing.
+    pub transcript: String,
 }
 
 pub enum Kind {

@@ -6,14 +6,15 @@ use std::time::Instant;
 use mesh_client::{Client, Options, Result, git_problem};
 use mesh_core::session::SessionState;
 use mesh_core::target::Checkout;
-use mesh_proto::{Message, Path, PushReply, ReportReply, ReportRequest};
+use mesh_core::usage_limit::Limit;
+use mesh_proto::{LimitMet, Message, Path, PushReply, ReportReply, ReportRequest};
 
 use super::edits::{self, Edits};
 use super::event::{Answer, Event, Kind};
 use super::scan::{self, ScanPaths};
 use super::wording;
 use crate::briefing::briefing;
-use crate::page;
+use crate::{AgentClient, page};
 
 /// The most that one event adds to a context. Claude Code cuts at 10,000 characters, and Codex near 2,500 tokens.
 const CONTEXT_BYTES: usize = 6_000;
@@ -209,6 +210,22 @@ fn request_for(event: &Event, is_first: bool) -> ReportRequest {
         message_bytes: if takes_warnings { MESSAGE_BYTES } else { 0 },
         // A tool that is about to run is not kept waiting for the whole board.
         takes_briefing: takes_warnings && !matches!(event.kind, Kind::BeforeTool { .. }),
+        turn_succeeded: matches!(&event.kind, Kind::TurnEnd(error) if error.is_empty()),
+        in_background: is_in_background(event),
+        transcript: event.transcript.clone(),
+        limit: event.limit.as_ref().filter(|_| is_first).map(limit_met),
         ..ReportRequest::default()
     }
+}
+
+/// Codex starts a session at its first prompt, so a process that has the session's terminal is in the foreground then.
+fn is_in_background(event: &Event) -> Option<bool> {
+    let can_tell = event.agent.client == AgentClient::Codex.name() && matches!(event.kind, Kind::Start);
+    can_tell.then(|| !mesh_os::process::is_in_foreground(event.agent.pid))
+}
+
+/// A time of day is resolved here, since the hook has the client's time zone and the node may not.
+fn limit_met(limit: &Limit) -> LimitMet {
+    let reset = limit.reset.as_ref().and_then(|reset| mesh_os::reset_time(reset, mesh_os::wall_time()));
+    LimitMet { reset_ms: reset.map(|time| time.0) }
 }

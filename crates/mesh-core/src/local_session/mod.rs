@@ -72,6 +72,12 @@ pub struct LocalSession {
     worked_in: String,
     /// When its hook last called.
     pub reported: WallTime,
+    /// When its hook last said that it is at work. What its transcript holds from before then is of an earlier turn.
+    pub working_at: WallTime,
+    /// The file in which its client records the conversation, or nothing.
+    pub transcript: String,
+    /// Its hooks run under a process that has no terminal, so `pane` may be another window's.
+    pub is_in_background: bool,
     pub told: Told,
     pub pane: Option<Pane>,
     /// The exclusive claims that it held when it ended.

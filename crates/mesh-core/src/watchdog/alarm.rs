@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::limit::Limited;
+use super::stalls::holding_limit;
 use super::{Duty, Firing, MOST_PUSHES, Stall, Watch};
 use crate::board::Board;
 use crate::session::{SessionId, SessionState};
@@ -16,6 +18,8 @@ pub struct Alarm {
     pub recipients: Vec<Recipient>,
     /// Whether the stalled session itself is to be sent back to work.
     pub may_push: bool,
+    /// The limit that stopped the session, whether or not it is over.
+    pub limit: Option<Limited>,
 }
 
 /// A session that is told of another's stall.
@@ -28,7 +32,9 @@ pub struct Recipient {
 impl Alarm {
     pub fn new(board: &Board<'_>, duty: &Duty, firing: Firing) -> Self {
         let session = firing.session.as_ref().and_then(|id| board.bulletin.session(id));
-        let is_spent = duty.is_night() && session.is_some_and(|session| session.pushes_in(duty) >= MOST_PUSHES);
+        let is_spent = duty.is_night() && session.is_some_and(|session| session.has_no_push_left(duty));
+        let limit = session.and_then(|session| session.limit).filter(|_| firing.stall == Stall::Idle);
+        let holding = limit.filter(|limit| !limit.is_over);
         let reason = session.filter(|_| firing.stall != Stall::Unreachable).map_or("", |session| &session.reason);
         let directors = firing.session.as_ref().map(|id| board.directors(id)).unwrap_or_default();
         let watched = match (&firing.session, &duty.watch) {
@@ -37,7 +43,10 @@ impl Alarm {
             (None, _) => String::new(),
         };
 
-        let mut report = describe(&firing, &watched, is_spent);
+        let mut report = match limit {
+            Some(limit) => describe_limit(&firing, &watched, &limit),
+            None => describe(&firing, &watched, is_spent),
+        };
         if !reason.is_empty() {
             report += &format!(" ({reason})");
         }
@@ -53,15 +62,28 @@ impl Alarm {
             ("MESH_WATCHED_NODE", stalled.map(|id| board.ledger.node_name(&id.node)).unwrap_or_default()),
             ("MESH_WATCHED_DIRECTOR", directors.first().map(|id| board.ledger.address(id)).unwrap_or_default()),
             ("MESH_REASON", reason.to_owned()),
+            ("MESH_LIMITED_UNTIL", holding.map(|limit| limit.until.rfc3339()).unwrap_or_default()),
             ("MESH_REPORT", report.clone()),
         ];
+
+        // Trying again after a limit is routine, and concerns nobody else unless the session stays idle.
+        let is_retry = limit.is_some_and(|limit| limit.is_over) && firing.count == 1 && duty.nudges;
         Self {
-            recipients: recipients(board, duty, stalled, &directors),
-            may_push: firing.stall == Stall::Idle && duty.nudges && !is_spent,
+            recipients: if is_retry { Vec::new() } else { recipients(board, duty, stalled, &directors) },
+            may_push: firing.stall == Stall::Idle && duty.nudges && !is_spent && holding.is_none(),
+            limit,
             firing,
             report,
             variables,
         }
+    }
+}
+
+fn describe_limit(firing: &Firing, who: &str, limit: &Limited) -> String {
+    match (limit.is_over, firing.count) {
+        (false, _) => format!("{who} is {}", limit.describe()),
+        (true, 1) => format!("{who} is idle, and the limit that stopped it should be over"),
+        (true, _) => format!("{who} has been idle for {} since its limit should have ended", rough(firing.lasted)),
     }
 }
 
@@ -92,7 +114,7 @@ fn recipients(board: &Board<'_>, duty: &Duty, stalled: Option<&SessionId>, direc
         .filter(|id| stalled != Some(id))
         .map(|id| Recipient {
             session: id.clone(),
-            is_idle: state(id) == Some(SessionState::Idle) && !has_finished(id),
+            is_idle: state(id) == Some(SessionState::Idle) && !has_finished(id) && holding_limit(board, id).is_none(),
         })
         .collect()
 }

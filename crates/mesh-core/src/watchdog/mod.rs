@@ -1,11 +1,14 @@
 //! Noticing that a session has stalled, and deciding when to act on it.
 
 pub mod alarm;
+pub mod dialog;
+pub mod limit;
 mod nudging;
 pub mod prompt;
 mod stalls;
 pub mod timeline;
 pub mod timesheet;
+pub mod transcript;
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! When a session may be typed at.
 
-use super::{MOST_PUSHES, Nudge};
+use super::{Duty, MOST_PUSHES, Nudge};
 use crate::board::Board;
 use crate::session::{Session, SessionId, SessionState};
 use crate::task::Stage;
@@ -9,8 +9,12 @@ use crate::time::WallTime;
 impl Nudge {
     /// Why it must not be typed into the pane of `session`.
     pub fn objection(&self, board: &Board<'_>, session: &Session, now: WallTime) -> Option<String> {
+        if let Some(limit) = session.holding_limit() {
+            return Some(format!("it is {}", limit.describe()));
+        }
+
         let night = session.places.first().and_then(|place| board.night(&place.repo, now));
-        let is_spent = night.is_some_and(|(_, night)| session.pushes_in(night) >= MOST_PUSHES);
+        let is_spent = night.is_some_and(|(_, night)| session.has_no_push_left(night));
         Some(match session.state {
             SessionState::Waiting => "it is waiting for a person".into(),
             SessionState::Unknown => "it has no hooks that could say that it is idle".into(),
@@ -22,6 +26,13 @@ impl Nudge {
             SessionState::Idle => return None,
             state => format!("it is {}", state.as_str()),
         })
+    }
+}
+
+impl Session {
+    /// Whether `night` may no longer wake it.
+    pub fn has_no_push_left(&self, night: &Duty) -> bool {
+        self.pushes_in(night) >= MOST_PUSHES && !self.was_stopped_by_limit()
     }
 }
 

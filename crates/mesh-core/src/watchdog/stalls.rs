@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::limit::Limited;
 use super::{Duty, Watch};
 use crate::board::Board;
 use crate::lifetime::SessionEnd;
@@ -14,6 +15,9 @@ use crate::time::{Moment, WallTime};
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3_600);
 /// A machine that only restarts or changes networks is back within this.
 const AWAY_AFTER: Duration = Duration::from_secs(30);
+/// By then the session's node has read the exact reset from the client's transcript.
+const RESET_IS_KNOWN_AFTER: Duration = Duration::from_secs(2);
+const NEVER: Moment = Moment(u64::MAX);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stall {
@@ -65,6 +69,9 @@ pub struct StallTracker {
     stalls: BTreeMap<Option<SessionId>, Stalled>,
     /// A holder that dies loses its seat, and must still be reported.
     last_holder: Option<SessionId>,
+    /// The start of each session's limit for which the duty has fired. A limit outlasts the stalls between its retries.
+    #[serde(default)]
+    reported_limits: BTreeMap<SessionId, WallTime>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -93,7 +100,10 @@ pub fn due_firings(
     duties.iter_mut().for_each(|(duty, unseen_for, tracker)| tracker.update(duty, board, now, wall_time, *unseen_for));
     let due = duties.iter().flat_map(|(_, _, tracker)| &tracker.stalls).filter(|(_, stalled)| stalled.due <= now);
     // A director that is idle while its worker has stalled is the one holding things up, however briefly it has been idle.
-    let above: BTreeSet<_> = due.filter_map(|(id, _)| id.as_ref()).flat_map(|id| board.directors(id)).collect();
+    // That does not hold where either is limited, since no one can mend that.
+    let is_free = |id: &&SessionId| holding_limit(board, id).is_none();
+    let workers = due.filter_map(|(id, _)| id.as_ref()).filter(is_free);
+    let above: BTreeSet<_> = workers.flat_map(|id| board.directors(id)).filter(|id| is_free(&id)).collect();
     let mut firings = Vec::new();
     for (position, (duty, _, tracker)) in duties.iter_mut().enumerate() {
         for (id, stalled) in &mut tracker.stalls {
@@ -101,6 +111,11 @@ pub fn due_firings(
                 stalled.fired += 1;
                 let backoff = duty.idle_after.saturating_mul(1 << stalled.fired.min(20));
                 stalled.due = now + backoff.min(LONGEST_BACKOFF.max(duty.idle_after));
+                if let Some(id) = id
+                    && let Some(limit) = holding_limit(board, id)
+                {
+                    tracker.reported_limits.insert(id.clone(), limit.since);
+                }
                 let Stalled { stall, began, fired: count, .. } = *stalled;
                 firings.push(Firing { duty: position, session: id.clone(), stall, lasted: now.since(began), count });
             }
@@ -138,8 +153,27 @@ impl StallTracker {
             let due = began + stall.grace(duty.idle_after);
             let new = Stalled { stall, marker, began, fired: 0, due, is_unmended: false };
             let same = earlier.remove(&id).filter(|known| known.stall == stall && known.marker == marker);
-            self.stalls.insert(id, same.unwrap_or(new));
+            let mut stalled = same.unwrap_or(new);
+            if let Some(id) = id.as_ref().filter(|_| stall == Stall::Idle) {
+                stalled.due = self.due_after_limit(duty, board, id, &stalled).unwrap_or(stalled.due);
+            }
+            self.stalls.insert(id, stalled);
         }
+
+        let limit_start = |id: &SessionId| Some(board.bulletin.session(id)?.limit?.since);
+        self.reported_limits.retain(|id, since| limit_start(id) == Some(*since));
+    }
+
+    /// When to fire for an idle session that a limit stopped: once if the limit is long, and as soon as it is over.
+    fn due_after_limit(&self, duty: &Duty, board: &Board<'_>, id: &SessionId, stalled: &Stalled) -> Option<Moment> {
+        let limit = board.bulletin.session(id)?.limit?;
+        if limit.is_over {
+            return (stalled.fired == 0).then_some(stalled.began);
+        }
+
+        let is_long = limit.length() > duty.idle_after;
+        let is_news = self.reported_limits.get(id) != Some(&limit.since);
+        Some(if is_long && is_news { stalled.began + RESET_IS_KNOWN_AFTER } else { NEVER })
     }
 
     fn current_stalls(&mut self, duty: &Duty, board: &Board<'_>) -> Vec<(Option<SessionId>, ObservedStall)> {
@@ -173,12 +207,19 @@ impl StallTracker {
 /// A stall, and when it began by its own machine's clock.
 type ObservedStall = (Stall, Option<WallTime>);
 
+/// The limit that holds a session, as far as its node can be heard.
+pub(super) fn holding_limit(board: &Board<'_>, id: &SessionId) -> Option<Limited> {
+    let session = board.bulletin.session(id)?;
+    session.holding_limit().filter(|_| board.session_state(&id.node, session) == SessionState::Idle)
+}
+
 fn observe(board: &Board<'_>, id: &SessionId) -> Option<ObservedStall> {
     let Some(session) = board.bulletin.session(id) else { return Some((Stall::Vacant, None)) };
     let since = Some(session.state_since);
     match board.session_state(&id.node, session) {
         _ if session.finished => None,
-        SessionState::Idle => Some((Stall::Idle, since)),
+        // A limit's end begins a new span, and with it a new stall.
+        SessionState::Idle => Some((Stall::Idle, Some(session.span_since))),
         SessionState::Waiting => Some((Stall::Waiting, since)),
         SessionState::Dead => Some((Stall::Dead, since)),
         SessionState::Unreachable => Some((Stall::Unreachable, None)),

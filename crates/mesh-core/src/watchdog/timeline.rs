@@ -41,7 +41,7 @@ impl Span {
             in_tools: session.in_tools + in_tool,
             reason: if is_busy { String::new() } else { session.reason.clone() },
             ended_by: None,
-            limited: false,
+            limited: session.holding_limit().is_some(),
         }
     }
 

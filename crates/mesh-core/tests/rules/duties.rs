@@ -40,6 +40,35 @@ impl Night {
         self.bulletin.set(node(1), &Record::session_key(&name.into()), Some(Arc::new(Record::Session(session))));
     }
 
+    /// Has `name` start a turn that ends on a limit, which lasts for `minutes` if that is stated.
+    fn limit(&mut self, name: &str, minutes: Option<u64>) {
+        self.set(name, State::Working, |_| {});
+        let now = self.their_time();
+        let reset = minutes.map(|minutes| WallTime(now.0 + minutes * MINUTE));
+        self.set(name, State::Working, |session| session.meet_limit(reset, "error rate_limit", now));
+    }
+
+    fn their_time(&self) -> WallTime {
+        WallTime((DAY + self.minute * MINUTE).saturating_add_signed(self.skew))
+    }
+
+    /// The minutes at which the night fires about `name`, whose node lifts its limit when that is due. Each comes with
+    /// whether the limit still held.
+    fn pass_limited(&mut self, name: &str, minutes: u64) -> Vec<(u64, bool)> {
+        let mut fired = Vec::new();
+        for _ in 0..minutes {
+            let now = self.their_time();
+            let mut holds = false;
+            self.set(name, State::Idle, |session| {
+                session.lift_limit_if_due(now);
+                holds = session.holding_limit().is_some();
+            });
+            fired
+                .extend(self.pass(1).into_iter().filter(|(_, who, _)| who == name).map(|(minute, ..)| (minute, holds)));
+        }
+        fired
+    }
+
     /// Each firing within the next `minutes`: when, about whom, and why.
     fn pass(&mut self, minutes: u64) -> Vec<(u64, String, Stall)> {
         let duty = Duty {
@@ -132,4 +161,39 @@ fn a_turn_is_split_into_work_and_tools_and_cut_at_the_start_of_a_report() {
     let turn = Span::of(&session, WallTime(90_000));
     assert_eq!((seconds(turn.after(WallTime(50_000)).unwrap()), turn.after(WallTime(90_000))), ([10, 30], None));
     assert_eq!(seconds(turn), [20, 60]);
+}
+
+#[test]
+fn a_limit_of_hours_fires_once_and_then_at_its_reset_whatever_the_other_clock_says() {
+    for skew in [0, DAY.cast_signed(), -DAY.cast_signed()] {
+        let mut night = Night { skew, ..Night::new() };
+        night.limit("ada", Some(300));
+        assert_eq!(night.pass_limited("ada", 315), [(1, true), (300, false), (310, false)]);
+    }
+}
+
+#[test]
+fn a_limit_with_no_stated_reset_is_tried_after_a_growing_delay_and_reported_once_it_is_long() {
+    let mut night = Night::new();
+    let mut fired = Vec::new();
+    night.limit("ada", None);
+    while night.minute < 100 {
+        let now = night.pass_limited("ada", 1);
+        if now.iter().any(|(_, holds)| !holds) {
+            night.limit("ada", None);
+        }
+        fired.extend(now);
+    }
+    // Each try takes a minute here, and the delays between them are 1, 2, 4, 8, 16, 30 and 30.
+    let tries: Vec<_> = fired.iter().filter(|(_, holds)| !holds).map(|(minute, _)| *minute).collect();
+    assert_eq!(tries, [1, 4, 9, 18, 35, 66, 97]);
+    assert_eq!(fired.iter().filter(|(_, holds)| *holds).count(), 1);
+}
+
+#[test]
+fn a_limited_director_is_not_acted_on_for_its_stalled_worker() {
+    let mut night = Night::new();
+    night.limit("zed", Some(3));
+    night.set("ada", State::Dead, |session| session.director = "zed".into());
+    assert_eq!(night.pass(2), [(0, "ada".into(), Stall::Dead)]);
 }

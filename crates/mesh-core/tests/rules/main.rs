@@ -9,6 +9,7 @@ mod forks;
 mod gossip;
 mod leases;
 mod levels;
+mod limited_sessions;
 mod local;
 mod mail;
 mod members;

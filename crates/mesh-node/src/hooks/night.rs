@@ -19,6 +19,8 @@ impl Hooks {
         let Some(reply) = self.mesh.view(Some(&owner), |view| self.work_left(view, &owner, &session)) else {
             return Ok(PushReply::default());
         };
+        // The turn ended well, and goes on without ever being idle.
+        self.sessions.update(&session.name, Session::forget_limit);
         self.sessions.count_push(&session);
         Ok(reply)
     }

@@ -19,6 +19,7 @@ use crate::{Result, inbox};
 /// The prefix of the keys under which a session is told that the board is incomplete.
 const GAPS: &str = "gaps/";
 const REASON_BYTES: usize = 200;
+const PATH_BYTES: usize = 4_096;
 /// How long git has to see an edit that may still wait for its user's consent.
 const ANNOUNCED_EDIT_SHOWS_WITHIN: Duration = Duration::from_secs(120);
 const MADE_EDIT_SHOWS_WITHIN: Duration = Duration::from_secs(8);
@@ -68,6 +69,10 @@ impl Hooks {
         let now = self.clock.steady_date();
         self.sessions.update_local(name, |local| {
             local.reported = now;
+            local.is_in_background = request.in_background.unwrap_or(local.is_in_background);
+            if !request.transcript.is_empty() && request.transcript.len() <= PATH_BYTES {
+                local.transcript.clone_from(&request.transcript);
+            }
             if has_edits && reply.gaps.is_empty() {
                 local.told.forget(GAPS);
             }
@@ -117,7 +122,20 @@ impl Hooks {
             SessionState::Dead => (reported, SessionEnd::Closed(words).into_reason()),
             _ => (reported, words),
         };
-        self.sessions.update(name, |session| session.enter_state(state, &reason, self.clock.wall_time()));
+
+        let now = self.clock.wall_time();
+        if state.is_busy() {
+            self.sessions.update_local(name, |local| local.working_at = now);
+        }
+        self.sessions.update(name, |session| match &request.limit {
+            Some(limit) => session.meet_limit(limit.reset_ms.map(WallTime), &reason, now),
+            // A person had it try again, which Gemini CLI does without an event.
+            None if request.turn_succeeded && session.was_stopped_by_limit() => {
+                session.enter_state(SessionState::Working, "", now);
+                session.enter_state(state, &reason, now);
+            }
+            None => session.enter_state(state, &reason, now),
+        });
     }
 
     fn is_subagent(&self, caller: &Caller, name: &Name) -> bool {

@@ -2,6 +2,7 @@
 
 mod review;
 mod tmux;
+mod unreported;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use mesh_core::limits;
 use mesh_core::problem::Problem;
 use mesh_core::session::{Name, Session, SessionId, SessionState};
 use mesh_core::time::Moment;
+use mesh_core::watchdog::dialog::Exit;
 use mesh_core::watchdog::{Asker, Nudge};
 use mesh_proto::{NudgeReply, NudgeRequest};
 use parking_lot::Mutex;
@@ -28,13 +30,16 @@ use crate::records::{RecordChange, RecordFeed, Records};
 use crate::sessions::Sessions;
 use crate::{Result, random};
 
-const WORDS: &str = "meshctl: read your messages (meshctl inbox) and carry on";
+/// It names no command, as running one may raise a permission prompt. The hook for the prompt hands the messages over.
+const WORDS: &str = "meshctl: read your messages, which come with this prompt, and carry on";
+/// Cursor's hook for a prompt cannot add to the context.
+const WORDS_FOR_CURSOR: &str = "meshctl: read your messages (meshctl inbox) and carry on";
 const ANSWERED_WITHIN: Duration = Duration::from_secs(12);
 /// A session that was just woken takes a moment to say that it is working, and must not be typed at again.
 const TAKES_EFFECT_IN: Duration = Duration::from_secs(15);
 const CLEARING_TAKES: Duration = Duration::from_secs(1);
-/// How much longer its prompt may take to come back after that.
-const PROMPT_AFTER_CLEARING: Duration = Duration::from_secs(5);
+/// After clearing, or after a dialog.
+const PROMPT_COMES_BACK_WITHIN: Duration = Duration::from_secs(5);
 
 /// An error says why nothing was typed.
 pub(crate) type Typed = Result<(), String>;
@@ -85,7 +90,7 @@ impl Nudges {
     }
 
     pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.answer_other_nodes(), self.keep_reviewing_sessions());
+        tokio::join!(self.answer_other_nodes(), self.keep_reviewing_sessions(), self.notice_unreported_endings());
     }
 
     pub async fn nudge(&self, request: NudgeRequest) -> Result<NudgeReply> {
@@ -174,8 +179,7 @@ impl Nudges {
         if let Some(objection) = self.mesh.view(None, |view| nudge.objection(&view.board, &session, view.wall_time)) {
             return Err(objection);
         }
-        let (pane, owner) = self.sessions.pane_of(name).zip(session.process).ok_or("it does not run in tmux")?;
-        let keyboard = Keyboard { pane, owner, others: self.other_processes(&session) };
+        let keyboard = self.keyboard(&session).ok_or("it does not run in tmux")?;
 
         // Its messages must be here before it looks for them.
         self.mail.store_arrivals().await.map_err(|problem| problem.message)?;
@@ -184,24 +188,57 @@ impl Nudges {
             return Ok(());
         }
         let mut prompt_timeout = Duration::ZERO;
+        if session.client == "gemini"
+            && session.was_stopped_by_limit()
+            && let Some(dialog) = keyboard.limit_dialog().await?
+        {
+            match dialog.exit {
+                Exit::Retry(digit) if !nudge.clear => return self.retry_turn(nudge, &keyboard, digit).await,
+                Exit::Retry(_) => return Err("its turn is not over, but held at a dialog".into()),
+                Exit::Stop(digit) => keyboard.choose(digit).await?,
+            }
+            prompt_timeout = PROMPT_COMES_BACK_WITHIN;
+        }
         if nudge.clear {
             keyboard.enter(if session.client == "codex" { "/new" } else { "/clear" }, Duration::ZERO).await?;
             tokio::time::sleep(CLEARING_TAKES).await;
-            prompt_timeout = PROMPT_AFTER_CLEARING;
+            prompt_timeout = PROMPT_COMES_BACK_WITHIN;
         }
 
         // Noted first, since the session may answer before tmux does.
         let earlier = self.latest.lock().insert(name.clone(), Push { by: nudge.by.clone(), at: self.clock.now() });
-        if let Err(refusal) = keyboard.enter(WORDS, prompt_timeout).await {
+        let words = if session.client == "cursor" { WORDS_FOR_CURSOR } else { WORDS };
+        if let Err(refusal) = keyboard.enter(words, prompt_timeout).await {
             let mut latest = self.latest.lock();
             latest.remove(name);
             latest.extend(earlier.map(|push| (name.clone(), push)));
             return Err(refusal);
         }
-        if nudge.is_by_night() {
+        if nudge.is_by_night() && !session.was_stopped_by_limit() {
             self.sessions.count_push(&session);
         }
         Ok(())
+    }
+
+    /// Has a session that waits at its client's dialog about a limit try again. No hook will say that it does.
+    async fn retry_turn(&self, nudge: &Nudge, keyboard: &Keyboard, digit: char) -> Typed {
+        let name = &nudge.to.name;
+        keyboard.choose(digit).await?;
+
+        let now = self.clock.wall_time();
+        self.latest.lock().insert(name.clone(), Push { by: nudge.by.clone(), at: self.clock.now() });
+        self.sessions.update_local(name, |local| local.working_at = now);
+        self.sessions.update_if(
+            name,
+            |session, _| session.was_stopped_by_limit(),
+            |session| session.enter_state(SessionState::Working, "", now),
+        );
+        Ok(())
+    }
+
+    fn keyboard(&self, session: &Session) -> Option<Keyboard> {
+        let (pane, owner) = self.sessions.pane_of(&session.name).zip(session.process)?;
+        Some(Keyboard { pane, owner, others: self.other_processes(session) })
     }
 
     /// The processes of this node's other live sessions.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use mesh_core::ids::Process;
 use mesh_core::lifetime::Liveness;
 use mesh_core::local_session::Pane;
+use mesh_core::watchdog::dialog::{self, LimitDialog};
 use mesh_core::watchdog::prompt;
 use mesh_os::process;
 use tokio::process::Command;
@@ -46,6 +47,21 @@ impl Keyboard {
         // The prompt now holds the line, but the pane must still be the session's.
         self.has_empty_prompt().await?;
         self.send("Enter").await
+    }
+
+    /// Presses the digit of a dialog's choice. No Enter follows, so at a prompt it would send nothing.
+    pub async fn choose(&self, digit: char) -> Typed {
+        self.has_empty_prompt().await?;
+        self.send(&format!("-l {digit}")).await
+    }
+
+    /// The dialog about a limit that the session shows, if it does.
+    pub async fn limit_dialog(&self) -> Result<Option<LimitDialog>, String> {
+        let id = &self.pane.id;
+        let shown =
+            self.tmux(&["display-message", "-p", "-t", id, "#{pane_pid}", ";", "capture-pane", "-p", "-t", id]).await?;
+        let (shell, screen) = shown.split_once('\n').unwrap_or_default();
+        Ok(dialog::read(screen).filter(|_| shell.parse().is_ok_and(|shell| self.owns_pane_of(shell))))
     }
 
     async fn send(&self, keys: &str) -> Typed {

@@ -78,6 +78,19 @@ impl Sessions {
         self.update_record(&mut self.known.lock(), name, change);
     }
 
+    /// Changes a listed session's record, provided that `condition` holds with nothing changing in between.
+    pub fn update_if(
+        &self,
+        name: &Name,
+        condition: impl FnOnce(&Session, &LocalSession) -> bool,
+        change: impl FnOnce(&mut Session),
+    ) {
+        let mut known = self.known.lock();
+        if self.record(name).zip(known.get(name)).is_some_and(|(session, local)| condition(&session, local)) {
+            self.update_record(&mut known, name, change);
+        }
+    }
+
     /// Looks at what only this node knows about a session.
     pub fn local<T>(&self, name: &Name, look: impl FnOnce(&LocalSession) -> T) -> Option<T> {
         self.known.lock().get(name).map(look)
@@ -106,7 +119,10 @@ impl Sessions {
             Some(night.clone())
         });
         if let Some(night) = night {
-            self.update(&session.name, |session| session.pushes = (night.added, session.pushes_in(&night) + 1));
+            self.update(&session.name, |session| {
+                session.pushes = (night.added, session.pushes_in(&night) + 1);
+                session.push_is_unanswered = true;
+            });
         }
     }
 

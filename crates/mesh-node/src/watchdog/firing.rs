@@ -108,9 +108,12 @@ impl Duties {
             self.post(duty, &recipient.session, alarm.report.clone()).await;
         }
         if alarm.may_push && alarm.firing.count == 1 {
-            let idle = rough(alarm.firing.lasted);
+            let why = match alarm.limit {
+                Some(_) => "A limit of the model's API stopped this session's last turn, and should be over".to_owned(),
+                None => format!("This session has been idle for {}", rough(alarm.firing.lasted)),
+            };
             let rest = "If it has nothing left to do, `meshctl session --finished` lets it rest.";
-            self.post(duty, about, format!("This session has been idle for {idle}. {rest}\n{}", duty.message)).await;
+            self.post(duty, about, format!("{why}. {rest}\n{}", duty.message)).await;
         }
     }
 
