@@ -5,8 +5,7 @@ use crate::support::*;
 
 /// Does what a task's brief asks of an agent.
 const AGENT: &str = r#"
-mkdir -p src/dates; cat > src/dates/brief.md; git add .; git commit -qm "Parse dates"
-meshctl land; meshctl task done "$MESH_TASK" --commit HEAD"#;
+if [ -n "${MESH_REVIEW:-}" ]; then echo approve > "$MESH_REVIEW"; else mkdir -p src/dates; cat > src/dates/brief.md; fi"#;
 
 /// The lines of the README's blocks in `language`.
 fn blocks(language: &str) -> Vec<String> {

@@ -3,11 +3,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
+use super::supervise;
 use crate::support::*;
-
-fn supervise(machine: &Machine, flags: &str, script: &str) -> Background {
-    machine.ctl(&format!("supervise {flags} -- sh -ec")).arg(script).spawn()
-}
 
 const COMMIT: &str = r#"echo "$MESH_TASK" > "t$MESH_TASK.txt"; git add .; git commit -qm "task $MESH_TASK""#;
 

@@ -124,7 +124,7 @@ impl Client {
         Ok(self.with_repo(self.repo()?.with_settings_on_disk(text).map_err(git_problem)?))
     }
 
-    fn with_repo(&self, repo: Repo) -> Self {
+    pub(crate) fn with_repo(&self, repo: Repo) -> Self {
         Self { repo: repo.into(), config: OnceCell::new(), ..self.with_options(self.options.clone()) }
     }
 

@@ -47,6 +47,11 @@ impl Repo {
         Ok(destinations.any(|to| !to.starts_with("refs/") || local.iter().any(|prefix| to.starts_with(prefix))))
     }
 
+    /// Gets the commits of the ref `name`, and moves no ref here.
+    pub(crate) fn fetch_objects(&self, remote: &str, name: &str) -> Result<()> {
+        self.fetch(&["--no-write-fetch-head", "--no-tags", "--refmap=", "--", remote, name])
+    }
+
     pub(crate) fn fetch(&self, args: &[&str]) -> Result<()> {
         let fetch = || self.git_as_user("fetch").args(["--quiet", "--no-recurse-submodules"]).args(args).finish();
         let mut finished = fetch()?;

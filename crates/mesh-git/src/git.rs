@@ -136,7 +136,12 @@ impl Git {
     }
 
     /// The same, but it is killed if it takes longer than `limit`.
-    pub fn output_within(mut self, limit: Duration) -> Result<Vec<u8>> {
+    pub fn output_within(self, limit: Duration) -> Result<Vec<u8>> {
+        self.finish_within(limit)?.success()
+    }
+
+    /// The same, whatever its exit code.
+    pub fn finish_within(mut self, limit: Duration) -> Result<Finished> {
         let mut process = self.spawn()?;
         process.child.stdin = None;
         let stdout = drain(process.child.stdout.take());
@@ -144,7 +149,7 @@ impl Git {
         thread::spawn(move || sender.send(stdout.join().unwrap_or_default()));
 
         let late = |_| GitError::git_failed(self.name, format!("it had not answered after {} s", limit.as_secs()));
-        process.wait(output.recv_timeout(limit).map_err(late)?)?.success()
+        process.wait(output.recv_timeout(limit).map_err(late)?)
     }
 
     /// The one line that it prints, or `None` if it exits 1, which is how git says "no".

@@ -1,5 +1,6 @@
 //! What meshctl asks of the operating system. All that differs between Linux and macOS is in `platform`.
 
+pub mod descendants;
 pub mod descriptors;
 mod home;
 pub mod installed;

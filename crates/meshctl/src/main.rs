@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
 use mesh_client::run::warden;
-use mesh_client::{Client, Options};
+use mesh_client::{Client, Options, tasks};
 use mesh_core::problem::Problem;
 use mesh_core::time::parse_duration;
 
@@ -59,6 +59,9 @@ fn main() -> ExitCode {
     // Each `run` waits for its warden, which needs neither the parser nor a client.
     if words == [warden::COMMAND] {
         return warden::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if let Some((_, worker)) = words.split_first().filter(|(first, _)| *first == tasks::KEEPER_COMMAND) {
+        return commands::supervise::keep(worker);
     }
     mesh_client::program::remember();
     if commands::serve::is_requested(&words) {

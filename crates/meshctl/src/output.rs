@@ -50,6 +50,12 @@ impl Output {
         if self.json { self.print(&json_line(&serde_json::json!({ "text": file }))) } else { self.print(file) }
     }
 
+    /// Prints anyone's text with its lines and tabs, and every other control character spelt out.
+    pub fn show_with_tabs(&self, text: &str) {
+        let safe = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t") + "\n";
+        self.print(&text.split_terminator('\n').map(safe).collect::<String>());
+    }
+
     fn print(&self, shown: &str) {
         self.clear_progress();
         if stdout().write_all(shown.as_bytes()).and_then(|()| stdout().flush()).is_err() {

@@ -14,12 +14,18 @@ use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
 use mesh_core::time::Moment;
 use mesh_proto::{Caller, Claim, ClaimRef, ClaimReply, ClaimRequest, Lease, ReleaseRequest};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use self::child::Child;
 use self::warden::Warden;
 use crate::connection;
 use crate::{ClaimOptions, Client, Result};
+
+/// Longer than the grace that a task's keeper gives, so that it can finish.
+const KILL_AFTER: Duration = Duration::from_secs(15);
 
 pub enum Ran {
     Refused(Box<ClaimReply>),
@@ -38,14 +44,16 @@ fn system(error: impl Into<io::Error>) -> Problem {
 impl Client {
     /// Runs `command` under the claim that `options` describe. An error with exit 6 means that it was stopped.
     pub fn run(&self, options: &ClaimOptions, command: Command, on_queued: impl FnMut(&ClaimReply)) -> Result<Ran> {
-        self.run_under(self.claim_request(options)?, command, on_queued)
+        self.run_under(self.claim_request(options)?, command, on_queued, &CancellationToken::new())
     }
 
+    /// Once `stop` is cancelled, the command's group gets SIGTERM, and SIGKILL a while later. Its claim lasts meanwhile.
     pub(crate) fn run_under(
         &self,
         mut request: ClaimRequest,
         command: Command,
         on_queued: impl FnMut(&ClaimReply),
+        stop: &CancellationToken,
     ) -> Result<Ran> {
         let ttl = ttl_of(&request);
         let mut warden = self.spawn_warden_for(&mut request)?;
@@ -56,10 +64,12 @@ impl Client {
         };
         let (lease, leases) = watch::channel(reply.lease.unwrap_or_default());
         let ended = self.runtime.block_on(async {
+            let group = warden.group();
             let ended = tokio::select! {
                 biased;
                 ended = run_and_monitor(&mut warden, command, &claim, ttl, leases) => ended,
                 never = self.follow_lease(&claim.id, lease) => match never {},
+                never = end_group_on(stop, group) => match never {},
             };
             warden.dismiss().await;
             ended
@@ -113,6 +123,21 @@ impl Client {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
+}
+
+/// The group's warden is not reaped while this runs, so its id cannot have come to mean another group.
+async fn end_group_on(stop: &CancellationToken, group: Pid) -> std::convert::Infallible {
+    stop.cancelled().await;
+    let send = |signal| {
+        if let Err(error) = killpg(group, signal) {
+            tracing::debug!(%error, "the command's group was not signalled");
+        }
+    };
+    send(Signal::SIGTERM);
+    send(Signal::SIGCONT);
+    tokio::time::sleep(KILL_AFTER).await;
+    send(Signal::SIGKILL);
+    std::future::pending().await
 }
 
 fn ttl_of(request: &ClaimRequest) -> Duration {

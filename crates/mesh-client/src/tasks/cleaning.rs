@@ -11,7 +11,7 @@ use mesh_git::{Repo, Unique};
 use mesh_proto::Task;
 use serde::Serialize;
 
-use super::worker;
+use super::job;
 use crate::{Client, Result, git_problem};
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -166,7 +166,7 @@ impl Client {
         force: bool,
         say: &dyn Fn(String),
     ) -> Result<Verdict> {
-        let Some(_lock) = worker::lock(&worker::folder_of(self, remains.task)?)? else { return Ok(Verdict::InUse) };
+        let Some(_lock) = job::lock(&job::folder_of(self, remains.task)?)? else { return Ok(Verdict::InUse) };
         let repo = self.repo()?;
         let worktree = remains.worktree.as_ref().map(|root| repo.worktree_at(root)).transpose().map_err(git_problem)?;
         let Some(worktree) = worktree.flatten() else {

@@ -1,14 +1,19 @@
 //! Adding, taking and finishing tasks. A task is closed as done only when git shows its work on the base.
 
-#[allow(dead_code, unused_imports, reason = "the task's process does not start agents yet")]
 mod agents;
 mod backlog;
 mod brief;
 mod cleaning;
 pub mod describe;
+mod diff;
 mod import;
+mod job;
+mod keeper;
 mod launching;
 mod log;
+mod policy;
+mod progress;
+mod shift;
 mod supervisor;
 mod worker;
 
@@ -26,9 +31,12 @@ use serde::Serialize;
 
 pub use self::agents::Agent;
 pub use self::cleaning::{Cleaned, KeptWork, Remains, RemovedWork};
+pub use self::diff::TaskDiff;
 pub use self::import::Imported;
+pub use self::keeper::{KEEPER_COMMAND, keep};
 pub(crate) use self::launching::locate;
-pub use self::supervisor::SuperviseOptions;
+pub use self::policy::Policy;
+pub use self::supervisor::{SuperviseOptions, Supervised};
 pub use self::worker::{WORKER_COMMAND, work_on};
 use crate::client::nonzero_millis;
 use crate::{Client, Result, git_problem};
@@ -197,8 +205,7 @@ impl Client {
     /// This client with the settings of the base, as this clone has it.
     fn with_base_settings(&self) -> Result<Self> {
         let mainlines = self.mainlines()?;
-        let tip = mainlines.tips().map_err(git_problem)?.into_iter().next().unwrap_or(mainlines.base.commit);
-        self.with_settings_from(tip, &mainlines.base.name)
+        self.with_settings_from(mainlines.base_tip().map_err(git_problem)?, &mainlines.base.name)
     }
 
     /// Closes the task if `commit` proves it done. The base is fetched if need be. Otherwise the outcome is a refusal.

@@ -125,6 +125,8 @@ codes! {
     NoSuchSession, "no_such_session", Error,
         "No session has that name. Exits 3 from `wait`, when the session has not begun in time";
     NoSuchTask, "no_such_task", Error, "The repository has no task with that id";
+    NoVerdict, "no_verdict", Error, "A task's reviewer neither approved nor asked for changes";
+    NoWork, "no_work", Error, "The task has no work that this machine can read";
     NodeDown, "node_down", Error, "The node is not running, and was not started";
     NodeFailed, "node_failed", Error, "The node did not start";
     NodeGone, "node_gone", Error, "The node went away before it answered";

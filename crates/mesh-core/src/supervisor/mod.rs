@@ -2,11 +2,19 @@
 //!
 //! It never takes a task that someone holds, and never calls the queue drained while work can still go on.
 
+mod course;
+mod pause;
 mod record;
+mod review;
+mod stopwatch;
 
 use std::time::Duration;
 
+pub use self::course::{Course, Mishap, Step, model_for};
+pub use self::pause::{FIRST_BACKOFF, LimitMet, Pause};
 pub use self::record::{Supervisor, SupervisorState};
+pub use self::review::{Care, Verdict};
+pub use self::stopwatch::{Overrun, Stopwatch, TimeLimits};
 
 /// The least time between two starts of one task's process.
 const RELAUNCH_AFTER: Duration = Duration::from_secs(2);
@@ -14,6 +22,8 @@ const RELAUNCH_AFTER: Duration = Duration::from_secs(2);
 const EXTRA_LAUNCHES: u32 = 2;
 /// When this many tasks in a row end with no work, the command is more likely at fault than the tasks.
 pub const MAX_FAILURES_IN_A_ROW: u32 = 3;
+/// The same for a supervisor that lands. Nobody is there to start it again, so a few bad tasks must not end its night.
+pub const MAX_FAILURES_IN_A_NIGHT: u32 = 10;
 
 /// An open task, as a supervisor sees it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +45,7 @@ pub enum TaskStatus {
 /// Why an available task cannot be taken now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Blocker {
-    /// A claim on its paths, which will end by itself.
+    /// A claim on its paths or a deferral, which will end by itself.
     Claim,
     /// Anything else, such as a dependency. It ends only if another task moves on or a person acts.
     Other,
@@ -97,7 +107,29 @@ impl FailureStreak {
     }
 
     pub fn is_too_long(&self) -> bool {
-        self.0 >= MAX_FAILURES_IN_A_ROW
+        self.has_reached(MAX_FAILURES_IN_A_ROW)
+    }
+
+    pub fn has_reached(&self, most: u32) -> bool {
+        self.0 >= most
+    }
+}
+
+/// The processes of one supervisor's tasks.
+#[derive(Debug, Clone, Copy)]
+pub struct Load {
+    pub slots: usize,
+    pub tasks: usize,
+    /// How many of those tasks are in the merge queue.
+    pub landing: usize,
+}
+
+impl Load {
+    /// How many more tasks can begin. One that lands has no worker, so another may use its slot, up to twice as many
+    /// tasks as slots. With a single slot, tasks run strictly one after another.
+    pub fn room(self) -> usize {
+        let spare = if self.slots > 1 { self.landing.min(self.slots) } else { 0 };
+        (self.slots + spare).saturating_sub(self.tasks)
     }
 }
 

@@ -87,6 +87,7 @@ pub struct ProgressReport {
     pub phase: Option<Phase>,
     pub last_words: Option<String>,
     pub usage: Option<Usage>,
+    /// Empty from a holder that does not push.
     pub pushed_to: Option<String>,
     pub landing: Option<Landing>,
 }
@@ -127,7 +128,7 @@ impl Progress {
         if let Some(last_words) = last_words {
             self.last_words = last_words;
         }
-        self.pushed_to = pushed_to.or(self.pushed_to.take());
+        self.pushed_to = pushed_to.or(self.pushed_to.take()).filter(|branch| !branch.is_empty());
         self.landing = landing.or(self.landing.take());
 
         self.usage.extend(usage.filter(|new| !self.usage.contains(new)));

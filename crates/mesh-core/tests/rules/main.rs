@@ -19,6 +19,7 @@ mod numbers;
 mod overlap;
 mod paths;
 mod queue;
+mod supervising;
 mod tasks;
 mod usage_limits;
 mod viewpoint;

@@ -162,7 +162,7 @@ fn push(repo: &Repo, remote: &str, branch: &str, from: Oid, to: Oid) -> Result<b
 }
 
 /// Why `git push --porcelain` failed. It gives each ref's reason on standard output.
-pub(super) fn push_complaint(mut finished: Finished) -> String {
+pub(crate) fn push_complaint(mut finished: Finished) -> String {
     let report = text(&finished.stdout);
     let rejections = report.lines().filter(|line| line.starts_with('!'));
     finished.stderr.extend(rejections.filter_map(|line| line.rsplit('\t').next()));
@@ -170,7 +170,7 @@ pub(super) fn push_complaint(mut finished: Finished) -> String {
 }
 
 /// Where `branch` stands on the remote now.
-fn remote_tip(repo: &Repo, remote: &str, branch: &str) -> Result<Option<Oid>> {
+pub(crate) fn remote_tip(repo: &Repo, remote: &str, branch: &str) -> Result<Option<Oid>> {
     Ok(tip_in(&repo.git_as_user("ls-remote").args(["--", remote, branch]).output()?, branch))
 }
 

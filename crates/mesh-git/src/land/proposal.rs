@@ -69,7 +69,7 @@ impl Plan {
     pub fn is_included_in(&self, tip: Oid, head: Oid, pull_request: u64) -> Result<bool> {
         if let (Some(remote), None) = (self.remote(), self.repo.resolve(&head.to_string())?) {
             let name = format!("refs/pull/{pull_request}/head");
-            self.repo.fetch(&["--no-write-fetch-head", "--no-tags", "--refmap=", "--", remote, &name])?;
+            self.repo.fetch_objects(remote, &name)?;
         }
         Ok(self.repo.resolve(&head.to_string())?.is_some() && self.repo.is_ancestor(tip, head)?)
     }

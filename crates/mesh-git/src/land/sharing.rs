@@ -41,13 +41,13 @@ impl Plan {
     pub fn fetch_shared(&self, publisher: Option<&ClaimId>, commit: Oid) -> Result<bool> {
         if let Some(claim) = publisher {
             let name = ref_of(claim, commit);
-            match self.repo.fetch(&["--no-write-fetch-head", "--no-tags", "--refmap=", "--", self.exchange(), &name]) {
+            match self.repo.fetch_objects(self.exchange(), &name) {
                 Ok(()) => return Ok(self.repo.resolve(&commit.to_string())?.is_some()),
                 Err(error) => tracing::debug!(%error, "the candidate was not fetched; it may have landed"),
             }
         }
         self.fetch()?;
-        Ok(self.repo.resolve(&commit.to_string())?.is_some() && self.repo.is_ancestor(commit, self.base_commit()?)?)
+        self.repo.includes(self.base_commit()?, commit)
     }
 
     /// Removes the candidates of those who have left the queue, such as landers that were killed.

@@ -16,7 +16,7 @@ const PEEK_LIMIT: Duration = Duration::from_secs(5);
 pub struct Mainlines<'a> {
     pub(super) repo: &'a Repo,
     pub base: Base,
-    destination: Option<Destination>,
+    pub(super) destination: Option<Destination>,
     /// Full names of refs.
     names: Vec<String>,
 }
@@ -52,7 +52,12 @@ impl<'a> Mainlines<'a> {
         self.names.iter().filter_map(|name| self.repo.resolve(name).transpose()).collect()
     }
 
-    /// The same, but the base as its remote has it, if that answers soon.
+    /// Where the base stands in this clone.
+    pub fn base_tip(&self) -> Result<Oid> {
+        Ok(self.tips()?.into_iter().next().unwrap_or(self.base.commit))
+    }
+
+    /// The same as [`Self::tips`], but the base as its remote has it, if that answers soon.
     pub fn latest_tips(&self) -> Result<Vec<Oid>> {
         let mut tips = self.tips()?;
         match (self.destination.as_ref().map(|destination| destination.peek(self.repo, PEEK_LIMIT)), tips.first_mut()) {
@@ -84,7 +89,7 @@ impl<'a> Mainlines<'a> {
         self.names.first().is_some_and(|base| short(base) == name)
     }
 
-    pub(super) fn contain(&self, commit: Oid) -> Result<bool> {
+    pub fn contain(&self, commit: Oid) -> Result<bool> {
         Ok(self.containing(&[&commit.to_string()])?.is_some())
     }
 

@@ -1,19 +1,26 @@
 //! The worktree in which a task is done: making it, judging its work, and removing it.
 
+mod committing;
+mod conflict;
 mod landed;
 mod left_behind;
 mod mainlines;
 mod origin;
+mod patch;
 mod proof;
 mod reflog;
+mod remote_branch;
 mod removal;
 pub(crate) mod tips;
 
 use std::path::Path;
 
+pub use self::committing::Committed;
 pub use self::landed::Work;
 pub use self::mainlines::Mainlines;
+pub use self::patch::Patch;
 pub use self::proof::Proof;
+pub use self::remote_branch::Pushed;
 pub use self::removal::Leftovers;
 use crate::prepare::checkout;
 use crate::refs::Refs;
@@ -125,7 +132,7 @@ impl Repo {
         }
     }
 
-    pub(crate) fn head(&self) -> Result<Oid> {
+    pub fn head(&self) -> Result<Oid> {
         self.git("rev-parse").arg("HEAD").id()
     }
 }

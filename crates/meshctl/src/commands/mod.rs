@@ -29,7 +29,7 @@ mod service;
 mod session;
 mod setup;
 mod status;
-mod supervise;
+pub mod supervise;
 mod task;
 mod transfer;
 mod ui;

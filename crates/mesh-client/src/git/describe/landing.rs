@@ -11,6 +11,12 @@ use crate::git::{CheckLog, LandOutcome, Landed, PullRequest};
 const MOST_REMARKS: usize = 30;
 
 pub fn landed(landed: &Landed) -> Vec<String> {
+    let hints = outcome(landed).1.into_iter().map(|hint| format!("hint: {hint}"));
+    landing_facts(landed).into_iter().chain(hints).collect()
+}
+
+/// The same without the hints, for a reader who is not the one to land again.
+pub(crate) fn landing_facts(landed: &Landed) -> Vec<String> {
     let Landed { branch, base, .. } = landed;
     let mut lines: Vec<String> = landed.fixed.iter().flat_map(|done| fixed(done, false)).collect();
     if landed.fixed.is_some() {
@@ -18,11 +24,9 @@ pub fn landed(landed: &Landed) -> Vec<String> {
     }
     lines.extend(gaps(&landed.gaps));
 
-    let (headline, hints) = outcome(landed);
-    lines.extend(headline);
+    lines.extend(outcome(landed).0);
     lines.extend(landed.check_log.iter().flat_map(check_log));
     lines.extend(landed.pull_request.iter().flat_map(remarks));
-    lines.extend(hints.into_iter().map(|hint| format!("hint: {hint}")));
     lines
 }
 

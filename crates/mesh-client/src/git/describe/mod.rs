@@ -11,6 +11,7 @@ use mesh_git::Freshness;
 pub use self::collisions::{collision_gaps, collisions, collisions_step, finding, finding_identity};
 pub use self::guard::{guard_steps, objections};
 pub use self::landing::landed;
+pub(crate) use self::landing::landing_facts;
 pub use self::numbers::{clash, clash_steps, clashes, holder, reservation_notes};
 pub use self::order::{fixed, order_fault, order_faults, order_steps, unmarked};
 use crate::describe::age;

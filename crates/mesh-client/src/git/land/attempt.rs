@@ -1,5 +1,7 @@
 //! One candidate, from its making to its check: all that can refuse it, and what `--fix` repairs.
 
+use std::time::Duration;
+
 use mesh_core::problem::{Code, Problem};
 use mesh_core::series::Holder;
 use mesh_core::target::Target;
@@ -123,7 +125,8 @@ impl<'a> Attempt<'a> {
         };
 
         (self.say)(format!("checking: {line}"));
-        let Some((outcome, log)) = check::run(self.gate, line, shell, &self.plan.branch, stop)? else {
+        let limit = self.job.check_timeout(self.gate.config()?).unwrap_or(Duration::MAX);
+        let Some((outcome, log)) = check::run(self.gate, line, shell, &self.plan.branch, limit, stop)? else {
             return Ok(None);
         };
         let mut verdict = self.verdict(outcome);

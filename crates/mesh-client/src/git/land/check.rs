@@ -24,9 +24,9 @@ pub(super) fn run(
     line: &str,
     shell: Command,
     branch: &str,
+    limit: Duration,
     stop: Stop<'_>,
 ) -> Result<Option<(LandOutcome, CheckLog)>> {
-    let limit = client.config()?.land.timeout.unwrap_or(Duration::MAX);
     let (output, log) = create_log(&client.home()?.checks(), branch).map_err(cannot_run)?;
     let ending = client.runtime.block_on(run_and_echo(shell, output, &log, limit, stop)).map_err(cannot_run)?;
 

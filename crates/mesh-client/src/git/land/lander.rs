@@ -14,7 +14,7 @@ use mesh_git::numbers::Fixed;
 use super::attempt::{self, Attempt};
 use super::holders::Holders;
 use super::steering::Steering;
-use super::{LandOutcome, Question, Say, Verdict, interrupted};
+use super::{LandJob, LandOutcome, Question, Say, Verdict, interrupted};
 use crate::describe::some_of;
 use crate::run::early::Standing;
 use crate::{Client, Options, Result, git_problem};
@@ -153,7 +153,7 @@ impl Driver<'_> {
     fn judge_and_check(&mut self, attempt: &mut Attempt<'_>, config: &mesh_git::Config) -> Result<Option<Verdict>> {
         let onto = attempt.candidate.onto;
         let refusal = attempt.judge(&mut pin!(self.steering.stop(onto)));
-        self.cargo = Cargo::of(attempt, config);
+        self.cargo = Cargo::of(attempt, &self.question.job, config);
         if let Some(outcome) = refusal? {
             return Ok(Some(attempt.verdict(outcome)));
         }
@@ -190,6 +190,7 @@ impl Driver<'_> {
         let (onto, commit) = Oid::from_hex(onto).zip(Oid::from_hex(commit)).ok_or_else(interrupted)?;
         let Standing { claim, fence } = self.steering.standing.clone();
         self.client.confirm(&claim, fence)?;
+        self.question.job.confirm_task(self.client)?;
         let holders = self.holders()?;
         if let Some(refusal) = holders.refusal().filter(|_| self.cargo.respects_claims) {
             return Ok(Some(refusal));
@@ -239,14 +240,14 @@ impl Driver<'_> {
 }
 
 impl Cargo {
-    fn of(attempt: &Attempt<'_>, config: &mesh_git::Config) -> Self {
+    fn of(attempt: &Attempt<'_>, job: &LandJob, config: &mesh_git::Config) -> Self {
         let renamed = attempt.fixed.iter().flat_map(|fixed| &fixed.renamed);
         let members = renamed.filter_map(|renamed| config.member(&renamed.to));
         let mut numbers: Vec<_> = members.map(|(series, member)| (series.name.clone(), member.number)).collect();
         numbers.dedup();
         Self {
             changed: attempt.changed.clone(),
-            respects_claims: config.land.respect_claims,
+            respects_claims: job.respects_claims(config),
             fixed: attempt.fixed.clone(),
             gaps: attempt.gaps.clone(),
             numbers,
@@ -255,7 +256,7 @@ impl Cargo {
 }
 
 /// A few words for the board. It names files, and quotes nothing of the check's output.
-fn why(outcome: &LandOutcome) -> String {
+pub(crate) fn why(outcome: &LandOutcome) -> String {
     match outcome {
         LandOutcome::Conflict { files } => format!("it conflicts in {}", some_of(files, 3)),
         LandOutcome::AlreadyLanded { .. } => "it has nothing to add".to_owned(),

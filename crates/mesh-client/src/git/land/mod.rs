@@ -23,12 +23,13 @@ use std::time::Duration;
 use mesh_core::problem::{Code, Problem};
 use mesh_core::text::shell_word;
 use mesh_git::land::{Kept, LandOptions, Plan};
-use mesh_git::{Oid, Strategy};
+use mesh_git::{Config, Oid, Strategy};
 use mesh_proto::{ClaimReply, QueueReply};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::attempt::check_options;
+pub(crate) use self::lander::why;
 use self::outcome::Verdict;
 pub use self::outcome::{CheckLog, FailedCheck, LandOutcome, Landed, PullRequest, ReviewComment};
 use crate::client::variable;
@@ -38,6 +39,7 @@ use crate::{Client, Result, git_problem};
 pub const SEATED_COMMAND: &str = "land-seated";
 /// For the seat, or for a pull request to be merged.
 const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
+const UNATTENDED_CHECK_TIMEOUT: Duration = Duration::from_secs(3_600);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct LandRequest {
@@ -67,6 +69,36 @@ pub struct LandJob {
     pub own_settings: bool,
     /// Of the claim on the seat.
     pub ttl: Option<Duration>,
+    pub(crate) task: Option<TaskWork>,
+}
+
+/// What a supervisor lands. Nobody watches, so it respects others' claims, and its check always has a time limit.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct TaskWork {
+    /// Nothing is pushed unless the leader confirms that the caller still holds this task.
+    pub id: u64,
+    /// The commit that was reviewed, wherever its branch has gone since.
+    pub commit: String,
+}
+
+impl LandJob {
+    fn respects_claims(&self, config: &Config) -> bool {
+        config.land.respect_claims || self.task.is_some()
+    }
+
+    fn check_timeout(&self, config: &Config) -> Option<Duration> {
+        config.land.timeout.or(self.task.as_ref().map(|_| UNATTENDED_CHECK_TIMEOUT))
+    }
+
+    fn confirm_task(&self, client: &Client) -> Result<()> {
+        self.task.iter().try_for_each(|task| client.confirm_task(task.id).map(drop))
+    }
+
+    /// The commit to land, as of now.
+    fn tip(&self, plan: &Plan) -> Result<Oid> {
+        let fixed = self.task.as_ref().and_then(|task| Oid::from_hex(&task.commit));
+        fixed.map_or_else(|| plan.tip(), Ok).map_err(git_problem)
+    }
 }
 
 impl From<LandRequest> for LandJob {

@@ -44,6 +44,7 @@ pub(super) fn propose(gate: &Client, job: &LandJob, plan: &Plan, base: Oid, say:
         Ok(tip) => tip,
         Err(verdict) => return Ok(*verdict),
     };
+    job.confirm_task(gate)?;
     plan.push_branch(&proposal, tip).map_err(git_problem)?;
 
     let request = Request { forge, repository, plan, tip };
@@ -83,7 +84,7 @@ fn judge(
     say: Say<'_>,
 ) -> Result<Result<Oid, Box<Verdict>>> {
     gate.finish_teardowns(plan, say)?;
-    let tip = plan.tip().map_err(git_problem)?;
+    let tip = job.tip(plan)?;
     let trial = plan.try_onto(tip, base, Recipe::default()).map_err(git_problem)?;
     let mut attempt = match Attempt::begin(gate, job, plan, trial, base, say)? {
         Ok(attempt) => attempt,
@@ -93,7 +94,7 @@ fn judge(
         return Ok(Err(attempt.verdict(outcome).into()));
     }
     crate::describe::gaps(&attempt.gaps).for_each(say);
-    if gate.config()?.land.respect_claims
+    if job.respects_claims(gate.config()?)
         && let Some(verdict) = Holders::of(gate, &attempt.changed)?.refusal()
     {
         return Ok(Err(verdict.into()));

@@ -38,18 +38,18 @@ impl Client {
     ) -> Result<Verdict> {
         let config = self.config()?;
         let has_check = job.request.check.is_some() || config.check.is_some();
-        let tip = plan.tip().map_err(git_problem)?;
+        let tip = job.tip(plan)?;
         let mut question = Question {
             job: job.clone(),
             settings_on_disk: self.repo()?.settings_on_disk().map_err(git_problem)?,
             // Otherwise what lands would depend on when others let it start.
-            tip: (config.land.parallel > 1).then(|| tip.to_string()),
+            tip: (config.land.parallel > 1 || job.task.is_some()).then(|| tip.to_string()),
             parallel: config.land.parallel,
             is_base_fresh: !has_check,
             is_anonymous: self.options.session.is_none(),
         };
         let refuse_early = || self.refusal_before_queueing(job, plan, tip, base, say);
-        if config.land.respect_claims
+        if job.respects_claims(config)
             && let Some(refusal) = refuse_early()?
         {
             return Ok(refusal);
@@ -93,7 +93,7 @@ impl Client {
         Ok(match plan.try_onto(tip, base, attempt::recipe(job, config)).map_err(git_problem)? {
             Trial::AlreadyLanded => Some(LandOutcome::AlreadyLanded { commit: base.to_string() }.into()),
             Trial::Conflict { files } => Some(attempt::conflict(job, config, files, say).into()),
-            Trial::Ready(candidate) if config.land.respect_claims => {
+            Trial::Ready(candidate) if job.respects_claims(config) => {
                 let changes = plan.changes(&candidate).map_err(git_problem)?;
                 let changed: Vec<_> = changes.iter().map(|change| Target::file(&change.path)).collect();
                 Holders::of(self, &changed)?.refusal()

@@ -13,6 +13,7 @@ use self::fields::Fields;
 use super::{Context, DONE, exit_if};
 
 mod clean;
+mod diff;
 mod fields;
 mod import;
 mod log;
@@ -178,6 +179,7 @@ enum Action {
     },
     Import(import::Args),
     Log(log::Args),
+    Diff(diff::Args),
     Clean(clean::Args),
 }
 
@@ -221,6 +223,7 @@ impl Args {
             Action::Answer { id, text } => client.answer_task(id, &text)?,
             Action::Import(args) => return args.run(cx),
             Action::Log(args) => return args.run(cx),
+            Action::Diff(args) => return args.run(cx),
             Action::Clean(args) => return args.run(cx),
             Action::Done { ending, commit } => {
                 let verified = client.finish_task(ending.id, &commit, &ending.why.unwrap_or_default())?;

@@ -1,22 +1,28 @@
 //! Keeps a number of workers busy on this machine. What it must remember is in the ledger, so it can be restarted.
 
+mod launch;
+mod presence;
+mod start;
+mod submitted;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use mesh_core::ids::Process;
 use mesh_core::problem::{Code, Problem};
-use mesh_core::supervisor::{self, Blocker, FailureStreak, MAX_FAILURES_IN_A_ROW, Relaunch, TaskStatus};
-use mesh_core::{codec, task};
+use mesh_core::supervisor::{
+    self, Blocker, FailureStreak, Load, MAX_FAILURES_IN_A_NIGHT, MAX_FAILURES_IN_A_ROW, Relaunch, TaskStatus,
+};
+use mesh_core::task::{self, Status};
+use mesh_core::text::clip;
 use mesh_os::process;
-use mesh_proto::{Task, TaskList, TasksRequest};
+use mesh_proto::{SupervisorReport, Task, TaskList, TasksRequest};
 use tokio::time::timeout;
 
-use super::launching::{in_background, in_window, locate};
-use super::worker::{self, Job, WORKER_COMMAND};
-use super::{TakeOptions, TaskAction, describe, unwritable};
+use super::shift::Shift;
+use super::{Policy, TakeOptions, TaskAction, describe, job};
 use crate::{Client, Options, Result};
 
 /// How often to probe a task's process while the node cannot report on it: just after its start, and near its end.
@@ -35,6 +41,17 @@ pub struct SuperviseOptions {
     pub drain: bool,
 }
 
+/// Why a supervisor has returned.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Supervised {
+    /// No task can go on without a person. `stuck` has those that have failed or ask.
+    Drained { stuck: Vec<u64> },
+    /// With what was spent, in US dollars.
+    OverBudget(f64),
+}
+
+#[derive(Default)]
 struct Launched {
     process: Option<Process>,
     at: Option<Instant>,
@@ -42,29 +59,42 @@ struct Launched {
     count: u32,
     /// Its end has been reported, although its process may still be cleaning up.
     is_reported: bool,
+    /// As it was last told.
+    status: Option<Status>,
 }
 
 struct Supervisor<'a> {
     client: &'a Client,
     options: SuperviseOptions,
+    policy: Policy,
+    shift: Shift,
     /// Called for each task as it starts and ends.
     tell: &'a dyn Fn(&Task, String),
     launched: BTreeMap<u64, Launched>,
     /// The tasks whose wait for a claim has been reported.
     awaited: BTreeSet<u64>,
     failures: FailureStreak,
+    /// What the board was last told of this supervisor.
+    reported: Option<SupervisorReport>,
+    /// When it last looked whether people have merged the work that it left to them.
+    looked_for_merges: Option<Instant>,
 }
 
 /// Reads the wire's form of a task.
 fn status(task: &Task) -> TaskStatus {
     if task.state == "ready" || task.place.as_deref() == Some("lost") {
-        let kind = if task.awaits_claim { Blocker::Claim } else { Blocker::Other };
+        let kind = if ends_by_itself(task) { Blocker::Claim } else { Blocker::Other };
         TaskStatus::Available { blocker: task.blocked.is_some().then_some(kind) }
     } else if task.state == "taken" {
         TaskStatus::Held { is_local: task.local, is_supervised: task.supervised, has_worker: task.working }
     } else {
         TaskStatus::Inactive
     }
+}
+
+/// Whether what blocks it needs no person.
+fn ends_by_itself(task: &Task) -> bool {
+    task.awaits_claim || task.has_status(Status::Deferred)
 }
 
 fn is_ours(task: &Task) -> bool {
@@ -76,35 +106,52 @@ fn is_drained(tasks: &[Task]) -> bool {
 }
 
 impl Client {
-    pub fn supervise(&self, mut options: SuperviseOptions, tell: &dyn Fn(&Task, String)) -> Result<()> {
-        mesh_git::require_recent().map_err(crate::git_problem)?;
-        options.command[0] = locate(&options.command[0], &self.options.dir)?.into();
-        if options.tmux {
-            locate("tmux".as_ref(), &self.options.dir)?;
-        }
-        let _only_supervisor =
-            worker::lock(&self.home()?.path().join("tasks").join(self.caller()?.repo))?.ok_or_else(|| {
-                let message = "a supervisor already runs for this repository on this machine";
-                Problem::of(
-                    Code::AlreadySupervising,
-                    message,
-                    "stop it, and start one with a higher --max; its workers carry on",
-                )
-            })?;
+    pub fn supervise(&self, options: SuperviseOptions, tell: &dyn Fn(&Task, String)) -> Result<()> {
+        self.supervise_with(options, Policy::default(), tell).map(drop)
+    }
+
+    pub fn supervise_with(
+        &self,
+        mut options: SuperviseOptions,
+        policy: Policy,
+        tell: &dyn Fn(&Task, String),
+    ) -> Result<Supervised> {
+        options.command = start::check(self, &options, &policy)?;
+        let shift = Shift::of(self)?;
+        let _only_supervisor = job::lock(&shift.folder)?.ok_or_else(|| {
+            let message = "a supervisor already runs for this repository on this machine";
+            let hint = "stop it, and start one with a higher --max; its workers carry on";
+            Problem::of(Code::AlreadySupervising, message, hint)
+        })?;
+        shift.begin(&policy)?;
+
         let mut supervisor = Supervisor {
             client: self,
             options,
+            policy,
+            shift,
             tell,
             launched: BTreeMap::new(),
             awaited: BTreeSet::new(),
             failures: FailureStreak::default(),
+            reported: None,
+            looked_for_merges: None,
         };
+        let ended = supervisor.run();
+        supervisor.take_leave(&ended);
+        ended
+    }
+}
+
+impl Supervisor<'_> {
+    fn run(&mut self) -> Result<Supervised> {
         loop {
-            match supervisor.watch() {
+            match self.watch() {
                 Err(problem) if problem.is_transient() => {
+                    self.reported = None;
                     std::thread::sleep(POLL_INTERVAL);
                     // A node that its user stopped is not started again.
-                    while problem.is(Code::NodeStopping) && !self.node_is_up() {
+                    while problem.is(Code::NodeStopping) && !self.client.node_is_up() {
                         std::thread::sleep(POLL_INTERVAL * 5);
                     }
                 }
@@ -112,11 +159,9 @@ impl Client {
             }
         }
     }
-}
 
-impl Supervisor<'_> {
     /// Follows the queue until it is drained, or the connection to the node fails.
-    fn watch(&mut self) -> Result<()> {
+    fn watch(&mut self) -> Result<Supervised> {
         self.remove_closed_worktrees()?;
 
         let client = self.client;
@@ -129,22 +174,43 @@ impl Supervisor<'_> {
                 let next = next.and_then(|list| list.ok_or_else(|| tonic::Status::aborted("")));
                 latest = next.map_err(|status| client.failure(&status))?;
             }
+            let tasks = &latest.tasks;
+            let shift = self.shift.state();
+            let is_over_budget = shift.is_over(self.policy.budget);
+            let pause = shift.pause.filter(|pause| pause.is_on(mesh_os::wall_time()));
+            self.show_presence(pause.as_ref(), tasks)?;
 
-            self.adopt(&latest.tasks)?;
-            self.reap(&latest.tasks)?;
-            self.take_free_tasks(&latest.tasks)?;
+            if !is_over_budget {
+                self.adopt(tasks)?;
+            }
+            self.reap(tasks)?;
+            self.report_changes(tasks);
+            if !is_over_budget && pause.is_none() {
+                self.take_free_tasks(tasks)?;
+            }
+            let until_next_look = self.close_merged_tasks(tasks)?;
 
             // The node reports the end of a process that it knows to be working, so only the others need polling.
-            let is_working = |id: &u64| latest.tasks.iter().any(|task| task.id == *id && is_ours(task) && task.working);
-            wait = if self.launched.keys().all(is_working) { Duration::MAX } else { POLL_INTERVAL };
+            let is_working = |id: &u64| tasks.iter().any(|task| task.id == *id && is_ours(task) && task.working);
+            let must_poll = pause.is_some() || !self.launched.keys().all(is_working);
+            wait = if must_poll { POLL_INTERVAL } else { until_next_look };
 
-            if self.launched.is_empty() {
-                self.report_waits(&latest.tasks);
-                if self.options.drain && is_drained(&latest.tasks) && self.confirm_drained()? {
-                    return Ok(());
-                }
+            if self.launched.is_empty()
+                && let Some(ended) = self.while_idle(tasks)?
+            {
+                return Ok(ended);
             }
         }
+    }
+
+    /// Whether to return, now that no task has a process here.
+    fn while_idle(&mut self, tasks: &[Task]) -> Result<Option<Supervised>> {
+        self.report_waits(tasks);
+        if self.options.drain && is_drained(tasks) {
+            return self.confirm_drained();
+        }
+        let shift = self.shift.state();
+        Ok(shift.is_over(self.policy.budget).then_some(Supervised::OverBudget(shift.spent)))
     }
 
     /// Cleans up after tasks that were closed while no supervisor ran.
@@ -160,33 +226,61 @@ impl Supervisor<'_> {
 
     /// A claim may last for hours, and a silent wait would look like a hang.
     fn report_waits(&mut self, tasks: &[Task]) {
-        for task in tasks.iter().filter(|task| task.awaits_claim && self.awaited.insert(task.id)) {
+        for task in tasks.iter().filter(|task| ends_by_itself(task) && self.awaited.insert(task.id)) {
             (self.tell)(task, format!("waiting: {}", describe::line(task)));
         }
     }
 
-    /// Asks the leader whether the queue is drained, and if so tells what is left for a person.
-    fn confirm_drained(&self) -> Result<bool> {
-        let left = self.client.ask_for_tasks(TasksRequest { for_supervisor: true, ..TasksRequest::default() })?.tasks;
-        let is_drained = is_drained(&left);
-        if is_drained {
-            for task in &left {
-                (self.tell)(task, format!("left: {}", describe::line(task)));
+    /// Tells when a task pauses, or its work goes to review or to the merge queue.
+    fn report_changes(&mut self, tasks: &[Task]) {
+        for task in tasks {
+            let status = task.known_status();
+            if let Some(launched) = self.launched.get_mut(&task.id)
+                && std::mem::replace(&mut launched.status, status) != status
+                && matches!(status, Some(Status::Paused | Status::Reviewing | Status::Landing))
+            {
+                (self.tell)(task, format!("task {} ({}): {}", task.id, clip(&task.title, 120), task.reason));
             }
         }
-        Ok(is_drained)
     }
 
-    /// Starts tracking the tasks that an earlier supervisor left on this node.
+    /// Asks the leader whether the queue is drained, and if so tells what is left for a person.
+    fn confirm_drained(&self) -> Result<Option<Supervised>> {
+        let left = self.client.ask_for_tasks(TasksRequest { for_supervisor: true, ..TasksRequest::default() })?.tasks;
+        if !is_drained(&left) {
+            return Ok(None);
+        }
+        for task in &left {
+            (self.tell)(task, format!("left: {}", describe::line(task)));
+        }
+        let stuck = left.iter().filter(|task| task.has_status(Status::Failed) || task.has_status(Status::Asking));
+        Ok(Some(Supervised::Drained { stuck: stuck.map(|task| task.id).collect() }))
+    }
+
+    /// How many more tasks can have a process now.
+    fn room(&self, tasks: &[Task]) -> usize {
+        let is_landing = |task: &&Task| task.has_status(Status::Landing) && self.launched.contains_key(&task.id);
+        Load { slots: self.options.max, tasks: self.launched.len(), landing: tasks.iter().filter(is_landing).count() }
+            .room()
+    }
+
+    /// Starts tracking the tasks that an earlier supervisor left on this node, or that a person has handed back.
     fn adopt(&mut self, tasks: &[Task]) -> Result<()> {
         for task in tasks.iter().filter(|task| is_ours(task)) {
+            if self.launched.contains_key(&task.id) || (self.room(tasks) == 0 && !self.has_process(task.id)?) {
+                continue;
+            }
             // The list may be a moment old, and show a task whose end has just been reported.
-            if !self.launched.contains_key(&task.id) && self.client.task(task.id)?.task.as_ref().is_some_and(is_ours) {
+            if self.client.task(task.id)?.task.as_ref().is_some_and(is_ours) {
                 (self.tell)(task, format!("picked up: {}", describe::headline(task)));
-                self.launched.insert(task.id, Launched { process: None, at: None, count: 0, is_reported: false });
+                self.launched.insert(task.id, Launched::default());
             }
         }
         Ok(())
+    }
+
+    fn has_process(&self, id: u64) -> Result<bool> {
+        Ok(job::lock(&job::folder_of(self.client, id)?)?.is_none())
     }
 
     /// Deals with each task whose process has ended: starts it again, or reports how the task ended.
@@ -194,16 +288,18 @@ impl Supervisor<'_> {
         for id in self.launched.keys().copied().collect::<Vec<_>>() {
             self.report_if_closed(id, open_tasks)?;
 
-            let Launched { process, at, count, is_reported } = self.launched[&id];
-            let is_running = process.is_some_and(|process| process::is_alive(&process))
-                || worker::lock(&worker::folder_of(self.client, id)?)?.is_none();
-            if is_running {
+            let Launched { process, at, count, is_reported, .. } = self.launched[&id];
+            if process.is_some_and(|process| process::is_alive(&process)) || self.has_process(id)? {
                 continue;
             }
 
             let task = self.client.task(id)?.task.unwrap_or_default();
             if !is_ours(&task) {
                 self.finish(id, &task, is_reported)?;
+                continue;
+            }
+            if self.shift.state().is_over(self.policy.budget) {
+                self.launched.remove(&id);
                 continue;
             }
             match Relaunch::decide(count, self.options.retries, at.map(|at| at.elapsed())) {
@@ -236,16 +332,18 @@ impl Supervisor<'_> {
         }
         self.clean_up_worktree(task)?;
 
-        let unprepared = worker::take_preparation_failure(self.client, id)?;
-        self.failures.record(task.state == "draft" || unprepared.is_some());
-        if self.failures.is_too_long() {
-            if let Some(problem) = unprepared {
-                let message = format!("no worktree can be prepared, so no more tasks are taken: {}", problem.message);
-                return Err(Problem { message, ..problem });
-            }
-            let message = format!("{MAX_FAILURES_IN_A_ROW} tasks in a row came to nothing, so no more are taken");
-            let folder = worker::folder_of(self.client, id)?;
-            let hint = format!("read {}/log, mend the command, and make them ready again", folder.display());
+        let unprepared = job::take_preparation_failure(self.client, id)?;
+        let is_for_nothing = task.state == "draft" && !task.has_status(Status::Asking);
+        self.failures.record(is_for_nothing || unprepared.is_some());
+        if let Some(problem) = unprepared.filter(|_| self.failures.is_too_long()) {
+            let message = format!("no worktree can be prepared, so no more tasks are taken: {}", problem.message);
+            return Err(Problem { message, ..problem });
+        }
+
+        let most = if self.policy.land { MAX_FAILURES_IN_A_NIGHT } else { MAX_FAILURES_IN_A_ROW };
+        if self.failures.has_reached(most) {
+            let message = format!("{most} tasks in a row came to nothing, so no more are taken");
+            let hint = format!("read `meshctl task log {id}`, mend the command, and `meshctl task retry` each of them");
             return Err(Problem::of(Code::WorkersFailing, message, hint));
         }
         Ok(())
@@ -254,12 +352,12 @@ impl Supervisor<'_> {
     /// For a fault that stops a task's own process before it can count an attempt.
     fn give_up(&self, id: u64) -> Result<()> {
         let holder = Options { session: Some(task::seat(id).to_string()), agent: None, ..self.client.options.clone() };
-        let why = format!("its process keeps failing; see {}", worker::folder_of(self.client, id)?.display());
+        let why = format!("its process keeps failing; see {}", job::folder_of(self.client, id)?.display());
         Client::new(holder)?.change_task(id, TaskAction::Rest, &why).map(drop)
     }
 
     fn clean_up_worktree(&self, task: &Task) -> Result<()> {
-        if let Some(_lock) = worker::lock(&worker::folder_of(self.client, task.id)?)? {
+        if let Some(_lock) = job::lock(&job::folder_of(self.client, task.id)?)? {
             let tell = |line| (self.tell)(task, line);
             self.client.clean_up_worktree(task, &tell).unwrap_or_else(|problem| tell(problem.message));
         }
@@ -269,66 +367,12 @@ impl Supervisor<'_> {
     fn take_free_tasks(&mut self, tasks: &[Task]) -> Result<()> {
         let is_free = |task: &&Task| status(task).can_be_taken() && !self.launched.contains_key(&task.id);
         let free_tasks = tasks.iter().filter(is_free).count();
-        let free_slots = self.options.max.saturating_sub(self.launched.len());
-        for _ in 0..free_tasks.min(free_slots) {
+        for _ in 0..free_tasks.min(self.room(tasks)) {
             let options = TakeOptions { ttl: self.options.ttl, ..TakeOptions::default() };
             let Some(task) = self.client.request_task(&options, true, false)?.task else { break };
             (self.tell)(&task, describe::headline(&task));
             self.launch(&task)?;
         }
-        Ok(())
-    }
-
-    fn launch(&mut self, task: &Task) -> Result<()> {
-        let repo = self.client.repo()?;
-        let folder = worker::folder_of(self.client, task.id)?;
-        let beside = repo
-            .root()
-            .with_file_name(format!("{}.tasks", repo.root().file_name().unwrap_or_default().to_string_lossy()));
-        let worktrees = self
-            .options
-            .worktrees
-            .as_ref()
-            .map_or(Ok(beside), |named| std::path::absolute(self.client.options.dir.join(named)));
-        let home = (OsString::from("MESH_HOME"), self.client.home()?.path().into());
-        let environment =
-            std::env::vars_os().filter(|(name, _)| mesh_os::SESSION_VARIABLES.iter().all(|dropped| name != dropped));
-        let environment: Vec<_> = environment.chain([home]).collect();
-        let SuperviseOptions { command, retries, ttl, tmux, .. } = self.options.clone();
-        let start = || {
-            let checkout = repo.root().to_owned();
-            let worktrees = worktrees?;
-            let file = folder.join("job");
-            let carried = tmux.then(|| environment.clone());
-            let job = Job {
-                task: task.id,
-                checkout,
-                worktrees,
-                command,
-                retries,
-                ttl,
-                in_terminal: tmux,
-                environment: carried,
-            };
-            let mut draft = fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder))?;
-            io::Write::write_all(&mut draft, &codec::encode(&job))?;
-            draft.persist(&file)?;
-            let words = [crate::program::path()?.into(), WORKER_COMMAND.into(), file.into()];
-            if tmux {
-                in_window(task::seat(task.id).as_str(), &words)
-            } else {
-                in_background(&words, environment, &folder)
-            }
-        };
-        let pid = start().map_err(unwritable(&folder)).map_err(|problem| Problem {
-            message: format!("no worker could be started for task {}: {}", task.id, problem.message),
-            ..problem
-        })?;
-        let count = self.launched.get(&task.id).map_or(0, |earlier| earlier.count) + 1;
-        self.launched.insert(
-            task.id,
-            Launched { process: process::identify(pid), at: Some(Instant::now()), count, is_reported: false },
-        );
         Ok(())
     }
 }
