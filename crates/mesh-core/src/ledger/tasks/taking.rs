@@ -12,7 +12,7 @@ use crate::ledger::queue::Availability;
 use crate::ledger::{Denial, Grant, GrantRequest, GrantState, Ledger, Outcome};
 use crate::session::{Place, SessionId};
 use crate::target::any_overlap;
-use crate::task::{self, Holder, Phase, Sighting, Stage, Task, TaskId};
+use crate::task::{self, Hold, Holder, Phase, Sighting, Stage, Task, TaskId};
 use crate::time::WallTime;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -280,9 +280,12 @@ impl Ledger {
             self.record(Event { tell: *sighting == Sighting::Lost, ..self.task_event(&before, session, kind, &what) });
         }
         let mut task = Task { holder: Some(holder), ..(*before).clone() };
-        // Its work is gone, but it still waits for a person, and must not be handed out.
-        if task.is_lost() && task.progress.hold.is_some() {
-            task.stage = Stage::Draft;
+        match task.progress.hold {
+            _ if !task.is_lost() => {}
+            // Whoever removes a failed task's work has it done anew.
+            None | Some(Hold::Failed { .. }) => task.progress.hold = None,
+            // It still waits for a person, and must not be handed out.
+            Some(_) => task.stage = Stage::Draft,
         }
         let task = self.hold_task(task);
         if task.held_by().is_none() {
