@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use mesh_client::describe::{self, age};
+use mesh_core::task::Status;
 use mesh_core::text::{count, fold};
 use mesh_proto::{BoardReply, Claim, Footprint, Number, Session, Task};
 
@@ -30,7 +31,9 @@ pub fn briefing(board: &BoardReply, folder: &str, room: usize) -> String {
         format!("This session has taken task {} ({}); see `meshctl task show {0}`.", task.id, quoted(&task.title))
     };
     page.list(own_tasks.iter().map(own_task), room / 8, "task list");
-    let ready = tasks.iter().filter(|task| task.state == "ready" && task.blocked.is_none()).count();
+    let is_free =
+        |task: &Task| task.blocked.is_none() && task.known_status().is_none_or(|status| status == Status::Ready);
+    let ready = tasks.iter().filter(|task| task.state == "ready" && is_free(task)).count();
     if ready > 0 && own_tasks.is_empty() {
         page.line(format!("The queue has {}; `meshctl task take` takes the next.", count(ready, "ready task")));
     }

@@ -84,15 +84,23 @@ impl Client {
     }
 
     pub fn history(&self, since: Duration) -> Result<HistoryReply> {
-        let request =
-            HistoryRequest { caller: Some(self.caller_anywhere()?), since_ms: millis(since), with_spans: false };
+        let request = HistoryRequest {
+            caller: Some(self.caller_anywhere()?),
+            since_ms: millis(since),
+            with_spans: false,
+            with_tasks: true,
+        };
         self.ask(async |node| node.history(request).await)
     }
 
     /// The history of any repository, with each turn and pause.
     pub fn timeline_of(&self, repo: &str, since: Duration) -> Result<HistoryReply> {
-        let request =
-            HistoryRequest { caller: Some(self.caller_for(repo)?), since_ms: millis(since), with_spans: true };
+        let request = HistoryRequest {
+            caller: Some(self.caller_for(repo)?),
+            since_ms: millis(since),
+            with_spans: true,
+            with_tasks: false,
+        };
         self.ask(async |node| node.history(request).await)
     }
 }

@@ -5,6 +5,7 @@
 mod deprecated;
 mod frames;
 mod landing;
+mod outcomes;
 mod requests;
 mod tasks;
 pub mod views;

@@ -1,6 +1,7 @@
 //! Tasks, as one caller sees them.
 
 use mesh_core::ledger::Obstacle;
+use mesh_core::supervisor::SupervisorState;
 use mesh_core::task::{self, Hold, Phase, Sighting, Stage, Status};
 use mesh_core::text::clip;
 use mesh_core::time::WallTime;
@@ -19,6 +20,33 @@ impl Task {
 
     pub fn has_status(&self, status: Status) -> bool {
         self.known_status() == Some(status)
+    }
+
+    pub fn needs_person(&self) -> bool {
+        self.known_status().is_some_and(Status::needs_person)
+    }
+
+    /// The command with which a person lets it go on. It holds nobody's text.
+    pub fn next_command(&self) -> Option<String> {
+        let id = self.id;
+        match self.known_status()? {
+            Status::Failed => Some(format!("meshctl task retry {id}")),
+            Status::Asking => Some(format!("meshctl task answer {id} TEXT")),
+            Status::InReview => Some(format!("meshctl task done {id} --commit SHA")),
+            Status::Draft => Some(format!("meshctl task ready {id}")),
+            _ => None,
+        }
+    }
+}
+
+impl Supervisor {
+    pub fn is_paused(&self) -> bool {
+        self.state == SupervisorState::Paused.as_str()
+    }
+
+    /// Whether it will go on without a person.
+    pub fn is_alive(&self) -> bool {
+        self.is_paused() || self.state == SupervisorState::Running.as_str()
     }
 }
 
@@ -122,7 +150,9 @@ impl Viewer<'_> {
                 let obstacle = ledger.obstacle_among_tasks(task, self.wall_time);
                 obstacle.map(|obstacle| format!("it {}", self.obstacle(task, &obstacle))).unwrap_or_default()
             }
-            (Status::Done | Status::Closed, ..) if !task.children.is_empty() => "its children are closed".into(),
+            (Status::Done | Status::Closed, ..) if ledger.tasks().are_children_closed(task) => {
+                "its children are closed".into()
+            }
             (Status::Done, ..) => "its work is on the base".into(),
             (Status::Closed, ..) => "it was closed with no commit".into(),
             _ if holder.is_some_and(|holder| !self.board.is_reachable(&holder.node)) => {
@@ -177,7 +207,11 @@ impl Viewer<'_> {
     /// Completes a sentence that begins with the task.
     pub fn obstacle(&self, task: &task::Task, obstacle: &Obstacle) -> String {
         let ledger = self.board.ledger;
+        let has_status = |status| ledger.status(task, self.wall_time) == status;
         match obstacle {
+            Obstacle::Stage if has_status(Status::Failed) => "has failed".into(),
+            Obstacle::Stage if has_status(Status::Asking) => "waits for the answer to a question".into(),
+            Obstacle::Stage if has_status(Status::InReview) => "is in review".into(),
             Obstacle::Stage if let Some(holder) = task.held_by() => {
                 format!("is taken by {}", ledger.address(&holder.owner.session))
             }

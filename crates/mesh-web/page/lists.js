@@ -6,6 +6,9 @@ import { address, age, clock, joined, matches, someOf } from "./words.js";
 
 /** From the state that most needs a person. */
 const URGENCY = ["waiting", "dead", "unreachable", "idle", "working", "in_tool", "unknown"];
+const NEEDS_PERSON = ["failed", "asking", "in_review"];
+/** The statuses of a task whose reason adds nothing. An older node gives none. */
+const SELF_EVIDENT = ["draft", "ready", "working", ""];
 
 /**
  * @template T
@@ -159,17 +162,23 @@ export function numbers(view, board) {
  * @param {Board} board
  */
 export function tasks(view, board) {
-  const state = (/** @type {Task} */ task) =>
-    task.place === "lost" || task.place === "unknown" ? badge("lost", `taken, ${task.place}`) : badge(task.state);
+  const needsPerson = (/** @type {Task} */ task) => Number(NEEDS_PERSON.includes(task.status));
+  const state = (/** @type {Task} */ task) => [
+    (task.place === "lost" || task.place === "unknown") && badge("lost", `taken, ${task.place}`),
+    task.place !== "lost" && badge(task.status || task.state),
+  ];
+  const why = (/** @type {Task} */ task) => (SELF_EVIDENT.includes(task.status) ? task.blocked : task.reason);
   return panel(view, board.complete, {
     title: "Tasks",
     summary: board.tasks.length > 0 ? `${board.tasks.length} open` : "",
     empty: "No task is open. Add one with: meshctl task add TITLE",
-    items: board.tasks,
+    items: board.tasks.toSorted((a, b) => needsPerson(b) - needsPerson(a)),
     texts: (task) => [
       `#${task.id}`,
       task.title,
       task.state,
+      task.status,
+      why(task),
       task.place,
       task.priority,
       task.session && address(task),
@@ -179,7 +188,7 @@ export function tasks(view, board) {
       h("code.quiet", {}, `#${task.id}`),
       h("span.title", { title: task.title }, task.title),
       task.priority !== "medium" && badge(task.priority),
-      remark(joined(task.remark, task.blocked) || someOf(task.paths, 2)),
+      remark(joined(why(task), task.remark) || someOf(task.paths, 2)),
       task.session && who(address(task)),
       state(task),
     ],

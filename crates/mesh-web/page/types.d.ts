@@ -52,6 +52,8 @@ interface Task {
   id: number;
   title: string;
   state: string;
+  status: string;
+  reason: string;
   place: string | null;
   session: string | null;
   node: string | null;

@@ -3,6 +3,7 @@
 use mesh_client::tasks::{TakeOptions, TaskAction, TaskFields, describe};
 use mesh_client::{Client, Result};
 use mesh_core::problem::Problem;
+use mesh_core::time::parse_duration;
 use mesh_proto::{Task, TaskReply};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
@@ -23,7 +24,11 @@ pub struct TasksInput {
 #[derive(Deserialize, JsonSchema)]
 pub struct TaskAdd {
     /// What is to be done, in a line.
-    title: String,
+    title: Option<String>,
+    /// In place of title, many tasks: a Markdown checklist, or JSON lines with these fields and id. Safe to repeat.
+    import: Option<String>,
+    /// The task that it is a part of, which closes with its last child.
+    parent: Option<u64>,
     /// All that a worker with no other context must know.
     body: Option<String>,
     /// The files, folders or globs that it will change.
@@ -56,13 +61,16 @@ pub struct TaskTake {
 pub struct TaskUpdate {
     /// The task's number.
     id: u64,
-    /// note, ready, drop, decline (drop it and never be offered it again), done or close (with no commit).
+    /// note, ready, drop, decline (drop it and never be offered it again), done, close (with no commit), retry, defer, ask
+    /// or answer.
     action: String,
-    /// The note, or the reason.
+    /// The note, reason, question or answer.
     #[serde(default)]
     text: String,
     /// For done: the commit, such as HEAD.
     commit: Option<String>,
+    /// For defer: how long, such as 8h.
+    duration: Option<String>,
     #[serde(flatten)]
     pub(super) folder: WorkingFolder,
 }
@@ -71,8 +79,17 @@ fn quote_title(task: &mut Task) {
     task.title = quoted(&task.title);
 }
 
+/// For a task on one line. In full, a reason or a question has quoted lines of its own.
+fn quote_all(task: &mut Task) {
+    quote_title(task);
+    if let Some(explanation) = describe::explanation(task).map(quoted) {
+        task.question = None;
+        task.reason = explanation;
+    }
+}
+
 fn answer(mut reply: TaskReply, in_full: bool) -> String {
-    reply.task.iter_mut().chain(&mut reply.blocked).for_each(quote_title);
+    reply.task.iter_mut().chain(&mut reply.blocked).for_each(if in_full { quote_title } else { quote_all });
     text(describe::reply(&reply, in_full), &reply.gaps, "task show")
 }
 
@@ -82,17 +99,29 @@ impl TasksInput {
             return client.task(id).map(|reply| answer(reply, true));
         }
         let mut list = client.tasks(false)?;
-        list.tasks.iter_mut().for_each(quote_title);
+        list.tasks.iter_mut().for_each(quote_all);
+        // A long list is cut at its end.
+        list.tasks.sort_by_key(|task| !task.needs_person());
+        let warnings = list.warnings.iter().map(|warning| format!("warning: {warning}"));
         let none = list.tasks.is_empty().then(|| "there is no open task".to_owned());
-        Ok(text(list.tasks.iter().map(describe::line).chain(none).collect(), &list.gaps, "task list"))
+        Ok(text(warnings.chain(list.tasks.iter().map(describe::line)).chain(none).collect(), &list.gaps, "task list"))
     }
 }
 
 impl TaskAdd {
     pub fn run(self, client: &Client) -> Result<String> {
-        let Self { title, body, paths, after, priority, role, ready, .. } = self;
-        let fields = TaskFields { title: Some(title), body, paths, after, priority, role, ..TaskFields::default() };
-        client.add_task(fields, ready).map(|reply| answer(reply, false))
+        let Self { title, import, parent, body, paths, after, priority, role, ready, .. } = self;
+        let Some(import) = import.filter(|import| !import.is_empty()) else {
+            let fields = TaskFields { title, body, paths, after, priority, role, ..TaskFields::default() };
+            return client.add_task_under(parent, fields, ready).map(|reply| answer(reply, false));
+        };
+
+        let has_text = [title, body, priority, role].into_iter().flatten().any(|text| !text.is_empty());
+        if has_text || paths.is_some_and(|all| !all.is_empty()) || after.is_some_and(|all| !all.is_empty()) {
+            return Err(Problem::usage("import goes only with parent and ready", "put the other fields in its lines"));
+        }
+        let imported = client.import_text(&import, ready, parent)?;
+        Ok(text(describe::imported(&imported, ready), &[], "task list"))
     }
 }
 
@@ -109,25 +138,35 @@ impl TaskTake {
 
 impl TaskUpdate {
     pub fn run(self, client: &Client) -> Result<String> {
-        let action = match (self.action.as_str(), self.commit) {
-            ("note", _) => TaskAction::Note,
-            ("ready", _) => TaskAction::Ready,
-            ("drop", _) => TaskAction::Drop,
-            ("decline", _) => TaskAction::Decline,
-            ("close", _) => TaskAction::Close,
+        let change = |action| client.change_task(self.id, action, &self.text);
+        let reply = match (self.action.as_str(), &self.commit) {
+            ("note", _) => change(TaskAction::Note),
+            ("ready", _) => change(TaskAction::Ready),
+            ("drop", _) => change(TaskAction::Drop),
+            ("decline", _) => change(TaskAction::Decline),
+            ("close", _) => change(TaskAction::Close),
+            ("retry", _) => client.retry_task(self.id),
+            ("ask", _) => client.ask_about_task(self.id, &self.text),
+            ("answer", _) => client.answer_task(self.id, &self.text),
+            ("defer", _) => {
+                let span = parse_duration(self.duration.as_deref().unwrap_or_default());
+                let unreadable =
+                    |cause| Problem::usage(format!("defer needs a duration: {cause}"), "give duration, such as 8h");
+                client.defer_task(self.id, span.map_err(unreadable)?)
+            }
             ("done", Some(commit)) => {
-                let mut verified = client.finish_task(self.id, &commit, &self.text)?;
-                verified.reply.task.iter_mut().for_each(quote_title);
+                let mut verified = client.finish_task(self.id, commit, &self.text)?;
+                verified.reply.task.iter_mut().for_each(quote_all);
                 return Ok(text(describe::verified(&verified), &verified.reply.gaps, "task show"));
             }
             ("done", None) => return Err(Problem::usage("done needs a commit", "give commit, or use close")),
             (other, _) => {
                 return Err(Problem::usage(
                     format!("`{other}` is no action"),
-                    "use note, ready, drop, decline, done or close",
+                    "use note, ready, drop, decline, done, close, retry, defer, ask or answer",
                 ));
             }
         };
-        client.change_task(self.id, action, &self.text).map(|reply| answer(reply, false))
+        reply.map(|reply| answer(reply, false))
     }
 }

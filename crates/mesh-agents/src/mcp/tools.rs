@@ -127,7 +127,7 @@ impl Server {
     }
 
     #[tool(
-        description = "List the open tasks with what blocks each, or show one with its body and notes.",
+        description = "List the open tasks with the status of each and what blocks it, or show one with its body and notes.",
         annotations(read_only_hint = true)
     )]
     async fn tasks(&self, Parameters(input): Parameters<TasksInput>, context: Context) -> CallToolResult {
@@ -135,8 +135,8 @@ impl Server {
     }
 
     #[tool(
-        description = "Add a task to the queue that all machines share. Name the paths that it will change, so that it \
-                       never runs beside a task that overlaps it.",
+        description = "Add a task, or import many, to the queue that all machines share. Name the paths that it will \
+                       change, so that it never runs beside a task that overlaps it.",
         annotations(destructive_hint = false)
     )]
     async fn task_add(&self, Parameters(input): Parameters<TaskAdd>, context: Context) -> CallToolResult {
@@ -153,7 +153,8 @@ impl Server {
     }
 
     #[tool(
-        description = "Add a note to a task, make it ready, give it back, or end it. `done` needs a commit that is on \
+        description = "Add a note to a task, make it ready, give it back, retry, defer or end it. `ask` puts a question \
+                       to a person; stop work on the task until the answer. `done` needs a commit that is on \
                        the base branch, and is refused otherwise."
     )]
     async fn task_update(&self, Parameters(input): Parameters<TaskUpdate>, context: Context) -> CallToolResult {

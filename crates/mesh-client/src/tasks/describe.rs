@@ -1,5 +1,6 @@
 //! Tasks in words, for people and for agents. Whoever shows a line must escape it.
 
+use mesh_core::task::Status;
 use mesh_core::text::{clip, count, shell_word};
 use mesh_git::workshop::Proof;
 use mesh_proto::{ImportReply, Task, TaskReply};
@@ -10,6 +11,8 @@ use crate::describe::{self, age, some_of};
 
 /// How many blocked tasks a refusal names.
 const NAMED: usize = 20;
+/// How much of a question or a reason one line shows.
+const LINE_CHARS: usize = 300;
 
 pub fn holder(task: &Task) -> Option<String> {
     Some(format!("{}@{}", task.session.as_ref()?, task.node.as_ref()?))
@@ -24,47 +27,123 @@ pub fn location(task: &Task) -> String {
         .unwrap_or_default()
 }
 
-/// Such as `task 12 (Parse dates) is taken by ada@studio, for 5 min`.
+/// Such as `task 12 (Parse dates) is taken by ada@studio, for 5 min`, or `task 12 (Parse dates) has failed: WHY`.
 pub fn headline(task: &Task) -> String {
-    let state = match (holder(task), &task.place, &task.commit) {
+    standing(task) + &explanation(task).map(|text| format!(": {}", first_words(text))).unwrap_or_default()
+}
+
+/// The headline without the explanation.
+fn standing(task: &Task) -> String {
+    let until = task.until.as_ref().map(|until| format!(" until {until:.19}Z")).unwrap_or_default();
+    let node = task.node.as_deref().unwrap_or_default();
+    let state = match task.known_status() {
+        Some(Status::Failed) => "has failed".to_owned(),
+        Some(Status::Asking) => "asks".to_owned(),
+        Some(Status::InReview) => "is in review".to_owned(),
+        Some(Status::Deferred) => format!("is deferred{until}"),
+        Some(Status::Paused) => format!("is paused{until}{}", location(task)),
+        Some(Status::Reviewing) => format!("is being reviewed on {node}{}", location(task)),
+        Some(Status::Landing) => format!("is being landed from {node}{}", location(task)),
+        _ if is_queued(task) => format!("waits for the supervisor on {node}{}", location(task)),
+        _ => format!("is {}", state(task)),
+    };
+    let has_remark = !task.remark.is_empty() && explanation(task).is_none();
+    let remark = if has_remark { format!("; {}", task.remark) } else { String::new() };
+    format!("task {} ({}) {state}{remark}", task.id, clip(&task.title, 120))
+}
+
+fn state(task: &Task) -> String {
+    match (holder(task), &task.place, &task.commit) {
         (Some(holder), Some(_), _) => format!("taken by {holder}, for {}{}", age(task.age_seconds), location(task)),
         (_, _, Some(commit)) => format!("closed, done in {commit:.10}"),
         _ if task.state == "draft" => "a draft".to_owned(),
         _ => task.state.clone(),
-    };
-    let remark = if task.remark.is_empty() { String::new() } else { format!("; {}", task.remark) };
-    format!("task {} ({}) is {state}{remark}", task.id, clip(&task.title, 120))
+    }
+}
+
+/// Whether it stays with the machine that has its work, and waits for a slot there.
+pub fn is_queued(task: &Task) -> bool {
+    task.has_status(Status::Ready) && task.supervised && task.place.as_ref().is_some_and(|place| place != "lost")
+}
+
+/// Its question, or why it is set aside. That is someone else's text.
+pub fn explanation(task: &Task) -> Option<&str> {
+    let is_set_aside = task.needs_person() || task.has_status(Status::Paused);
+    is_set_aside.then(|| task.question.as_deref().unwrap_or(&task.reason))
+}
+
+/// As much of `text` as suits one line.
+pub fn first_words(text: &str) -> String {
+    clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), LINE_CHARS).into_owned()
+}
+
+/// What a person can do about a task that needs one.
+pub fn next_step(task: &Task) -> Option<String> {
+    let command = task.next_command()?;
+    match task.known_status()? {
+        Status::Failed => Some(format!("`{command}` tries it again, and `meshctl task log {}` shows its log", task.id)),
+        Status::Asking => Some(format!("`{command}` answers it")),
+        Status::InReview => Some(format!("once it is merged, `{command}` closes it")),
+        _ => None,
+    }
+}
+
+/// A cost that is not zero never shows as zero.
+pub fn dollars(cost: f64) -> String {
+    if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
+}
+
+/// What blocks it, where its status does not say that already. It completes a sentence that begins with the task.
+pub fn obstacle(task: &Task) -> Option<&str> {
+    task.blocked.as_deref().filter(|_| !task.needs_person() && !task.has_status(Status::Deferred))
 }
 
 /// The headline, and what blocks it.
 pub fn line(task: &Task) -> String {
-    headline(task) + &task.blocked.as_ref().map(|why| format!("; it {why}")).unwrap_or_default()
+    headline(task) + &obstacle(task).map(|why| format!("; it {why}")).unwrap_or_default()
 }
 
 pub fn whole(task: &Task) -> Vec<String> {
-    let after = some_of(task.after.iter().map(u64::to_string), 32);
+    let has_reason_in_full = explanation(task).is_some();
     let fields = [
-        ("blocked", task.blocked.as_ref().map(|why| format!("it {why}")).unwrap_or_default()),
+        ("status", task.status.clone()),
+        ("reason", if has_reason_in_full || obstacle(task).is_some() { String::new() } else { task.reason.clone() }),
+        ("blocked", obstacle(task).map(|why| format!("it {why}")).unwrap_or_default()),
+        ("remark", if has_reason_in_full { task.remark.clone() } else { String::new() }),
+        ("next", next_step(task).unwrap_or_default()),
         ("priority", task.priority.clone()),
         ("paths", some_of(&task.paths, 64)),
-        ("after", after),
+        ("after", numbers(&task.after)),
+        ("parent", numbers(task.parent.as_slice())),
+        ("children", numbers(&task.children)),
         ("role", task.role.clone()),
         ("difficulty", task.difficulty.clone()),
         ("model", task.model.clone()),
+        ("cost", task.cost_usd.map(dollars).unwrap_or_default()),
         ("branch", task.branch.clone()),
+        ("pushed to", task.pushed_to.clone().unwrap_or_default()),
         ("worktree", task.worktree.clone().unwrap_or_default()),
     ];
     let fields = fields.into_iter().filter(|(_, value)| !value.is_empty());
-    let mut lines: Vec<_> =
-        [headline(task)].into_iter().chain(fields.map(|(name, value)| format!("  {name}: {value}"))).collect();
-    let quoted =
-        |text: &str| text.lines().map(|line| format!("  > {}", line.replace('\t', "    "))).collect::<Vec<_>>();
+    let mut lines = vec![standing(task) + if has_reason_in_full { ":" } else { "" }];
+    lines.extend(quoted(explanation(task).unwrap_or_default()));
+    lines.extend(fields.map(|(name, value)| format!("  {name}: {value}")));
     lines.extend(quoted(&task.body));
+
+    if !task.last_words.trim().is_empty() {
+        lines.push("its worker's last words:".to_owned());
+        lines.extend(quoted(&task.last_words));
+    }
     for note in &task.notes {
         lines.push(format!("note by {}, {:.16}Z:", note.by, note.time));
         lines.extend(quoted(&note.text));
     }
     lines
+}
+
+/// Someone else's text, with a mark before each line.
+pub fn quoted(text: &str) -> impl Iterator<Item = String> {
+    text.lines().map(|line| format!("  > {}", line.replace('\t', "    ")))
 }
 
 /// The answer to a take, an offer or a change.
@@ -96,13 +175,14 @@ fn nothing_to_take(blocked: &[Task]) -> Vec<String> {
         )
     };
     let more = (blocked.len() > NAMED).then(|| format!("  and {}", count(blocked.len() - NAMED, "more task")));
-    let draft = blocked.iter().find(|task| task.state == "draft");
+    let draft = blocked.iter().find(|task| task.state == "draft" && !task.needs_person());
     let hint = draft.map(|draft| format!("hint: `meshctl task ready {}` lets a draft be taken", draft.id));
     ["nothing to take:".to_owned()]
         .into_iter()
         .chain(blocked.iter().take(NAMED).map(line))
         .chain(more)
         .chain(hint)
+        .chain(blocked.iter().find_map(next_step).map(|step| format!("hint: {step}")))
         .collect()
 }
 

@@ -1,6 +1,7 @@
 //! A piece of work that the mesh hands to one session, and where it is once taken.
 
 mod log;
+mod outcomes;
 mod progress;
 mod status;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::log::LogEnd;
+pub use self::outcomes::Outcomes;
 pub use self::progress::{Hold, Landing, Phase, Progress, ProgressReport, Usage};
 pub use self::status::Status;
 use crate::claim::{Owner, Targets};
@@ -288,6 +290,12 @@ impl Task {
 /// The source of a task that was imported under `parent`. Two parents may each have a child from the same text.
 pub fn source_under(parent: Option<TaskId>, source: &str) -> String {
     parent.map_or(source.to_owned(), |parent| format!("{parent}/{source}"))
+}
+
+/// `source`, once the parent that it was imported under has the number that `renumbered` gives.
+pub(crate) fn renumbered_source(source: &str, renumbered: impl Fn(TaskId) -> Option<TaskId>) -> String {
+    let scoped = source.split_once('/').and_then(|(parent, rest)| Some((renumbered(parent.parse().ok()?)?, rest)));
+    scoped.map_or(source.to_owned(), |(parent, rest)| source_under(Some(parent), rest))
 }
 
 /// Whether `branch` is named after the task, as `task/12-parser` and `ada/task-12` are.

@@ -24,6 +24,9 @@ pub struct Span {
     /// The session spent this pause held by a usage limit of its model.
     #[serde(default)]
     pub limited: bool,
+    /// The session had said that it has nothing left to do.
+    #[serde(default)]
+    pub finished: bool,
 }
 
 impl Span {
@@ -41,6 +44,7 @@ impl Span {
             in_tools: session.in_tools + in_tool,
             reason: if is_busy { String::new() } else { session.reason.clone() },
             ended_by: None,
+            finished: session.finished,
             limited: session.holding_limit().is_some(),
         }
     }

@@ -9,6 +9,7 @@ use crate::bulletin::{Bulletin, Notice};
 use crate::ids::NodeId;
 use crate::lifetime::SessionEnd;
 use crate::session::{Session, SessionId, SessionState};
+use crate::task::{self, Usage};
 use crate::time::{WallTime, millis};
 
 /// Long enough for a machine that slept through a weekend to learn what happened.
@@ -56,6 +57,29 @@ pub fn timelines(board: &Board<'_>, repo: &str, from: WallTime, now: WallTime) -
         add(node, unseen, true);
     }
     timelines
+}
+
+/// Whether `span` is a pause in which there was work to do.
+///
+/// A supervised worker that is idle or dead has ended its turn, and what follows is up to its supervisor.
+pub fn is_stall(span: &Span) -> bool {
+    let has_ended = span.finished || (is_supervised(span) && span.state != SessionState::Waiting);
+    !span.state.is_busy() && !has_ended
+}
+
+/// What sessions lost to limits and stalls. Supervised workers are left out, as their tasks record what they lost.
+pub fn time_lost<'a>(timelines: impl Iterator<Item = &'a Timeline>) -> Usage {
+    let mut lost = Usage::default();
+    let spans = timelines.flat_map(|timeline| timeline.ended.iter().chain(&timeline.ongoing));
+    for span in spans.filter(|span| is_stall(span) && !is_supervised(span)) {
+        let sum = if span.limited { &mut lost.limited } else { &mut lost.stalled };
+        *sum += span.length();
+    }
+    lost
+}
+
+fn is_supervised(span: &Span) -> bool {
+    task::id_of_seat(&span.session).is_some()
 }
 
 /// The nodes that have had to drop spans which ended after `from`.

@@ -10,7 +10,7 @@ use mesh_core::session::{Session, SessionId, SessionState};
 use mesh_core::time::{WallTime, millis};
 use mesh_core::watchdog::timeline::{Span, time_in};
 use mesh_core::watchdog::timesheet::{self, KEPT_FOR, PUSH_WORKS_WITHIN, Timeline};
-use mesh_proto::{HistoryReply, HistoryRequest, Pause, Stretch, TimeSpent};
+use mesh_proto::{HistoryReply, HistoryRequest, Pause, Stretch, TimeLost, TimeSpent};
 
 use crate::edges::Clock;
 use crate::membership::Mesh;
@@ -66,12 +66,23 @@ impl Timesheet {
             stalls.sort_by_key(|stall| Reverse(stall.seconds));
             stalls.truncate(STALLS_NAMED);
 
+            let repo = Some(caller.repo.as_str()).filter(|repo| !repo.is_empty());
+            let outcomes = request.with_tasks.then(|| board.ledger.outcomes(repo, from, view.wall_time));
+            if request.with_tasks && board.ledger.tasks().may_have_forgotten_since(from) {
+                gaps.push("older closed tasks have been forgotten, and are missing here with their cost".to_owned());
+            }
+            let tasks = outcomes.as_ref().map(|outcomes| view.outcomes(outcomes, repo, from));
+            let time_lost = outcomes.map(|outcomes| {
+                let lost = timesheet::time_lost(timelines.iter().map(|(_, timeline)| timeline)).plus(&outcomes.usage);
+                TimeLost { limited_seconds: lost.limited.as_secs(), stalled_seconds: lost.stalled.as_secs() }
+            });
+
             // Each director, then those that it directs.
             timelines.sort_by_cached_key(|(id, _)| {
                 board.directors(id).iter().rev().chain([id]).map(|id| id.name.clone()).collect::<Vec<_>>()
             });
             let sessions = timelines.into_iter().map(|(id, timeline)| spent(board, &id, timeline, request.with_spans));
-            HistoryReply { complete: gaps.is_empty(), gaps, sessions: sessions.collect(), stalls }
+            HistoryReply { complete: gaps.is_empty(), gaps, sessions: sessions.collect(), stalls, tasks, time_lost }
         })
     }
 
@@ -148,7 +159,7 @@ fn spent(board: &Board<'_>, id: &SessionId, timeline: Timeline, with_spans: bool
 }
 
 fn stalls(board: &Board<'_>, id: &SessionId, timeline: &Timeline) -> Vec<Pause> {
-    let is_stall = |span: &&Span| !span.state.is_busy() && span.length().as_secs() > 0;
+    let is_stall = |span: &&Span| timesheet::is_stall(span) && span.length().as_secs() > 0;
     let pause = |span: &Span, ended_by: Option<String>| Pause {
         session: id.name.to_string(),
         node: board.ledger.node_name(&id.node),

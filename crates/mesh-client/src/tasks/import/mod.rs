@@ -12,12 +12,13 @@ use mesh_core::ids::RepoId;
 use mesh_core::ledger::{self, TaskDenial};
 use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
-use mesh_core::task::{self, Priority, Spec, Stage};
+use mesh_core::task::{self, Priority, Spec, Stage, Status};
 use mesh_core::text::plain;
 use mesh_proto::{ImportReply, ImportRequest, ImportedTask, Task, TaskSpec};
 use serde::Serialize;
 
 use super::TaskFields;
+use crate::describe::some_of;
 use crate::{Client, Result};
 
 /// The result of an import, and what its author may not expect.
@@ -100,6 +101,15 @@ impl Client {
         let tasks = self.tasks_of(&items, sources, &known)?;
         let request = ImportRequest { caller: Some(self.caller()?), tasks, ready, parent };
         let reply = self.ask(async |node| node.import_tasks(request).await)?;
+
+        let drafts = known.iter().filter(|task| task.has_status(Status::Draft) && reply.unchanged.contains(&task.id));
+        if ready
+            && let drafts = some_of(drafts.map(|task| task.id.to_string()), 32)
+            && !drafts.is_empty()
+        {
+            warnings
+                .push(format!("--ready is for new tasks; these stay drafts until `meshctl task ready ID`: {drafts}"));
+        }
         Ok(Imported { reply, warnings })
     }
 

@@ -55,6 +55,10 @@ impl Tasks {
 impl Ledger {
     pub(in crate::ledger) fn add_task(&mut self, by: &SessionId, task: &Task) -> Result<Outcome, Denial> {
         let id = self.tasks.last + 1;
+        // Its author cannot have meant the number that it is about to get.
+        if task.spec.after.contains(&id) {
+            return Err(TaskDenial::NoSuchTask(id).into());
+        }
         self.add_all(by, vec![Task { id, ..task.clone() }])?;
         Ok(Outcome::Task(self.tasks.get(id).cloned().ok_or(TaskDenial::NoSuchTask(id))?))
     }
@@ -85,13 +89,17 @@ impl Ledger {
     /// For each, the number that its source already has, or the next free one.
     fn numbers_for(&self, all: &[ImportedTask]) -> Vec<TaskId> {
         let imported = self.tasks.iter().filter(|task| !task.source.is_empty());
-        let mut known: BTreeMap<_, _> = imported.map(|task| ((&task.repo, &task.source), task.id)).collect();
+        let forgotten = self.tasks.forgotten_sources.iter().map(|(id, (repo, source))| ((repo, &**source), *id));
+        let mut known: BTreeMap<_, _> =
+            forgotten.chain(imported.map(|task| ((&task.repo, task.source.as_str()), task.id))).collect();
         let mut last = self.tasks.last;
         let mut next = || {
             last += 1;
             last
         };
-        all.iter().map(|new| *known.entry((&new.task.repo, &new.task.source)).or_insert_with(&mut next)).collect()
+        all.iter()
+            .map(|new| *known.entry((&new.task.repo, new.task.source.as_str())).or_insert_with(&mut next))
+            .collect()
     }
 
     /// Adds all or none of `new`, which have the next numbers in order.

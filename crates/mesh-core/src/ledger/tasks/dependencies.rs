@@ -1,19 +1,24 @@
 //! Which tasks wait for which: for those in `after`, for what their parents wait for, and for their own children.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Obstacle, TaskDenial, Tasks};
 use crate::event::Event;
 use crate::ledger::Ledger;
 use crate::limits;
-use crate::task::{Hold, Stage, Task, TaskId};
+use crate::task::{Hold, Stage, Status, Task, TaskId};
 use crate::time::WallTime;
 
 impl Tasks {
     /// A task that has been forgotten was closed.
     pub fn is_open(&self, id: TaskId) -> bool {
         self.get(id).is_some_and(|task| !task.is_closed())
+    }
+
+    /// False for a task that has none.
+    pub fn are_children_closed(&self, task: &Task) -> bool {
+        !task.children.is_empty() && !task.children.iter().any(|id| self.is_open(*id))
     }
 
     /// `task` and the parents above it, the nearest first. It ends one past the limit.
@@ -103,14 +108,46 @@ impl Ledger {
             .or_else(|| self.rival_of(task).map(Obstacle::Task))
     }
 
+    /// For each task that cannot start until a person acts, the task to see to: one that needs a person, or a draft.
+    pub fn blocked_until_a_person_acts(&self, now: WallTime) -> BTreeMap<TaskId, TaskId> {
+        let mut waiters = BTreeMap::<_, Vec<_>>::new();
+        let mut causes = Vec::new();
+        for task in self.tasks.iter() {
+            match self.status(task, now) {
+                status if status.needs_person() => causes.push((false, task.id)),
+                // A parent closes with its children although it is a draft.
+                Status::Draft if task.children.is_empty() => causes.push((true, task.id)),
+                Status::Draft | Status::Blocked | Status::Deferred => {
+                    for awaited in self.tasks.waits_for(task.id).into_iter().chain(self.rivals_of(task)) {
+                        waiters.entry(awaited).or_default().push(task.id);
+                    }
+                }
+                _ => {}
+            }
+        }
+
+        // Drafts come last, as the less urgent cause.
+        causes.sort_unstable();
+        let mut blocked = BTreeMap::new();
+        for (_, cause) in causes {
+            let mut unvisited = vec![cause];
+            while let Some(id) = unvisited.pop() {
+                for waiter in waiters.remove(&id).unwrap_or_default() {
+                    blocked.entry(waiter).or_insert(cause);
+                    unvisited.push(waiter);
+                }
+            }
+        }
+        blocked
+    }
+
     /// Closes `id` if all its children are closed, and then its parent in the same way.
     ///
     /// One that is held stays open, since its holder may be a planner that has more children to add.
     pub(super) fn close_with_children(&mut self, id: TaskId) {
         let mut next = Some(id);
         while let Some(task) = next.and_then(|id| self.tasks.get(id)).cloned() {
-            let are_all_closed = !task.children.is_empty() && !task.children.iter().any(|id| self.tasks.is_open(*id));
-            if !are_all_closed || task.is_closed() || task.held_by().is_some() {
+            if !self.tasks.are_children_closed(&task) || task.is_closed() || task.held_by().is_some() {
                 return;
             }
 

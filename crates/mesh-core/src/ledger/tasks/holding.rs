@@ -65,10 +65,7 @@ impl HoldChange {
                 Effect::new("task_in_review", "waits for a person to merge it", why)
             }
             Self::Ask { question, keeps_work } => {
-                let was_draft = match task.progress.hold {
-                    Some(Hold::Asking { was_draft, .. }) => was_draft,
-                    ref hold => hold.is_none() && task.stage == Stage::Draft,
-                };
+                let was_draft = is_plain_draft(task);
                 task.progress.hold = Some(Hold::Asking { question: question.clone(), was_draft });
                 if !task.is_supervised() {
                     set_aside(task, *keeps_work);
@@ -94,7 +91,7 @@ impl HoldChange {
                 Effect::new("task_retried", "is to be tried again", "")
             }
             Self::Retry if task.stage == Stage::Ready => return Ok(None),
-            Self::Defer { until } if task.stage != Stage::Draft || task.progress.hold.is_some() => {
+            Self::Defer { until } if !is_plain_draft(task) => {
                 task.progress.hold = Some(Hold::Deferred { until: *until });
                 task.stage = Stage::Ready;
                 Effect::new("task_deferred", &format!("is deferred until {:.19}Z", until.rfc3339()), "")
@@ -102,6 +99,14 @@ impl HoldChange {
             _ => return Err(TaskDenial::Stage(task.id, task.stage.clone())),
         };
         Ok(Some(effect))
+    }
+}
+
+/// Whether it is a draft because nobody has made it ready, rather than because it was set aside.
+fn is_plain_draft(task: &Task) -> bool {
+    match &task.progress.hold {
+        Some(Hold::Asking { was_draft, .. }) => *was_draft,
+        hold => hold.is_none() && task.stage == Stage::Draft,
     }
 }
 

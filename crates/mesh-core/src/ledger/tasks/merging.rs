@@ -55,8 +55,12 @@ impl Ledger {
 
     /// A taken task that wants some of the same paths.
     pub(super) fn rival_of(&self, task: &Task) -> Option<TaskId> {
+        self.rivals_of(task).next()
+    }
+
+    pub(super) fn rivals_of(&self, task: &Task) -> impl Iterator<Item = TaskId> {
         let overlaps = |other: &Task| other.repo == task.repo && any_overlap(&other.spec.paths, &task.spec.paths);
-        self.tasks.held().find(|other| other.id != task.id && overlaps(other)).map(|other| other.id)
+        self.tasks.held().filter(move |other| other.id != task.id && overlaps(other)).map(|other| other.id)
     }
 
     /// Describes everything in `tasks` that this ledger does not have.

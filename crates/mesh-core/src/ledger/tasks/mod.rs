@@ -18,13 +18,17 @@ pub use self::holding::HoldChange;
 pub use self::taking::{Obstacle, TakeRequest};
 use super::{Denial, Grant, Ledger, Outcome};
 use crate::event::Event;
+use crate::ids::RepoId;
 use crate::limits;
 use crate::session::{Place, SessionId};
 use crate::task::{Note, ProgressReport, Sighting, Spec, Stage, Task, TaskId};
 use crate::text::clip;
+use crate::time::WallTime;
 
 /// Older closed tasks are forgotten. Their numbers are never given again, and they still count as closed.
 const CLOSED_KEPT: usize = 2_000;
+/// For how many forgotten tasks the source is kept, so that a later import does not add them again.
+const SOURCES_KEPT: usize = 20_000;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Tasks {
@@ -33,6 +37,9 @@ pub struct Tasks {
     closed: Arc<VecDeque<TaskId>>,
     /// For each task whose paths block, a placeholder claim. It keeps blocking when the real claim lapses or ends.
     holds: OrdMap<TaskId, Arc<Grant>>,
+    /// Of the imported tasks that have been forgotten.
+    #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
+    forgotten_sources: OrdMap<TaskId, (RepoId, Arc<str>)>,
 }
 
 impl Tasks {
@@ -47,6 +54,21 @@ impl Tasks {
     /// The tasks that are taken and not lost.
     pub fn held(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.holds.keys().filter_map(|id| self.get(*id))
+    }
+
+    /// Whether a task that was closed after `from` may be among those that have been forgotten.
+    pub fn may_have_forgotten_since(&self, from: WallTime) -> bool {
+        let has_forgotten = self.closed.len() >= CLOSED_KEPT && self.last > self.all.len() as TaskId;
+        has_forgotten && self.closed.front().and_then(|id| self.get(*id)).is_some_and(|oldest| oldest.since >= from)
+    }
+
+    fn forget(&mut self, id: TaskId) {
+        if let Some(task) = self.all.remove(&id).filter(|task| !task.source.is_empty()) {
+            self.forgotten_sources.insert(id, (task.repo.clone(), task.source.as_str().into()));
+        }
+        if self.forgotten_sources.len() > SOURCES_KEPT {
+            self.forgotten_sources = self.forgotten_sources.without_min().1;
+        }
     }
 }
 
@@ -272,8 +294,10 @@ impl Ledger {
         if task.is_closed() && before.is_none_or(|before| !before.is_closed()) {
             let closed = Arc::make_mut(&mut tasks.closed);
             closed.push_back(task.id);
-            if closed.len() > CLOSED_KEPT {
-                closed.pop_front().and_then(|oldest| tasks.all.remove(&oldest));
+            if closed.len() > CLOSED_KEPT
+                && let Some(oldest) = closed.pop_front()
+            {
+                tasks.forget(oldest);
             }
         }
         task

@@ -7,7 +7,7 @@ use crate::event::Event;
 use crate::ids::{ClaimId, NodeId};
 use crate::ledger::Ledger;
 use crate::level::{self, Level};
-use crate::task::{Stage, Task};
+use crate::task::{Stage, Task, renumbered_source};
 
 impl Ledger {
     /// Safe to repeat. A task keeps its number if the mesh has not given it. Returns the targets of the claims of taken ones.
@@ -40,6 +40,7 @@ impl Ledger {
             task.spec.after = former.spec.after.iter().filter_map(|id| ids.get(id).copied()).collect();
             task.parent = former.parent.and_then(|id| ids.get(&id).copied());
             task.children = former.children.iter().filter_map(|id| ids.get(id).copied()).collect();
+            task.source = renumbered_source(&former.source, |id| ids.get(&id).copied());
             // A parent that is new as well brings its own list of children.
             if task.parent.is_some_and(|id| id <= last_known) {
                 self.tasks.link_to_parent(&task);
@@ -64,6 +65,10 @@ impl Ledger {
                 });
             }
             self.hold_task(task);
+        }
+        // A merge may have closed a parent's last open child.
+        for parent in brought.iter().filter_map(|task| ids.get(&task.parent?)) {
+            self.close_with_children(*parent);
         }
         claims
     }

@@ -2,7 +2,7 @@
 
 use mesh_proto::{BoardReply, Claim};
 
-use super::rows::{claim_row, footprint_row, number_row, session_rows, task_rows};
+use super::rows::{claim_row, footprint_row, number_row, session_rows, supervisor_row, task_rows};
 use super::summary::{self, Summary};
 use crate::commands::duty;
 use crate::commands::git::land;
@@ -87,11 +87,12 @@ fn sections(board: &BoardReply, prefix: &str, shown: &dyn Fn(&str) -> bool) -> V
     let duties = board.duties.iter().filter(|duty| shown(&duty.repo) && duty.state != "removed");
     let sessions: Vec<_> = board.sessions.iter().filter(|session| shown(&session.repo)).collect();
     let states = summary::states(&sessions);
-    let all: [(&str, Vec<Vec<String>>); 9] = [
+    let all: [(&str, Vec<Vec<String>>); 10] = [
         ("Exclusive", claims(&|claim| claim.mode == "exclusive" && claim.state != "waiting")),
         ("Waiting, in order", claims(&|claim| claim.state == "waiting")),
         ("Merge queue", board.queue.iter().filter(|entry| shown(&entry.repo)).map(land::row).collect()),
         ("Advisory", claims(&|claim| claim.mode == "advisory")),
+        ("Supervisors", board.supervisors.iter().filter(|one| shown(&one.repo)).map(supervisor_row).collect()),
         ("Tasks", task_rows(board.tasks.iter().filter(|task| shown(&task.repo)).collect())),
         ("Numbers", board.numbers.iter().filter(|number| shown(&number.repo)).map(number_row).collect()),
         (
@@ -99,7 +100,7 @@ fn sections(board: &BoardReply, prefix: &str, shown: &dyn Fn(&str) -> bool) -> V
             board.footprints.iter().filter(|changes| shown(&changes.repo)).map(footprint_row).collect(),
         ),
         ("Duties", duties.map(duty::row).collect()),
-        (&format!("Sessions{}{states}", if states.is_empty() { "" } else { ": " }), session_rows(sessions)),
+        (&format!("Sessions{}{states}", if states.is_empty() { "" } else { ": " }), session_rows(board, sessions)),
     ];
     let filled = all.into_iter().filter(|(_, rows)| !rows.is_empty());
     filled.map(|(title, rows)| Section { title: format!("{prefix}{title}"), rows }).collect()

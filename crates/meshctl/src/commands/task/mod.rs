@@ -2,12 +2,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use mesh_client::Result;
-use mesh_client::describe::{self, age, some_of};
 use mesh_client::tasks::{TakeOptions, TaskAction, describe as words};
 use mesh_core::problem::Exit;
-use mesh_core::text::clip;
 use mesh_core::time::parse_duration;
-use mesh_proto::{Task, TaskReply};
+use mesh_proto::TaskReply;
 
 use self::fields::Fields;
 use super::{Context, DONE, exit_if};
@@ -16,6 +14,7 @@ mod clean;
 mod diff;
 mod fields;
 mod import;
+pub(super) mod list;
 mod log;
 
 /// Write down work, and hand it out so that no two sessions collide
@@ -208,7 +207,7 @@ impl Args {
                 client.edit_task(id, fields)?
             }
             Action::Ready { id } => client.change_task(id, TaskAction::Ready, "")?,
-            Action::List { all } => return list(cx, all),
+            Action::List { all } => return list::run(cx, all),
             Action::Show { id, brief: true } => return brief(cx, client.task(id)?),
             Action::Show { id, .. } => client.task(id)?,
             Action::Take { id, wait, ttl, pid } => client.take_task(&TakeOptions { id, wait, ttl, pid })?,
@@ -241,29 +240,4 @@ fn brief(cx: &Context, reply: TaskReply) -> Result<ExitCode> {
     let document = serde_json::json!({ "task": reply.task, "brief": brief, "gaps": reply.gaps });
     cx.out.show(&document, |text| text.lines(brief.replace('\t', "    ").lines()));
     DONE
-}
-
-fn list(cx: &Context, all: bool) -> Result<ExitCode> {
-    let list = cx.client.tasks(all)?;
-    cx.out.show(&list, |text| {
-        match list.tasks.is_empty() {
-            true => text.line("there is no open task; add one with: meshctl task add TITLE --path PATH --ready"),
-            false => text.table(list.tasks.iter().map(row)),
-        }
-        describe::gaps(&list.gaps).for_each(|gap| text.alarm(gap));
-    });
-    DONE
-}
-
-pub(super) fn row(task: &Task) -> Vec<String> {
-    let state = match (&task.place, task.priority.as_str()) {
-        (Some(_), _) => format!("taken, {}{}", age(task.age_seconds), mesh_client::tasks::describe::location(task)),
-        (None, priority) if priority == "medium" || task.state == "closed" => task.state.clone(),
-        (None, priority) => format!("{}, {priority}", task.state),
-    };
-    let commit = task.commit.as_ref().map(|commit| format!("{commit:.10}")).unwrap_or_default();
-    let parts =
-        [&*clip(&task.title, 120), &some_of(&task.paths, 2), task.blocked.as_deref().unwrap_or(&commit), &task.remark];
-    let what = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
-    vec![task.id.to_string(), state, words::holder(task).unwrap_or_default(), what]
 }
