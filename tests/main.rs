@@ -7,6 +7,7 @@ mod holders;
 mod lan;
 mod mesh;
 mod node;
+mod notifying;
 mod shipping;
 mod stored;
 mod support;

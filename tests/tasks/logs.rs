@@ -59,3 +59,18 @@ fn only_the_bounded_end_of_a_held_tasks_own_file_is_read() {
         laptop.ctl("task log 1").exits(4).says("not a regular file");
     }
 }
+
+#[test]
+fn a_node_that_does_not_share_logs_keeps_its_workers_last_words_too() {
+    let alone = World::new().node("alone");
+    let id = alone.add_task("parse");
+    fail_with(&alone, "echo public words");
+    assert!(text(&alone.task(id)["last_words"]).contains("public words"));
+
+    alone.ctl("up --no-share-logs").ok();
+    alone.ctl("task retry 1").ok();
+    fail_with(&alone, "echo private words");
+    alone.ctl("task log 1").ok().says("private words");
+    let shared = alone.sh("meshctl task show 1 --json; meshctl board --json; meshctl backup ../copy; cat ../copy").ok();
+    assert!(!shared.out.contains("private"), "{}", shared.out);
+}

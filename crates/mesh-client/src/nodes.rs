@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use mesh_core::level;
+use mesh_core::notification::Target;
 use mesh_core::problem::{Code, Exit, Problem};
 use mesh_proto::*;
 
@@ -29,8 +30,22 @@ impl Client {
     pub fn up(&self, settings: Settings) -> Result<StatusReply> {
         let stub = self.runtime.block_on(connection::start(&self.home()?, &settings))?;
         self.stub.replace(Some(stub));
+
+        // A level 1 node passes over settings that it does not know.
+        let has_new_settings = settings.notify.is_some() || settings.share_logs.is_some();
+        if has_new_settings && self.node_status()?.node_level == level::FIRST {
+            return Err(self.failure(&tonic::Status::unimplemented("")));
+        }
         self.ask_within(RECONFIGURE_TIMEOUT, async |node| node.configure(settings).await)
             .map(|status| self.with_risks(with_levels(status)))
+    }
+
+    /// Checks `targets`. The commands among them will run in this client's folder, with this process's `PATH`.
+    pub fn notify_settings(&self, targets: Vec<String>) -> Result<NotifySettings> {
+        Target::parse_all(&targets)?;
+        let folder = std::path::absolute(&self.options.dir).unwrap_or_else(|_| self.options.dir.clone());
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        Ok(NotifySettings { targets, folder: folder.to_string_lossy().into(), path: path.to_string_lossy().into() })
     }
 
     /// Returns once the node has exited, with its last status; `None` if none was running.

@@ -2,6 +2,7 @@
 
 pub mod activity;
 pub mod address;
+pub mod awake;
 pub mod board;
 pub mod build_output;
 pub mod bulletin;
@@ -24,6 +25,7 @@ pub mod limits;
 pub mod local_session;
 pub mod mail;
 pub mod merge_queue;
+pub mod notification;
 pub mod overlap;
 pub mod problem;
 pub mod provisional;

@@ -27,3 +27,7 @@ pub const IMPORT_BYTES: usize = 4 << 20;
 pub const LAST_WORDS_CHARS: usize = 1_000;
 /// How much of the end of a task's log can be asked for.
 pub const TASK_LOG_BYTES: usize = 64 * 1_024;
+pub const NOTIFY_TARGETS: usize = 8;
+pub const NOTIFY_TARGET_BYTES: usize = 4 * 1_024;
+/// How many notifications wait for one target. There is room for every open task to fail.
+pub const UNDELIVERED_PER_TARGET: usize = OPEN_TASKS;

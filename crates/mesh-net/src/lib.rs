@@ -37,3 +37,4 @@ pub use self::identity::Identity;
 pub use self::invite::Token;
 pub use self::network::{Config, Network};
 pub use self::sockets::{Sockets, resolve};
+pub use self::tls::provider as crypto_provider;

@@ -30,8 +30,9 @@ pub(crate) const DOOR: &str = "door.meshctl";
 pub(crate) const GRPC: &[u8] = b"h2";
 pub(crate) const GOSSIP: &[u8] = b"meshctl-gossip/1";
 
+/// The cryptography of every TLS connection that meshctl makes.
 #[allow(deprecated, reason = "ring has no post-quantum exchange, but the other provider needs cmake")]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     static RING: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
         let mut provider = rustls::crypto::ring::default_provider();
         // The default begins with P-384, which would be most of the cost of a handshake.

@@ -7,31 +7,58 @@ use mesh_proto::{JoinReply, JoinRequest, LeaveRequest, RecoverRequest, RemoveNod
 use tracing::warn;
 
 use crate::Result;
+use crate::awake::Awake;
 use crate::hooks::HookActivity;
 use crate::mail::Mail;
 use crate::membership::Membership;
 use crate::metrics::Metrics;
+use crate::notifier::{NewTargets, Notifier};
 
 pub(crate) struct Admin {
     membership: Arc<Membership>,
     mail: Arc<Mail>,
     hooks: Arc<HookActivity>,
+    notifier: Arc<Notifier>,
+    awake: Arc<Awake>,
     metrics: Metrics,
 }
 
 impl Admin {
-    pub fn new(membership: &Arc<Membership>, mail: &Arc<Mail>, hooks: &Arc<HookActivity>, metrics: Metrics) -> Self {
-        Self { membership: membership.clone(), mail: mail.clone(), hooks: hooks.clone(), metrics }
+    pub fn new(
+        membership: &Arc<Membership>,
+        mail: &Arc<Mail>,
+        hooks: &Arc<HookActivity>,
+        notifier: &Arc<Notifier>,
+        awake: &Arc<Awake>,
+        metrics: Metrics,
+    ) -> Self {
+        Self {
+            membership: membership.clone(),
+            mail: mail.clone(),
+            hooks: hooks.clone(),
+            notifier: notifier.clone(),
+            awake: awake.clone(),
+            metrics,
+        }
     }
 
     pub async fn start(&self, changes: &Settings) -> Result<()> {
+        let targets = changes.notify.as_ref().map(NewTargets::read).transpose()?;
         self.membership.start(changes).await?;
+        if let Some(targets) = targets {
+            self.notifier.configure(targets).await?;
+        }
         self.serve_metrics_if_possible().await;
         Ok(())
     }
 
     pub async fn configure(&self, changes: Settings) -> Result<StatusReply> {
+        let targets = changes.notify.as_ref().map(NewTargets::read).transpose()?;
         self.membership.configure(&changes).await?;
+        if let Some(targets) = targets {
+            self.membership.mesh().settle().await;
+            self.notifier.configure(targets).await?;
+        }
         if changes.metrics.is_some() {
             self.metrics.follow_settings().await?;
         } else {
@@ -78,6 +105,8 @@ impl Admin {
         status.pid = std::process::id();
         status.restarted_by_host = std::env::var_os("MESH_SERVICE").is_some_and(|value| value == "1");
         status.hooks = self.hooks.by_client();
+        self.notifier.describe(&mut status);
+        self.awake.describe(&mut status);
 
         status.metrics = self.metrics.address().map(|address| address.to_string());
         if let Some(wanted) = self.membership.mesh().metrics_address().filter(|_| status.metrics.is_none()) {

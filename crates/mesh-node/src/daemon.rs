@@ -17,7 +17,7 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::service::Routes;
 
-use crate::edges::{Edges, Folder, GitCheckouts, Machine, SystemClock, SystemNetwork, SystemProcesses};
+use crate::edges::{Edges, Folder, GitCheckouts, Inhibitor, Machine, SystemClock, SystemNetwork, SystemProcesses};
 use crate::node::Node;
 use crate::service::{Service, socket};
 use crate::{Result, logs, membership};
@@ -107,6 +107,7 @@ fn real_edges(home: &Home) -> Result<Edges> {
         storage: Arc::new(folder),
         network,
         checkouts: Arc::new(checkouts),
+        inhibitor: Some(Inhibitor),
         machine,
     })
 }

@@ -53,6 +53,8 @@ mod hooks;
 mod nudges;
 
 // What works unattended
+mod awake;
+mod notifier;
 mod tasks;
 mod watchdog;
 

@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Result;
 use crate::admin::Admin;
+use crate::awake::Awake;
 use crate::changes::Changes;
 use crate::claims::Claims;
 use crate::diagnosis::Diagnosis;
@@ -19,6 +20,7 @@ use crate::local_claims::LocalClaims;
 use crate::mail::Mail;
 use crate::membership::{self, Foundation, Membership};
 use crate::metrics::Metrics;
+use crate::notifier::Notifier;
 use crate::nudges::Nudges;
 use crate::numbers::Numbers;
 use crate::queries::Queries;
@@ -50,6 +52,7 @@ pub(crate) struct Node {
     pub timesheet: Arc<Timesheet>,
     /// Cancelled to stop the node. It ends every part's task, after which [`Self::stop`] must be called.
     pub stopping: CancellationToken,
+    notifier: Arc<Notifier>,
     records: Arc<Records>,
     store: Arc<Store>,
 }
@@ -57,7 +60,7 @@ pub(crate) struct Node {
 impl Node {
     /// Starts the node that `edges.storage` holds, with `new_settings` applied to its stored ones.
     pub async fn start(edges: Edges, new_settings: &mesh_proto::Settings) -> Result<Arc<Self>> {
-        let Edges { clock, processes, storage, network, checkouts, machine } = edges;
+        let Edges { clock, processes, storage, network, checkouts, inhibitor, machine } = edges;
         let stopping = CancellationToken::new();
 
         let changes = Arc::new(Changes::new(clock.clone()));
@@ -104,8 +107,10 @@ impl Node {
         let duties = Arc::new(Duties::load(mesh, &records, &store, &sessions, &mail, &nudges, &clock)?);
         let timesheet = Arc::new(Timesheet::new(mesh, &records, &nudges, &clock));
         let installed_hooks = Arc::new(InstalledHooks::new(&records, &checkouts, &clock));
+        let notifier = Arc::new(Notifier::load(mesh, &store, &clock, &stopping)?);
+        let awake = Arc::new(Awake::new(mesh));
 
-        let admin = Admin::new(&membership, &mail, hooks.activity(), Metrics::new(mesh));
+        let admin = Admin::new(&membership, &mail, hooks.activity(), &notifier, &awake, Metrics::new(mesh));
         let diagnosis = Diagnosis::new(mesh, &installed_hooks);
 
         // Every part has subscribed by now, so none misses what the first peer sends.
@@ -126,6 +131,10 @@ impl Node {
         spawn(&stopping, duties.clone().run());
         spawn(&stopping, timesheet.clone().run());
         spawn(&stopping, installed_hooks.run());
+        spawn(&stopping, notifier.clone().run());
+        if let Some(inhibitor) = inhibitor {
+            spawn(&stopping, awake.run(inhibitor));
+        }
 
         Ok(Arc::new(Self {
             admin,
@@ -144,6 +153,7 @@ impl Node {
             tasks,
             timesheet,
             stopping,
+            notifier,
             records,
             store,
         }))
@@ -153,6 +163,7 @@ impl Node {
     pub async fn stop(&self) {
         self.stopping.cancel();
         self.membership.stop().await;
+        self.notifier.finish_deliveries().await;
 
         self.records.stage_copies();
         if let Err(problem) = self.store.flush().await {

@@ -17,7 +17,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use mesh_core::time::{Moment, WallTime, millis};
 
 pub use self::home::{Home, ShortPath};
-pub use self::platform::{HAS_LAUNCHD, LOCAL_NETWORK_HINT, boot_id, has_battery};
+pub use self::platform::{HAS_LAUNCHD, INHIBIT_SLEEP, LOCAL_NETWORK_HINT, boot_id, has_battery};
 pub use self::reset::reset_time;
 
 /// The variables that tie a process to a session, an agent or a run. Remove them from a child that must not act as its

@@ -6,6 +6,7 @@
 mod checkouts;
 mod folder;
 mod in_flight;
+mod inhibitor;
 mod network;
 mod system;
 mod worktrees;
@@ -34,6 +35,7 @@ use tokio::time::{Sleep, sleep};
 
 pub(crate) use self::checkouts::GitCheckouts;
 pub(crate) use self::folder::Folder;
+pub(crate) use self::inhibitor::Inhibitor;
 pub(crate) use self::network::SystemNetwork;
 pub(crate) use self::system::{SystemClock, SystemProcesses};
 
@@ -44,6 +46,8 @@ pub(crate) struct Edges {
     pub storage: Arc<dyn Storage>,
     pub network: Arc<dyn Network>,
     pub checkouts: Arc<dyn Checkouts>,
+    /// `None` for a machine that is not real, and so cannot be kept awake.
+    pub inhibitor: Option<Inhibitor>,
     pub machine: Machine,
 }
 

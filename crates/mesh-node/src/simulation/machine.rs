@@ -180,6 +180,7 @@ impl Machine {
             storage: Arc::new(SimFolder::open(&self.drive)),
             network: Arc::new(network.clone()),
             checkouts: Arc::new(SimCheckouts),
+            inhibitor: None,
             machine: edges::Machine {
                 has_battery: false,
                 highest_level: self.installed_level.get(),

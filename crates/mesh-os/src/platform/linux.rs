@@ -15,6 +15,9 @@ use super::Facts;
 
 /// Linux asks no permission for traffic on the local network.
 pub const LOCAL_NETWORK_HINT: Option<&str> = None;
+/// Runs the command that follows it, and keeps the machine from sleeping meanwhile. The screen may still lock.
+pub const INHIBIT_SLEEP: [&str; 5] =
+    ["systemd-inhibit", "--what=sleep", "--mode=block", "--who=meshctl", "--why=Unattended work is running"];
 /// Far more than a full mesh needs. The hard limit can be a billion.
 pub const MOST_DESCRIPTORS: u64 = 65_536;
 /// The kernel's fixed inode number for the PID namespace that contains all others.

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use mesh_client::Result;
 use mesh_client::describe::{age, some_of};
-use mesh_proto::StatusReply;
+use mesh_proto::{NotifyTarget, StatusReply};
 
 use super::{Context, DONE};
 use crate::output::Text;
@@ -54,6 +54,16 @@ pub(super) fn write(text: &mut Text, status: &StatusReply) {
         field("logs", if status.share_logs { "members may read its workers' logs" } else { "not shared" }.into()),
         field("hooks", heard.chain(silent).collect::<Vec<_>>().join("; ")),
     ]);
+    text.lines(status.notify.iter().map(|target| field("notify", delivery(target))));
+    text.lines(status.awake.iter().map(|reason| field("awake", format!("kept so, since {reason}"))));
     text.lines(status.metrics.iter().map(|address| field("metrics", format!("http://{address}/metrics"))));
     status.warnings.iter().for_each(|warning| text.alarm(format!("warning: {warning}")));
+}
+
+fn delivery(NotifyTarget { target, pending, error }: &NotifyTarget) -> String {
+    match (pending, error) {
+        (_, Some(error)) => format!("{target}; {pending} waiting, since {error}"),
+        (0, None) => target.clone(),
+        (_, None) => format!("{target}; {pending} waiting"),
+    }
 }

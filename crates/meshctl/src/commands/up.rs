@@ -35,6 +35,13 @@ pub struct Args {
     /// Undo --nudge
     #[arg(long)]
     no_nudge: bool,
+    /// Tell this webhook or shell line when a task fails or asks, a supervisor is lost, the queue is done or stuck, or
+    /// a stall is not mended, anywhere in the mesh; these replace the earlier ones
+    #[arg(long, value_name = "URL|COMMAND", num_args = 1..)]
+    notify: Vec<String>,
+    /// Forget every --notify
+    #[arg(long, conflicts_with = "notify")]
+    no_notify: bool,
     /// Keep the logs and last words of this machine's workers from other members
     #[arg(long, overrides_with = "share_logs")]
     no_share_logs: bool,
@@ -67,6 +74,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let switch = |on: bool, off: bool| (on || off).then_some(on);
+        let changes_targets = self.no_notify || !self.notify.is_empty();
         let settings = Settings {
             name: self.name,
             listen: self.listen.map(|address| address.to_string()),
@@ -74,6 +82,7 @@ impl Args {
             mdns: switch(self.mdns, self.no_mdns),
             nudge: switch(self.nudge, self.no_nudge),
             share_logs: switch(self.share_logs, self.no_share_logs),
+            notify: changes_targets.then(|| cx.client.notify_settings(self.notify)).transpose()?,
             metrics: self.metrics.map(|address| address.to_string()).or(self.no_metrics.then(String::new)),
             peers: self.peers,
             forget_peers: self.no_peers,

@@ -1,0 +1,5 @@
+//! Telling a person, and keeping a machine awake.
+
+mod awake;
+mod delivery;
+mod receiver;
