@@ -165,3 +165,21 @@ fn gemini_is_limited_by_its_dialog_and_told_to_keep_trying_after_the_reset() {
     assert_holds(&text(&events(&alone, "duty_fired")[0]["text"]), &["should be over", "error rate_limit"]);
     assert_eq!(events(&alone, "stall_unmended"), Vec::<Value>::new());
 }
+
+#[test]
+fn a_night_does_not_push_a_gemini_whose_turn_ended_on_a_limit() {
+    let alone = World::new().node("alone");
+    alone.ctl("night --for 9h -m 'drain the queue'").ok();
+    let transcript = record(&alone, json!({ "type": "user" }));
+    let end = json!({
+        "hook_event_name": "AfterAgent",
+        "session_id": "g",
+        "prompt_response": "[no response text]",
+        "transcript_path": transcript,
+    });
+    assert_eq!(hook(&alone, "gemini", end.clone())["decision"], "deny", "it only had nothing to say");
+
+    record(&alone, json!({ "type": "error", "content": "[API Error: You have exhausted your daily quota.]" }));
+    assert_eq!(hook(&alone, "gemini", end), Value::Null);
+    alone.ctl("board").ok().says("limited, to be tried again at");
+}

@@ -11,6 +11,7 @@ pub mod ports;
 pub mod process;
 pub mod relocation;
 mod reset;
+pub mod transcript;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

@@ -45,27 +45,12 @@ impl Adapter for Claude {
                 _ => Kind::Other,
             },
             "Stop" => Kind::TurnEnd(String::new()),
-            "StopFailure" => Kind::TurnEnd(format!("error {}", text(input, "error")).trim_end().into()),
+            "StopFailure" => failure(input),
             // A new id follows at once, and the session goes on under it.
             "SessionEnd" if text(input, "reason") == "clear" => Kind::Other,
             "SessionEnd" => Kind::End,
             _ => Kind::Other,
         })
-    }
-
-    fn limit(&self, name: &str, input: &Value) -> Option<Limit> {
-        if name != "StopFailure" {
-            return None;
-        }
-        let message = text(input, "last_assistant_message");
-        let kind = match text(input, "error") {
-            "rate_limit" => usage_limit::Kind::Usage,
-            "server_error" | "overloaded" => usage_limit::Kind::Outage,
-            "billing_error" | "authentication_failed" => usage_limit::Kind::Account,
-            // A spend limit comes as `unknown`.
-            _ => return usage_limit::read(message),
-        };
-        Some(Limit::new(kind, message))
     }
 
     fn carries_context(&self, kind: &Kind) -> bool {
@@ -109,5 +94,23 @@ impl Adapter for Claude {
             server: Server::Json(servers, json!({ "type": "stdio", "command": "meshctl", "args": ["mcp"] })),
             next_step: "start a new Claude Code session; it asks once before it uses a project's MCP server",
         }
+    }
+}
+
+fn failure(input: &Value) -> Kind {
+    let error = text(input, "error");
+    let message = text(input, "last_assistant_message");
+    let limit = match error {
+        "rate_limit" => Some(Limit::new(usage_limit::Kind::Usage, message)),
+        "server_error" | "overloaded" => Some(Limit::new(usage_limit::Kind::Outage, message)),
+        "billing_error" | "authentication_failed" => Some(Limit::new(usage_limit::Kind::Account, message)),
+        // A spend limit comes as `unknown`.
+        _ => usage_limit::read(message),
+    };
+
+    let reason = format!("error {error}").trim_end().to_owned();
+    match limit {
+        Some(limit) => Kind::Limited { reason, limit },
+        None => Kind::TurnEnd(reason),
     }
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use mesh_core::time::WallTime;
+use mesh_core::watchdog::transcript::{self, Ending};
 use serde_json::{Value, json};
 
 use super::claude::Claude;
@@ -22,6 +24,9 @@ const EVENTS: [&str; 8] = [
     "SessionEnd",
 ];
 
+/// What a turn that failed has in place of the model's words.
+const NO_RESPONSE: &str = "[no response text]";
+
 impl Adapter for Gemini {
     fn kind(&self, name: &str, input: &Value) -> Result<Kind, String> {
         let edits = || edited_file(input, &["write_file", "replace"], &["file_path"]);
@@ -34,6 +39,7 @@ impl Adapter for Gemini {
             "Notification" if text(input, "notification_type") == "ToolPermission" => {
                 Kind::Waiting("permission_prompt".into())
             }
+            "AfterAgent" if text(input, "prompt_response") == NO_RESPONSE => end_without_response(input),
             "AfterAgent" => Kind::TurnEnd(String::new()),
             _ => Kind::Other,
         })
@@ -61,5 +67,20 @@ impl Adapter for Gemini {
             server: Server::Json(settings, json!({ "command": "meshctl", "args": ["mcp"] })),
             next_step: "start a new Gemini CLI session in a trusted folder",
         }
+    }
+}
+
+/// The event is the same whether the model had nothing to say or its API failed. Only the transcript tells which.
+fn end_without_response(input: &Value) -> Kind {
+    let tail = mesh_os::transcript::tail(text(input, "transcript_path"));
+    let tail = tail.inspect_err(|error| tracing::debug!(%error, "the transcript was not read")).unwrap_or_default();
+    let Some(ending) = transcript::ending("gemini", &tail, WallTime::default()) else {
+        return Kind::TurnEnd(String::new());
+    };
+
+    let reason = ending.reason().to_owned();
+    match ending {
+        Ending::Limited(limit) => Kind::Limited { reason, limit },
+        _ => Kind::TurnEnd(reason),
     }
 }

@@ -7,7 +7,6 @@ mod gemini;
 
 use std::path::PathBuf;
 
-use mesh_core::usage_limit::Limit;
 use serde_json::Value;
 
 use crate::hook::event::{Answer, Event, Kind};
@@ -24,11 +23,6 @@ pub enum AgentClient {
 pub(crate) trait Adapter: Sync {
     /// What the event means. Fails for an edit whose paths cannot be found.
     fn kind(&self, name: &str, input: &Value) -> Result<Kind, String>;
-
-    /// The limit or outage that the event reports. Most clients send no event for one.
-    fn limit(&self, _name: &str, _input: &Value) -> Option<Limit> {
-        None
-    }
 
     /// The session's id, and the subagent's if the event comes from one.
     fn ids<'a>(&self, input: &'a Value) -> (&'a str, &'a str) {
@@ -98,7 +92,6 @@ impl AgentClient {
             cwd: cwd.unwrap_or_default().into(),
             carries_context,
             may_go_on,
-            limit: adapter.limit(name, input),
             transcript: text(input, "transcript_path").into(),
         })
     }

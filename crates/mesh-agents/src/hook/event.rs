@@ -15,8 +15,6 @@ pub struct Event {
     pub carries_context: bool,
     /// The turn is ending without an error, and no hook has already extended it.
     pub may_go_on: bool,
-    /// The limit or outage on which the turn ended.
-    pub limit: Option<Limit>,
     /// The file in which the client records the conversation, or nothing.
     pub transcript: String,
 }
@@ -43,6 +41,11 @@ pub enum Kind {
     Waiting(String),
     /// With the error that ended it, if one did.
     TurnEnd(String),
+    /// The turn ended on a limit or an outage of the model's API.
+    Limited {
+        reason: String,
+        limit: Limit,
+    },
     StillIdle,
     End,
     Other,

@@ -7,6 +7,7 @@ use mesh_client::{Client, Options, Result, git_problem};
 use mesh_core::session::SessionState;
 use mesh_core::target::Checkout;
 use mesh_core::usage_limit::Limit;
+use mesh_core::watchdog::limit;
 use mesh_proto::{LimitMet, Message, Path, PushReply, ReportReply, ReportRequest};
 
 use super::edits::{self, Edits};
@@ -193,7 +194,7 @@ fn request_for(event: &Event, is_first: bool) -> ReportRequest {
         Kind::Prompt | Kind::AfterTool { .. } => (Some(SessionState::Working), ""),
         Kind::BeforeTool { tool, .. } => (Some(SessionState::InTool), tool.as_str()),
         Kind::Waiting(reason) => (Some(SessionState::Waiting), reason.as_str()),
-        Kind::TurnEnd(reason) => (Some(SessionState::Idle), reason.as_str()),
+        Kind::TurnEnd(reason) | Kind::Limited { reason, .. } => (Some(SessionState::Idle), reason.as_str()),
         Kind::End => (None, "ended"),
         Kind::Compacting { .. } | Kind::Compacted | Kind::SubagentStart | Kind::Other => (None, ""),
     };
@@ -213,7 +214,7 @@ fn request_for(event: &Event, is_first: bool) -> ReportRequest {
         turn_succeeded: matches!(&event.kind, Kind::TurnEnd(error) if error.is_empty()),
         in_background: is_in_background(event),
         transcript: event.transcript.clone(),
-        limit: event.limit.as_ref().filter(|_| is_first).map(limit_met),
+        limit: if let Kind::Limited { limit, .. } = &event.kind { Some(limit_met(limit)) } else { None },
         ..ReportRequest::default()
     }
 }
@@ -225,7 +226,7 @@ fn is_in_background(event: &Event) -> Option<bool> {
 }
 
 /// A time of day is resolved here, since the hook has the client's time zone and the node may not.
-fn limit_met(limit: &Limit) -> LimitMet {
-    let reset = limit.reset.as_ref().and_then(|reset| mesh_os::reset_time(reset, mesh_os::wall_time()));
+fn limit_met(met: &Limit) -> LimitMet {
+    let reset = limit::end_of(met, |reset| mesh_os::reset_time(reset, mesh_os::wall_time()));
     LimitMet { reset_ms: reset.map(|time| time.0) }
 }

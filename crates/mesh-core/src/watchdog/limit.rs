@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::session::{Session, SessionState};
 use crate::time::{WallTime, millis};
+use crate::usage_limit::{Limit, Reset};
 
 const FIRST_DELAY: Duration = Duration::from_mins(1);
 const LONGEST_DELAY: Duration = Duration::from_mins(30);
@@ -48,9 +49,22 @@ pub fn describe(until: &str, is_stated: bool) -> String {
     }
 }
 
+/// When `limit` is certain to be over, if its client said. `resolve` turns a stated reset into an instant.
+pub fn end_of(limit: &Limit, resolve: impl FnOnce(&Reset) -> Option<WallTime>) -> Option<WallTime> {
+    let reset = limit.reset.as_ref()?;
+    // Clients drop the seconds from a time of day.
+    let dropped = if matches!(reset, Reset::Clock(_)) { Duration::from_secs(59) } else { Duration::ZERO };
+    resolve(reset).map(|time| WallTime(time.0.saturating_add(millis(dropped))))
+}
+
 impl Session {
     /// Ends its turn on a limit, which lasts until `reset` if the client stated one.
     pub fn meet_limit(&mut self, reset: Option<WallTime>, reason: &str, now: WallTime) {
+        // Gemini CLI reports the same failure again when its dialog is closed.
+        if self.was_stopped_by_limit() && reset.is_none() {
+            return;
+        }
+
         // A push that the model never saw is given back.
         if self.push_is_unanswered {
             self.pushes.1 = self.pushes.1.saturating_sub(1);

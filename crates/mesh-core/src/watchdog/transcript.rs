@@ -21,6 +21,19 @@ pub enum Ending {
     ResetsAt(WallTime),
 }
 
+impl Ending {
+    /// The session's reason on the board. It is worded like those from Claude Code's hook, and quotes nothing.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Interrupted => "interrupted",
+            Self::Failed => "error",
+            Self::Limited(Limit { kind: Kind::Usage, .. }) | Self::ResetsAt(_) => "error rate_limit",
+            Self::Limited(Limit { kind: Kind::Outage, .. }) => "error server_error",
+            Self::Limited(Limit { kind: Kind::Account, .. }) => "error account",
+        }
+    }
+}
+
 /// How the conversation ended, if it did so at `since` or later. `tail` is JSON lines, of which the outer two may be cut.
 pub fn ending(client: &str, tail: &str, since: WallTime) -> Option<Ending> {
     let latest_first = tail.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());

@@ -2,8 +2,9 @@
 
 use mesh_core::session::{Session, SessionState as State};
 use mesh_core::time::WallTime;
-use mesh_core::usage_limit::{Kind, Reset};
+use mesh_core::usage_limit::{Kind, Limit, Reset};
 use mesh_core::watchdog::dialog::{self, Exit};
+use mesh_core::watchdog::limit;
 use mesh_core::watchdog::timeline::Span;
 use mesh_core::watchdog::transcript::{Ending, ending};
 use serde_json::{Value, json};
@@ -58,6 +59,22 @@ fn a_reset_that_has_passed_or_is_absurd_gives_way_to_a_delay_which_starts_afresh
     assert_eq!(delay(State::Working, Some(WallTime(u64::MAX))), 120);
     assert_eq!((0..400).map(|_| delay(State::Working, None)).last(), Some(1_800));
     assert_eq!(delay(State::InTool, None), 60);
+}
+
+#[test]
+fn a_time_of_day_means_the_end_of_its_minute() {
+    let end = |message| limit::end_of(&Limit::new(Kind::Usage, message), |_| Some(WallTime(MINUTE)));
+    assert_eq!(end("Try again at 6:37 AM."), Some(WallTime(MINUTE + 59_000)));
+    assert_eq!((end("Try again in 5s."), end("Try again later.")), (Some(WallTime(MINUTE)), None));
+}
+
+#[test]
+fn the_same_failure_reported_twice_keeps_its_reset() {
+    let mut session = working();
+    session.meet_limit(Some(WallTime(60 * MINUTE)), "error rate_limit", WallTime(MINUTE));
+    let before = session.clone();
+    session.meet_limit(None, "error rate_limit", WallTime(2 * MINUTE));
+    assert_eq!(session, before);
 }
 
 #[test]

@@ -3,13 +3,12 @@
 //! The client's transcript or screen is read on this machine. Only a state, a fixed reason and a time leave it.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
 use std::time::Duration;
+use std::{fs, io};
 
 use mesh_core::session::{Name, Session, SessionState};
 use mesh_core::time::WallTime;
-use mesh_core::usage_limit::Kind;
+use mesh_core::watchdog::limit;
 use mesh_core::watchdog::transcript::{self, Ending};
 use tracing::debug;
 
@@ -17,8 +16,6 @@ use super::Nudges;
 use crate::changes::{Topic, next_round_if};
 
 const ROUND: Duration = Duration::from_secs(2);
-/// Claude Code writes entries of 50 KB about its requests, after those of the conversation.
-const TAIL_BYTES: u64 = 256 << 10;
 /// How long after a hook has reported a limit the transcript may still give its exact reset.
 const RESET_IS_WRITTEN_WITHIN: Duration = Duration::from_secs(30);
 
@@ -93,14 +90,13 @@ impl Nudges {
             &watched.session.name,
             // A hook event that came meanwhile knows better.
             |session, local| local.working_at == watched.working_at && session.state == watched.session.state,
-            |session| match ending {
-                Ending::ResetsAt(reset) => session.learn_reset(reset, now),
+            |session| match &ending {
+                Ending::ResetsAt(reset) => session.learn_reset(*reset, now),
                 _ if !is_in_turn(session) => {}
-                Ending::Interrupted => session.enter_state(SessionState::Idle, "interrupted", now),
-                Ending::Failed => session.enter_state(SessionState::Idle, "error", now),
-                Ending::Limited(limit) => {
-                    let reset = limit.reset.and_then(|reset| mesh_os::reset_time(&reset, now));
-                    session.meet_limit(reset, reason_for(limit.kind), now);
+                Ending::Interrupted | Ending::Failed => session.enter_state(SessionState::Idle, ending.reason(), now),
+                Ending::Limited(met) => {
+                    let reset = limit::end_of(met, |reset| mesh_os::reset_time(reset, now));
+                    session.meet_limit(reset, ending.reason(), now);
                 }
             },
         );
@@ -109,15 +105,6 @@ impl Nudges {
 
 fn is_in_turn(session: &Session) -> bool {
     session.state.is_busy() || session.state == SessionState::Waiting
-}
-
-/// Worded like the reasons that come from Claude Code's hook.
-fn reason_for(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Usage => "error rate_limit",
-        Kind::Outage => "error server_error",
-        Kind::Account => "error account",
-    }
 }
 
 async fn ending_in_transcript(watched: &Watched, reads: &mut BTreeMap<Name, LastRead>) -> Option<Ending> {
@@ -138,15 +125,9 @@ async fn ending_in_transcript(watched: &Watched, reads: &mut BTreeMap<Name, Last
 
 /// The file's length and its end. `None` if it still has `known_length`.
 fn read_tail(path: &str, known_length: Option<u64>) -> io::Result<Option<(u64, String)>> {
-    let found = fs::metadata(path)?;
-    // Opening a pipe would never return.
-    if !found.is_file() || Some(found.len()) == known_length {
+    let length = fs::metadata(path)?.len();
+    if Some(length) == known_length {
         return Ok(None);
     }
-
-    let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(found.len().saturating_sub(TAIL_BYTES)))?;
-    let mut tail = Vec::new();
-    file.take(TAIL_BYTES).read_to_end(&mut tail)?;
-    Ok(Some((found.len(), String::from_utf8_lossy(&tail).into_owned())))
+    Ok(Some((length, mesh_os::transcript::tail(path)?)))
 }
