@@ -183,3 +183,23 @@ fn a_night_does_not_push_a_gemini_whose_turn_ended_on_a_limit() {
     assert_eq!(hook(&alone, "gemini", end), Value::Null);
     alone.ctl("board").ok().says("limited, to be tried again at");
 }
+
+#[test]
+fn a_gemini_that_switches_model_under_a_new_id_is_the_same_session_and_no_longer_limited() {
+    let alone = World::new().node("alone");
+    let transcript =
+        record(&alone, json!({ "type": "error", "content": "[API Error: You have exhausted your quota]" }));
+    let event = |name: &str, id: &str, response: &str| {
+        let fields = json!({ "hook_event_name": name, "session_id": id, "prompt_response": response, "transcript_path": transcript });
+        hook(&alone, "gemini", fields)
+    };
+    let name = name_in(&context(&event("SessionStart", "g-1", "")));
+    event("AfterAgent", "g-1", "[no response text]");
+    assert_eq!(listed(&alone, &name)["limited"], true);
+
+    event("AfterAgent", "g-2", "Done.");
+    let board = alone.board();
+    let agents = list(&board["sessions"]).iter().filter(|session| session["client"] == "gemini");
+    let shown: Vec<_> = agents.map(|session| (text(&session["name"]), session["limited"] == true)).collect();
+    assert_eq!(shown, [(name, false)]);
+}

@@ -77,7 +77,11 @@ impl AgentClient {
         }
         let (kind, (id, subagent)) = (adapter.kind(name, input)?, adapter.ids(input));
         let mut agent = mesh_client::agent::of_hook(self.name(), id.into());
-        agent.id_is_successor = matches!(kind, Kind::Start) && text(input, "source") == "clear";
+        agent.id_is_successor = match kind {
+            Kind::Start => text(input, "source") == "clear",
+            // Gemini CLI changes the id without an event when it falls back to another model, as at a limit.
+            _ => self == Self::Gemini,
+        };
         agent.subagent = subagent.into();
         let first_root = input["workspace_roots"][0].as_str().unwrap_or_default();
         let cwd = [text(input, "cwd"), first_root].into_iter().find(|folder| !folder.is_empty());
