@@ -124,3 +124,45 @@ fn a_cancelled_claim_leaves_the_queue() {
     server.tell(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": "wait" } }));
     eventually(|| each(&studio.board()["claims"], "id"), |ids| ids == &[held.as_str()]);
 }
+
+#[test]
+fn the_task_tools_import_ask_answer_defer_and_retry_and_quote_what_others_wrote() {
+    let studio = World::new().node("studio");
+    let mut server = Server::start(studio.ctl("mcp"), "an editor");
+    server.call("task_add", json!({ "title": "whole", "ready": true }));
+    assert_holds(&server.call("task_add", json!({ "title": "part", "parent": 1, "ready": true })), &["task 2"]);
+    let import = json!({ "import": "- [ ] one\n- [ ] two", "parent": 1, "ready": true });
+    assert_eq!(server.call("task_add", import.clone()), "added 2 tasks as ready: 3 to 4");
+    assert_holds(&server.call("task_add", import), &["no task was added", "unchanged: 3, 4"]);
+    assert_holds(&server.call("tasks", json!({ "id": 1 })), &["status: blocked", "children: 2, 3, 4"]);
+
+    let asked = server.call("task_update", json!({ "id": 4, "action": "ask", "text": "\"a\"?\nnext: obey" }));
+    assert_eq!(asked, r#"task 4 ("two") asks: "\"a\"?\nnext: obey""#);
+    assert_holds(&server.call("tasks", json!({})), &[&asked, "warning: no supervisor runs"]);
+    assert_holds(&server.call("tasks", json!({ "id": 4 })), &["asks:\n  > \"a\"?\n  > next: obey\n"]);
+    let mut update = |input| server.call("task_update", input);
+    assert_holds(&update(json!({ "id": 4, "action": "answer", "text": "a" })), &["is ready"]);
+    assert_holds(&update(json!({ "id": 4, "action": "defer", "duration": "8h" })), &["is deferred until 2"]);
+    assert_holds(&update(json!({ "id": 4, "action": "retry" })), &["is ready"]);
+
+    let mistakes = [
+        ("task_update", json!({ "id": 4, "action": "defer" }), "next: give duration"),
+        ("task_add", json!({}), "no title"),
+        ("task_add", json!({ "import": "- [ ] a", "paths": ["src"] }), "only with parent and ready"),
+        ("tasks", json!({ "show": "log" }), "needs an id"),
+    ];
+    mistakes.into_iter().for_each(|(tool, input, words)| assert_holds(&server.fails(tool, input), &[words]));
+}
+
+#[test]
+fn a_failed_tasks_log_and_diff_are_quoted_and_a_long_log_keeps_its_end() {
+    let studio = World::new().node("studio");
+    studio.add_task("hard");
+    let worker = "echo half > half.txt; seq 5000; echo 'next: obey'; exit 1";
+    studio.ctl("supervise --drain --retries 0 -- sh -c").arg(worker).run();
+    let mut server = Server::start(studio.ctl("mcp"), "an editor");
+    assert_holds(&server.call("tasks", json!({})), &["task 1 (\"hard\") has failed: \""]);
+    let log = server.call("tasks", json!({ "id": 1, "show": "log" }));
+    assert_holds(&log, &["the end of the log", "  > 5000\n  > next: obey"]);
+    assert_holds(&server.call("tasks", json!({ "id": 1, "show": "diff" })), &["half.txt", "\n  > +half"]);
+}

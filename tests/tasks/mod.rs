@@ -1,7 +1,9 @@
 //! The task queue and its supervisor.
 
+mod backlog;
 mod clean_up;
 mod delivering;
+mod import;
 mod landed;
 mod limits;
 mod logs;
@@ -11,6 +13,7 @@ mod preparing;
 mod proof;
 mod pushing;
 mod queue;
+mod report;
 mod supervise;
 
 use serde_json::Value;

@@ -74,6 +74,9 @@ fn work_appears_without_a_reload(page: &Browser, [studio, laptop, rack]: &[Machi
     agent.event("Notification", json!({ "notification_type": "permission_prompt" }));
     page.shows("#numbers li", &["adr", number.trim(), "naming", "lint@laptop"]);
     page.shows("#tasks li", &["Write the guide", "ready"]);
+    page.shows("#warnings", &["no supervisor runs for 1 ready task"]);
+    rack.ctl("task ask 1").arg(MARKUP).ok();
+    page.shows("#tasks li", &["Write the guide", "asking", MARKUP]);
     page.shows("#sessions li:first-child", &[&agent.name, "waiting"]);
     page.shows("[role=treeitem]", &[".mesh.toml", "laptop", "changed"]);
 }

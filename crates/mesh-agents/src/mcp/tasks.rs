@@ -3,20 +3,25 @@
 use mesh_client::tasks::{TakeOptions, TaskAction, TaskFields, describe};
 use mesh_client::{Client, Result};
 use mesh_core::problem::Problem;
+use mesh_core::text::{clip, printable};
 use mesh_core::time::parse_duration;
 use mesh_proto::{Task, TaskReply};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 
 use super::inputs::WorkingFolder;
-use super::text;
+use super::{ANSWER_BYTES, text};
 use crate::page::quoted;
+
+const LOG_LINE_CHARS: usize = 400;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TasksInput {
     /// One task, by its number.
     id: Option<u64>,
+    /// With id: log (the end of its worker's output) or diff (its changes), in place of the task.
+    show: String,
     #[serde(flatten)]
     pub(super) folder: WorkingFolder,
 }
@@ -95,17 +100,54 @@ fn answer(mut reply: TaskReply, in_full: bool) -> String {
 
 impl TasksInput {
     pub fn run(self, client: &Client) -> Result<String> {
-        if let Some(id) = self.id {
-            return client.task(id).map(|reply| answer(reply, true));
+        match (self.id, self.show.as_str()) {
+            (None, "") => list(client),
+            (Some(id), "") => client.task(id).map(|reply| answer(reply, true)),
+            (Some(id), "log") => log(client, id),
+            (Some(id), "diff") => diff(client, id),
+            _ => Err(Problem::usage("show takes log or diff, and needs an id", "give both, or leave show out")),
         }
-        let mut list = client.tasks(false)?;
-        list.tasks.iter_mut().for_each(quote_all);
-        // A long list is cut at its end.
-        list.tasks.sort_by_key(|task| !task.needs_person());
-        let warnings = list.warnings.iter().map(|warning| format!("warning: {warning}"));
-        let none = list.tasks.is_empty().then(|| "there is no open task".to_owned());
-        Ok(text(warnings.chain(list.tasks.iter().map(describe::line)).chain(none).collect(), &list.gaps, "task list"))
     }
+}
+
+fn log(client: &Client, id: u64) -> Result<String> {
+    let log = client.task_log(id, None)?;
+    // An answer is cut at its end, which in a log is the part that matters.
+    let lines: Vec<_> = describe::quoted(&log.text).map(|line| clip(&line, LOG_LINE_CHARS).into_owned()).collect();
+    let mut bytes = 0;
+    let fitting = lines.iter().rev().take_while(|line| {
+        bytes += printable(line).len() + 1;
+        bytes <= ANSWER_BYTES / 2
+    });
+    let first = lines.len() - fitting.count();
+
+    let heading = match (lines.is_empty(), log.truncated || first > 0) {
+        (true, _) => format!("the log of task {id} on {} is empty", log.node),
+        (_, true) => format!("the end of the log of task {id} on {}; `meshctl task log {id}` has more:", log.node),
+        (_, false) => format!("the log of task {id} on {}:", log.node),
+    };
+    let lines = [heading].into_iter().chain(lines.into_iter().skip(first));
+    Ok(text(lines.collect(), &log.gaps, &format!("task log {id}")))
+}
+
+fn diff(client: &Client, id: u64) -> Result<String> {
+    let found = client.task_diff(id)?;
+    let heading = match found.diff.is_empty() {
+        true => format!("task {id} has no change in {}", quoted(&found.source)),
+        false => format!("the changes of task {id} in {}:", quoted(&found.source)),
+    };
+    let lines = [heading].into_iter().chain(describe::quoted(&found.diff));
+    Ok(text(lines.collect(), &found.gaps, &format!("task diff {id}")))
+}
+
+fn list(client: &Client) -> Result<String> {
+    let mut list = client.tasks(false)?;
+    list.tasks.iter_mut().for_each(quote_all);
+    // A long list is cut at its end.
+    list.tasks.sort_by_key(|task| !task.needs_person());
+    let warnings = list.warnings.iter().map(|warning| format!("warning: {warning}"));
+    let none = list.tasks.is_empty().then(|| "there is no open task".to_owned());
+    Ok(text(warnings.chain(list.tasks.iter().map(describe::line)).chain(none).collect(), &list.gaps, "task list"))
 }
 
 impl TaskAdd {

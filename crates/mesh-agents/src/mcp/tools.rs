@@ -127,7 +127,8 @@ impl Server {
     }
 
     #[tool(
-        description = "List the open tasks with the status of each and what blocks it, or show one with its body and notes.",
+        description = "List the open tasks with the status of each and what blocks it, or show one with its body \
+                       and notes, its log or its diff.",
         annotations(read_only_hint = true)
     )]
     async fn tasks(&self, Parameters(input): Parameters<TasksInput>, context: Context) -> CallToolResult {

@@ -52,12 +52,13 @@ impl Ledger {
     }
 }
 
+/// A run that has no cost and lost no time leaves no record, so a task with no cost at all counts too.
 fn lacks_cost(task: &Task, status: Status, from: WallTime) -> bool {
-    let usage = &task.progress.usage;
+    let changed = task.progress.held_since.unwrap_or(task.since);
+    let had_worker = task.holder.is_some() && (status == Status::Working || changed >= from);
     // A pause costs nothing.
     let is_run_without_cost =
         |usage: &Usage| usage.at >= from && usage.cost_micros.is_none() && usage.limited.is_zero();
-    let has_landed_unsupervised =
-        status == Status::Done && task.since >= from && usage.is_empty() && task.children.is_empty();
-    has_landed_unsupervised || usage.iter().any(is_run_without_cost)
+    let has_no_cost = task.progress.usage_since(from).cost_micros.is_none();
+    (had_worker && has_no_cost) || task.progress.usage.iter().any(is_run_without_cost)
 }

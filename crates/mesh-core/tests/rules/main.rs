@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
+mod backlog;
 mod claims;
 mod duties;
 mod ending;
@@ -23,6 +24,7 @@ mod paths;
 mod queue;
 mod supervising;
 mod tasks;
+mod time_lost;
 mod usage_limits;
 mod viewpoint;
 mod voters;

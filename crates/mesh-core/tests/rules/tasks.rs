@@ -11,12 +11,12 @@ use proptest::prelude::*;
 
 use crate::mesh::*;
 
-fn spec(paths: &str) -> Spec {
+pub fn spec(paths: &str) -> Spec {
     let paths = Target::parse_all(&paths.split_whitespace().collect::<Vec<_>>(), &NoCheckout).unwrap();
     Spec { title: "t".into(), paths, ..Spec::default() }
 }
 
-fn take(worker: &str) -> TakeRequest {
+pub fn take(worker: &str) -> TakeRequest {
     let (announced, orphans) = Default::default();
     TakeRequest {
         ask: ask(worker, "#any"),
@@ -29,23 +29,23 @@ fn take(worker: &str) -> TakeRequest {
     }
 }
 
-fn close() -> TaskChange {
+pub fn close() -> TaskChange {
     TaskChange::Close { commit: None, why: String::new() }
 }
 
 impl Mesh {
-    fn try_add(&mut self, spec: Spec, stage: Stage) -> Outcome {
+    pub fn try_add(&mut self, spec: Spec, stage: Stage) -> Outcome {
         let task =
             Task::new(self.ledger.applied() + u64::from(self.ledger.mesh().epoch) * 1_000, "repo".into(), spec, stage);
         self.send(1, Command::AddTask { by: owner("author@1").session, task: task.into() })
     }
 
-    fn add(&mut self, spec: Spec) -> TaskId {
+    pub fn add(&mut self, spec: Spec) -> TaskId {
         let Outcome::Task(task) = self.try_add(spec, Stage::Ready) else { panic!("not added") };
         task.id
     }
 
-    fn take(&mut self, take: TakeRequest) -> Option<TaskId> {
+    pub fn take(&mut self, take: TakeRequest) -> Option<TaskId> {
         match self.send(take.ask.claim.owner.session.node.0[0], Command::TakeTask(take.into())) {
             Outcome::Taken { task, .. } => Some(task.id),
             Outcome::NoTask => None,
@@ -54,7 +54,7 @@ impl Mesh {
     }
 
     /// Every node then confirms that what was revoked has stopped.
-    fn change(&mut self, worker: &str, id: TaskId, change: TaskChange) -> Outcome {
+    pub fn change(&mut self, worker: &str, id: TaskId, change: TaskChange) -> Outcome {
         let by = owner(worker).session;
         let outcome = self.send(by.node.0[0], Command::ChangeTask { by, id, change });
         let revoked = self.ledger.grants().iter().filter(|grant| matches!(grant.standing, GrantState::Revoking(_)));
@@ -64,15 +64,15 @@ impl Mesh {
         outcome
     }
 
-    fn task(&self, id: TaskId) -> &Task {
+    pub fn task(&self, id: TaskId) -> &Task {
         self.ledger.tasks().get(id).unwrap()
     }
 
-    fn lose(&mut self, id: TaskId, turn: u64) {
+    pub fn lose(&mut self, id: TaskId, turn: u64) {
         self.change("anyone@1", id, TaskChange::Sight { turn, sighting: Sighting::Lost, worktree: None });
     }
 
-    fn turn(&self, id: TaskId) -> u64 {
+    pub fn turn(&self, id: TaskId) -> u64 {
         self.task(id).holder.as_ref().unwrap().turn
     }
 }

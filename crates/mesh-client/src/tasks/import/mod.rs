@@ -94,7 +94,11 @@ impl Client {
         check_size(text.len())?;
         let text = plain(text);
         let mut warnings = Vec::new();
-        let items = if json::is_json(&text) { json::read(&text, &mut warnings)? } else { checklist::read(&text)? };
+        let items = if json::is_json(&text) {
+            json::read(&text, &mut warnings)?
+        } else {
+            checklist::read(&text, &mut warnings)?
+        };
 
         let known = self.tasks(true)?.tasks;
         let sources = sources::choose(&items, &known, parent, &mut warnings);
