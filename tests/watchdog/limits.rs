@@ -42,15 +42,21 @@ fn a_night_tells_a_person_once_of_a_long_limit_and_wakes_the_session_only_after_
     let tmux = Tmux::start(&laptop, "sleep 600");
     let agent = Agent::start(&laptop, &tmux, "ada", "");
     let transcript = record(&laptop, json!({ "type": "user" }));
-    let message = "You've hit your limit · resets in 5h";
-    let fields =
-        format!(r#","error":"rate_limit","last_assistant_message":"{message}","transcript_path":"{transcript}""#);
-    laptop.write("../failure", fields);
-    agent.enter("limit");
+    let meet_limit = |resets_in: &str| {
+        let message = format!("You've hit your limit · resets in {resets_in}");
+        let fields = json!({ "error": "rate_limit", "last_assistant_message": message, "transcript_path": transcript });
+        laptop.write("../failure", format!(",{}", fields.to_string().trim_matches(['{', '}'])));
+        agent.enter("limit");
+    };
+    meet_limit("5h");
+    until(|| listed(&laptop, "ada")["limited"] == true);
 
-    let shown = eventually(|| listed(&studio, "ada"), |session| session["limited"] == true);
+    // The transcript's exact reset takes the place of the message's.
+    let exact = now().0 / 1_000 + 4 * 3_600;
+    record(&laptop, json!({ "type": "assistant", "quotaLimits": { "resetsAt": exact } }));
+    let until_when = WallTime(exact * 1_000).rfc3339();
+    let shown = eventually(|| listed(&studio, "ada"), |session| session["limited_until"] == until_when);
     assert_eq!((&shown["state"], &shown["reset_is_stated"]), (&json!("idle"), &json!(true)));
-    let until_when = text(&shown["limited_until"]);
     studio.ctl("board").ok().says(&format!("limited until {}", until_when[..16].replace('T', " ")));
     studio.ctl("nudge ada").exits(3).says("it is limited until");
 
@@ -59,11 +65,10 @@ fn a_night_tells_a_person_once_of_a_long_limit_and_wakes_the_session_only_after_
     assert_holds(&notified[0], &[&until_when, "ada@laptop is limited until"]);
     assert_eq!(agent.nudges(), 0);
 
-    // The transcript's exact reset takes the place of the message's.
-    let reset = now().0 / 1_000 + 6;
-    record(&laptop, json!({ "type": "assistant", "quotaLimits": { "resetsAt": reset } }));
+    let reset = WallTime(now().0 + 3_000);
+    meet_limit("3s");
     until(|| agent.nudges() == 1);
-    assert!(now().0 / 1_000 >= reset);
+    assert!(now() >= reset, "it was nudged before the reset");
     assert_eq!(agent.is("working")["limited"], false);
     assert_holds(&agent.log("told"), &["should be over", "> drain the queue"]);
     assert_eq!((lines_of(&studio, "notified").len(), events(&studio, "stall_unmended").len()), (1, 1));
