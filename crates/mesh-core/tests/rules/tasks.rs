@@ -2,10 +2,10 @@ use std::time::Duration;
 
 use mesh_core::ids::RequestId;
 use mesh_core::ledger::{
-    Command, Denial, GIVEN_UP, GrantState, Obstacle, Outcome, TakeRequest, TaskChange, TaskDenial,
+    Command, Denial, GIVEN_UP, GrantState, HoldChange, Obstacle, Outcome, TakeRequest, TaskChange, TaskDenial,
 };
 use mesh_core::target::{NoCheckout, Target, any_overlap};
-use mesh_core::task::{self, FRESH_FOR, HolderEvidence, Priority, Sighting, Spec, Stage, Task, TaskId};
+use mesh_core::task::{self, FRESH_FOR, HolderEvidence, Priority, ProgressReport, Sighting, Spec, Stage, Task, TaskId};
 use mesh_core::time::WallTime;
 use proptest::prelude::*;
 
@@ -299,11 +299,23 @@ fn a_tasks_branch_is_known_by_its_name() {
     );
 }
 
+fn changes_by_supervisor(turn: u64) -> Vec<TaskChange> {
+    let pushes = ProgressReport { pushed_to: Some("task/1".into()), ..ProgressReport::default() };
+    let fail = |keeps_work| TaskChange::Hold(HoldChange::Fail { why: "why".into(), keeps_work });
+    let park = TaskChange::Hold(HoldChange::Park { keeps_work: false });
+    vec![fail(true), TaskChange::Progress(pushes.into()), TaskChange::Reclaim { turn }, fail(false), park]
+}
+
+fn changes_by_person() -> Vec<HoldChange> {
+    let ask = HoldChange::Ask { question: "which?".into(), keeps_work: true };
+    vec![ask, HoldChange::Answer { text: "that".into() }, HoldChange::Retry, HoldChange::Defer { until: WallTime(0) }]
+}
+
 proptest! {
     #![proptest_config(crate::seeded(96))]
 
     #[test]
-    fn no_two_held_tasks_overlap_and_no_rival_holds_their_paths(steps in prop::collection::vec((0..9_u8, 1..8_u64, 0..4_usize), 1..50)) {
+    fn no_two_held_tasks_overlap_and_no_rival_holds_their_paths(steps in prop::collection::vec((0..14_u8, 1..8_u64, 0..4_usize), 1..80)) {
         let (mut mesh, paths) = (Mesh::of(2), ["a", "a/x", "b", "*/x"]);
         for (action, id, n) in steps {
             let worker = ["p@1", "q@1", "r@2", "s@2"][n];
@@ -316,6 +328,13 @@ proptest! {
                 (5, Some(holder)) => mesh.lose(id, holder.turn),
                 (6, Some(holder)) if mesh.standing(&holder.claim) != "gone" => mesh.release(&holder.claim),
                 (7, _) if mesh.ledger.leases().any(|lease| lease.0 == node(2)) => mesh.lapse(2),
+                (8, _) => drop(mesh.take(TakeRequest { supervised: true, ..take(worker) })),
+                (9 | 10, Some(holder)) => {
+                    let by = holder.owner.session;
+                    let change = changes_by_supervisor(holder.turn).swap_remove(n + usize::from(action) - 9);
+                    mesh.send(by.node.0[0], Command::ChangeTask { by, id, change });
+                }
+                (11 | 12, _) => drop(mesh.change(worker, id, TaskChange::Hold(changes_by_person().swap_remove(n)))),
                 _ => drop(mesh.change(worker, id, TaskChange::Drop { why: String::new(), to_draft: false })),
             }
             for task in mesh.ledger.tasks().held() {

@@ -7,6 +7,7 @@ use mesh_core::text::count;
 use mesh_git::Repo;
 use mesh_git::workshop::Work;
 use mesh_proto::Task;
+use mesh_proto::task_progress::Phase;
 
 use super::memory::{self, Conversation};
 use super::running::{Assignment, Ending, Run};
@@ -79,6 +80,9 @@ impl Worker<'_> {
         let resumes = memory.conversation.filter(|earlier| Some(earlier.agent) == self.job.policy.agent);
         let is_resumed = resumes.is_some();
 
+        if task.has_status(Status::Paused) {
+            self.show_phase(Phase::Working);
+        }
         worktree.clear_stale_locks();
         (self.say)(format!("task {}, attempt {}, in {}", task.id, task.attempts, worktree.root().display()));
         let run = self.run_assignment(Assignment { task, tree: worktree, brief, is_review: false, resumes, pass })?;

@@ -60,9 +60,7 @@ impl Worker<'_> {
         };
 
         if shown.is_some() {
-            let mut progress = limited_for(Some(mesh_os::now().since(unbooked_since)));
-            progress.set_phase(if outcome.is_ok() { Phase::Working } else { Phase::Unchanged });
-            self.client.show_progress(self.job.task, progress);
+            self.client.show_progress(self.job.task, limited_for(Some(mesh_os::now().since(unbooked_since))));
         }
         Ok(outcome)
     }

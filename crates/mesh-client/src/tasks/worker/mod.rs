@@ -124,7 +124,7 @@ impl Worker<'_> {
         loop {
             let next = match self.step() {
                 Err(problem) if problem.is_transient() || problem.is(Code::ClaimLost) => Next::After(RETRY_AFTER),
-                Err(problem) if self.job.policy.delivers() => self.after_mishap(&problem),
+                Err(problem) if self.job.policy.delivers() || self.job.policy.push => self.after_mishap(&problem),
                 next => next?,
             };
             match next {
