@@ -220,3 +220,110 @@ fn a_planner_splits_its_task_which_closes_with_the_children_and_a_researcher_nee
     assert_eq!([parent, later].map(|id| text(&alone.task(id)["status"])), ["done", "closed"]);
     assert_eq!(alone.task(later)["notes"][0]["text"], "a\nb");
 }
+
+#[test]
+fn markers_do_not_land_from_a_binary_or_renamed_file_or_from_the_workers_own_merge() {
+    let own_merge = "git commit -qam ours; git merge origin/main || git commit -qam merged";
+    for (first, second) in
+        [("echo 'README.md -diff' > .gitattributes", "touch README.md"), (":", "mv README.md moved"), (own_merge, ":")]
+    {
+        let Night { world, alone } = Night::with_check("true");
+        let id = alone.add_task("one");
+        let begin = format!("echo ours > README.md; rival 'echo theirs > README.md'; {first}");
+        let script = format!(r#"{RIVAL}; if [ "$MESH_ATTEMPT" = 1 ]; then {begin}; else sleep 0.1; {second}; fi"#);
+        supervise(&alone, "--land --drain --retries 1", &script).wait().exited(3);
+        assert!(text(&alone.task(id)["reason"]).contains("conflict markers"), "{}", alone.task(id));
+        assert_eq!(world.on_base("log -1 --format=%s main"), "rival\n");
+    }
+}
+
+#[test]
+fn text_that_looks_like_markers_lands_and_a_stray_change_does_not_keep_a_conflict_from_its_worker() {
+    let Night { world, alone } = Night::with_check("true");
+    alone.add_task("one --path README.md --path guide");
+    let script = format!(
+        r#"{RIVAL}; if [ "$MESH_ATTEMPT" = 2 ]; then grep -q '^<<<<<<<' README.md; echo both > README.md; exit; fi
+        printf '<<<<<<< HEAD\n=======\n' > guide; echo ours | tee README.md src/lib.rs; rival 'echo theirs | tee README.md src/lib.rs'"#
+    );
+    supervise(&alone, "--land --drain --retries 1", &script).wait().exited(0);
+    assert_eq!(world.on_base("show main:README.md main:guide"), "both\n<<<<<<< HEAD\n=======\n");
+    assert_eq!(alone.sh("git show stash:src/lib.rs").ok().out, "ours\n");
+}
+
+#[test]
+fn neither_what_setup_changes_nor_half_of_a_move_lands_but_a_change_to_a_shared_file_does() {
+    let world = World::new();
+    let alone = world.node("alone");
+    alone.write(
+        ".mesh.toml",
+        "check = 'true'\nshared = ['NOTES']\n[worktree]\nsetup = 'echo x >> README.md; touch made'\n",
+    );
+    alone.sh("git add .; git commit -qm settings; git push -q").ok();
+    let ids = ["idle", "move --path src/", "shared --path other"].map(|words| alone.add_task(words));
+    let script = "test -e made; case $MESH_TASK_TITLE in move) mv src/lib.rs lib.rs;; shared) touch NOTES;; esac";
+    supervise(&alone, "--land --drain --retries 1", script).wait().exited(3);
+
+    for (id, reason) in
+        ids.into_iter().zip(["finished with no change", "moved files out of its paths, to lib.rs", "on the base"])
+    {
+        assert!(text(&alone.task(id)["reason"]).contains(reason), "{}", alone.task(id));
+    }
+    assert_eq!(world.on_base("diff --name-only main~ main"), "NOTES\n");
+}
+
+#[test]
+fn an_answer_that_comes_at_once_is_read_and_a_question_during_the_check_stops_the_landing() {
+    let Night { world, alone } = Night::with_check("meshctl --session ada task ask 1 'really?'");
+    let id = alone.add_task("one");
+    let script = r#"grep 'answer: blue' "$MESH_BRIEF" >> f || { meshctl task ask 1 'colour?'; meshctl --session ada task answer 1 blue; }"#;
+    supervise(&alone, "--land --drain --retries 0", script).wait().exited(3);
+    assert_eq!(alone.task(id)["question"], "really?");
+    alone.ctl("task diff 1").ok().says("answer: blue");
+    assert_eq!(world.on_base("log -1 --format=%s main"), "settings\n");
+}
+
+#[test]
+fn a_restart_with_review_applies_to_running_tasks_and_a_reviewed_worker_cannot_land() {
+    let Night { world, alone } = Night::with_check("true");
+    let id = alone.add_task("one");
+    let script = r#"touch "$HOME/started"; until [ -e "$HOME/go" ]; do sleep 0.1; done; touch f
+        [ "$MESH_ATTEMPT" = 1 ] || { git commit -q --allow-empty -m more; meshctl land; }"#;
+    let first = supervise(&alone, "--land", script);
+    until(|| world.path("alone/started").exists());
+    drop(first);
+    let flags = r#"--land --drain --retries 1 --review --reviewer 'echo changes > "$MESH_REVIEW"'"#;
+    let second = supervise(&alone, flags, script).until_it_says("picked up");
+    world.sh("touch alone/go").ok();
+
+    second.wait().exited(3);
+    assert!(text(&alone.task(id)["last_words"]).contains("must be reviewed"), "{}", alone.task(id));
+    assert_eq!(world.on_base("log -1 --format=%s main"), "settings\n");
+}
+
+#[test]
+fn a_task_whose_title_was_edited_finds_its_work_and_a_failed_parent_is_not_closed_by_a_drop() {
+    let Night { world, alone } = Night::with_check("test ! -e bad");
+    let id = alone.add_task("one --path bad --path good");
+    let script =
+        r#"if [ "$MESH_TASK" = 1 ]; then touch bad; echo '{"title":"child"}' > "$MESH_PLAN"; else touch child; fi"#;
+    supervise(&alone, "--land --drain --retries 0", script).wait().exited(3);
+    alone.sh("meshctl task drop 1; meshctl task edit 1 --title another").ok();
+    supervise(&alone, "--land --drain --retries 0", "mv bad good").wait().exited(0);
+    assert_eq!((world.on_base("show main:good main:child").as_str(), &alone.task(id)["status"]), ("", &"done".into()));
+}
+
+#[test]
+fn failures_in_a_row_stop_the_night_before_it_uses_up_the_queue() {
+    let Night { world: _world, alone } = Night::with_check("false");
+    alone.ctl("task import - --ready").input((1..=18).map(|n| format!("- [ ] t{n}\n")).collect::<String>()).ok();
+    let ran = supervise(&alone, "--land --drain --max 2 --retries 0", r#"touch "$MESH_TASK""#).wait();
+    ran.exited(1).says("10 tasks in a row").says("the check `false` failed");
+    let tasks = eventually(
+        || alone.ctl("task list").json()["tasks"].clone(),
+        |tasks| list(tasks).iter().all(|task| task["supervised"] == false),
+    );
+    assert!(each(&tasks, "status").contains(&"ready".to_owned()));
+
+    alone.ctl("task retry --failed").ok();
+    assert_eq!(each(&alone.ctl("task list").json()["tasks"], "status"), ["ready"; 18]);
+}

@@ -82,6 +82,18 @@ fn a_worker_that_hangs_is_stopped_with_all_that_it_started_and_its_work_stays() 
 }
 
 #[test]
+fn what_a_crashed_worker_has_started_is_gone_before_the_next_attempt() {
+    let world = World::new();
+    let Some(()) = needs(&world, &["setsid"]) else { return };
+    let alone = world.node("alone");
+    let id = alone.add_task("one");
+    let script = r#"if [ "$MESH_ATTEMPT" = 1 ]; then setsid sleep 100 & echo $! > "$HOME/pid"; sleep 0.2; exit 1; fi
+        kill -0 "$(cat "$HOME/pid")" || meshctl task close 1"#;
+    supervise(&alone, "--drain --retries 1", script).wait().exited(0);
+    assert_eq!(alone.task(id)["status"], "closed");
+}
+
+#[test]
 fn file_changes_hook_events_and_time_in_the_merge_queue_are_not_silence() {
     let Night { world: _world, alone } = Night::with_check("sleep 5");
     let ids = ["files", "hooks", "queue"].map(|title| alone.add_task(title));

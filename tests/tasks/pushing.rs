@@ -52,14 +52,16 @@ fn commits_that_someone_else_put_on_the_branch_are_not_overwritten() {
 fn work_that_landed_just_before_its_machine_went_is_not_done_again() {
     let world = World::new();
     let [studio, laptop] = world.mesh(["studio", "laptop"]);
-    Night::set_check(&studio, "true");
+    // After a squash, the other machine never has the commit that was landed.
+    studio.write(".mesh.toml", "check = 'true'\n[land]\nstrategy = 'squash'\n");
+    studio.sh("git add .; git commit -qm settings; git push -q").ok();
     let stop = format!("#!/bin/sh\n! grep -q refs/heads/main || kill -9 $(cat {})\n", world.path("victims").display());
     std::fs::write(world.path("origin.git/hooks/post-receive"), stop).unwrap();
     world.sh("chmod +x origin.git/hooks/post-receive").ok();
     let id = studio.add_task("one");
 
     let script = r#"until [ -e "$HOME/../victims" ]; do sleep 0.1; done; ps -o ppid= -p $PPID >> "$HOME/../victims"; echo once >> f"#;
-    let first = supervise(&laptop, "--land --push --ttl 2s", script);
+    let first = supervise(&laptop, "--land --ttl 2s", script);
     studio.sees_task(id, "status", "working");
     std::fs::write(world.path("victims"), format!("{}\n", first.pid())).unwrap();
     until(|| world.sh("git -C origin.git cat-file -e main:f").run().code == 0);

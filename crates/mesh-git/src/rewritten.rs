@@ -70,6 +70,11 @@ pub(crate) struct Trailers<'a> {
 }
 
 impl<'a> Trailers<'a> {
+    /// Whether exactly `tip` has landed, and stands. This clone need not have that commit.
+    pub fn vouch_for(&self, tip: Oid) -> bool {
+        self.landings.iter().rfind(|landing| landing.tip == tip).is_some_and(|landing| landing.reverted_after.is_none())
+    }
+
     /// Commits that `since` contains are not read.
     pub fn read(repo: &'a Repo, base: Oid, since: Option<Oid>) -> Result<Self> {
         let flags = ["--no-show-signature", "-z", "--topo-order", "--format=%H %T %P%n%B"];

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
+use mesh_core::task::Status;
 use mesh_core::time::millis;
 use mesh_git::workshop::Work;
-use mesh_proto::{Task, TaskChange, TaskReply};
+use mesh_proto::{Task, TaskChange, TaskList, TaskReply};
 
 use super::TaskFields;
 use crate::{Client, Result, git_problem};
@@ -19,6 +20,14 @@ impl Client {
     /// Gives a task that failed, asks or is deferred all its attempts again. Work that remains is continued.
     pub fn retry_task(&self, id: u64) -> Result<TaskReply> {
         self.send_change("retry", TaskChange { id, ..TaskChange::default() })
+    }
+
+    /// Retries every task that has failed, and lists those.
+    pub fn retry_failed_tasks(&self) -> Result<TaskList> {
+        let list = self.tasks(false)?;
+        let failed = list.tasks.iter().filter(|task| task.has_status(Status::Failed));
+        let retried = failed.map(|task| Ok(self.retry_task(task.id)?.task.unwrap_or_default()));
+        Ok(TaskList { tasks: retried.collect::<Result<_>>()?, ..list })
     }
 
     /// A task that is taken is given back first.

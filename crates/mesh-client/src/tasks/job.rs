@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::{Policy, unwritable};
 use crate::{Client, Result};
 
+/// In a task's folder.
+pub(super) const FILE: &str = "job";
 /// In a task's folder: why its worktree could not be prepared, for the supervisor to read.
 const UNPREPARED_FILE: &str = "unprepared";
 

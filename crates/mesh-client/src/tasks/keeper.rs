@@ -1,4 +1,4 @@
-//! The parent of a worker. On SIGTERM it stops every process that the worker has started.
+//! The parent of a worker. On SIGTERM, or if the worker fails, it stops every process that the worker has started.
 //!
 //! A process group is not enough for that: agent clients run their tools in sessions of their own.
 
@@ -41,13 +41,15 @@ async fn run(words: &[OsString]) -> io::Result<u8> {
     loop {
         tokio::select! {
             biased;
-            _ = stop.recv() => return stop_descendants(worker).await,
+            _ = stop.recv() => return stop_descendants(worker).await.map(|()| TERMINATED),
             _ = child_changes.recv() => {}
         }
-        if let Some(code) = reap(worker) {
-            // The group's SIGTERM may have reached the worker a moment before this process.
-            let is_stopping = code != 0 && tokio::time::timeout(POLL_INTERVAL, stop.recv()).await.is_ok();
-            return if is_stopping { stop_descendants(worker).await } else { Ok(code) };
+        match reap(worker) {
+            // A build server that it has left running may be serving other workers by now.
+            Some(0) => return Ok(0),
+            // What a failed worker has left running would write into the next attempt.
+            Some(code) => return stop_descendants(worker).await.map(|()| code),
+            None => {}
         }
     }
 }
@@ -65,7 +67,7 @@ fn reap(worker: Pid) -> Option<u8> {
     }
 }
 
-async fn stop_descendants(worker: Pid) -> io::Result<u8> {
+async fn stop_descendants(worker: Pid) -> io::Result<()> {
     let began = Instant::now();
     let mut descendants = Descendants::default();
     descendants.refresh(node_pid())?;
@@ -80,7 +82,7 @@ async fn stop_descendants(worker: Pid) -> io::Result<u8> {
         reap(worker);
     }
     reap(worker);
-    Ok(TERMINATED)
+    Ok(())
 }
 
 /// A worker's command may have started the node, which serves everyone.

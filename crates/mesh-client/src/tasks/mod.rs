@@ -210,10 +210,15 @@ impl Client {
 
     /// Closes the task if `commit` proves it done. The base is fetched if need be. Otherwise the outcome is a refusal.
     pub fn finish_task(&self, id: u64, commit: &str, note: &str) -> Result<Verified> {
+        self.finish_task_if(id, commit, note, true)
+    }
+
+    /// The same, with a choice of whether the work must touch the task's paths.
+    fn finish_task_if(&self, id: u64, commit: &str, note: &str, touches_paths: bool) -> Result<Verified> {
         let shown = self.task(id)?;
         let task = shown.task.clone().unwrap_or_default();
         let mainlines = self.mainlines()?;
-        let paths = Path::read_all(task.targets);
+        let paths = if touches_paths { Path::read_all(task.targets) } else { Vec::new() };
         let prove = || mainlines.prove(commit, &task.started_from, &paths).map_err(git_problem);
         let mut proof = prove()?;
         if matches!(proof, Proof::NotLanded | Proof::UnknownStart(_)) {

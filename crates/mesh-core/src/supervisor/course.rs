@@ -29,6 +29,8 @@ pub enum Step {
 pub enum Mishap {
     /// The remote could not be reached, which may well last a while.
     Network,
+    /// The remote, or a hook, refused a push.
+    Push,
     Other,
 }
 
@@ -39,16 +41,16 @@ pub struct Course {
     lands: bool,
     /// Whether the next worker is counted. One that replaces a worker which was cut off is not.
     is_new_attempt: bool,
-    /// In a row, at this step.
-    mishaps: u32,
+    /// How many of one kind there have been in a row, at this step.
+    mishaps: Option<(Mishap, u32)>,
 }
 
 impl Course {
     /// For a task that an earlier process may have left at `status`.
     pub fn resume(status: Status, attempts: u32, reviews: bool, lands: bool) -> Self {
-        let is_delivered = matches!(status, Status::Reviewing | Status::Landing) && (reviews || lands);
+        let is_delivered = matches!(status, Status::Reviewing | Status::Landing);
         let step = if is_delivered { Step::Committing } else { Step::Working };
-        Self { step, reviews, lands, is_new_attempt: status != Status::Paused || attempts == 0, mishaps: 0 }
+        Self { step, reviews, lands, is_new_attempt: status != Status::Paused || attempts == 0, mishaps: None }
     }
 
     pub fn step(&self) -> Step {
@@ -69,7 +71,7 @@ impl Course {
 
     /// The present step has succeeded.
     pub fn advance(&mut self) {
-        self.mishaps = 0;
+        self.mishaps = None;
         self.step = match self.step {
             Step::Working => Step::Committing,
             Step::Committing if self.reviews => Step::Reviewing,
@@ -82,7 +84,7 @@ impl Course {
     pub fn start_over(&mut self) {
         self.step = Step::Working;
         self.is_new_attempt = true;
-        self.mishaps = 0;
+        self.mishaps = None;
     }
 
     /// How long to wait before the step is tried again. `None` once it is time to leave the task to a person.
@@ -90,11 +92,25 @@ impl Course {
         let tries = match mishap {
             // About an hour in all.
             Mishap::Network => 20,
+            Mishap::Push => 6,
             Mishap::Other => 3,
         };
-        let delay = Duration::from_secs(1 << self.mishaps.min(20)).min(LONGEST_DELAY);
-        self.mishaps += 1;
-        (self.mishaps < tries).then_some(delay)
+        let earlier = self.mishaps.filter(|(kind, _)| *kind == mishap).map_or(0, |(_, count)| count);
+        self.mishaps = Some((mishap, earlier + 1));
+        (earlier + 1 < tries).then(|| Duration::from_secs(1 << earlier.min(20)).min(LONGEST_DELAY))
+    }
+
+    pub fn has_had_mishap(&self) -> bool {
+        self.mishaps.is_some()
+    }
+
+    /// A new supervisor has other flags. Work that is on its way goes by those too.
+    pub fn reroute(&mut self, reviews: bool, lands: bool) {
+        if (reviews, lands) != (self.reviews, self.lands) && self.step != Step::Working {
+            self.step = Step::Committing;
+        }
+        self.reviews = reviews;
+        self.lands = lands;
     }
 }
 

@@ -22,7 +22,7 @@ const RELAUNCH_AFTER: Duration = Duration::from_secs(2);
 const EXTRA_LAUNCHES: u32 = 2;
 /// When this many tasks in a row end with no work, the command is more likely at fault than the tasks.
 pub const MAX_FAILURES_IN_A_ROW: u32 = 3;
-/// The same for a supervisor that lands. Nobody is there to start it again, so a few bad tasks must not end its night.
+/// The same for a supervisor that lands, which counts every failure. Nobody is there to start it again, so a few bad tasks must not end its night.
 pub const MAX_FAILURES_IN_A_NIGHT: u32 = 10;
 
 /// An open task, as a supervisor sees it.

@@ -38,6 +38,40 @@ impl Repo {
         Ok(Status::read(self, [])?.entries.into_iter().map(|entry| entry.path).collect())
     }
 
+    /// The new names of files that were moved from a path that is `wanted` to one that is not.
+    pub fn moved_out(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        let changed = self.changed_paths()?;
+        let is_deleted = |path: &String| wanted(path) && self.root().join(path).symlink_metadata().is_err();
+        if changed.iter().all(|path| wanted(path)) || !changed.iter().any(is_deleted) || self.is_merging() {
+            return Ok(Vec::new());
+        }
+
+        let flags = ["--cached", "--find-renames", "--diff-filter=R", "--name-status", "-z", "HEAD", "--"];
+        let words: Vec<String> = fields(&self.stage_in_sandbox()?.git("diff-index").args(flags).output()?).collect();
+        let moves = words.as_chunks().0.iter().filter(|[_score, from, to]| wanted(from) && !wanted(to));
+        Ok(moves.map(|[_, _, to]| to.clone()).collect())
+    }
+
+    /// Puts `paths` back as the index has them, and deletes those that it lacks.
+    pub fn discard_changes(&self, paths: &[String]) -> Result<()> {
+        let tracked: BTreeSet<String> = self.files()?.into_iter().collect();
+        let (known, new): (Vec<String>, Vec<String>) = paths.iter().cloned().partition(|path| tracked.contains(path));
+        new.iter().try_for_each(|path| crate::file::remove(&self.root().join(path)))?;
+        self.git_in_scratch("checkout-index")
+            .args(["--force", "--index", "-z", "--stdin"])
+            .output_for(&nul_terminated(&known))
+            .map(drop)
+    }
+
+    /// Fails unless git knows whom to name as a commit's author.
+    pub fn require_identity(&self) -> Result<()> {
+        self.git_as_user("var").arg("GIT_AUTHOR_IDENT").output().map(drop)
+    }
+
+    fn is_merging(&self) -> bool {
+        self.git_dir().join("MERGE_HEAD").exists()
+    }
+
     /// Commits the changes that are `wanted`, and concludes an open merge, whose conflicts must have been resolved.
     pub fn commit_changes(&self, wanted: impl Fn(&str) -> bool, message: &str) -> Result<Committed> {
         let merged = self.conflicted_files()?;
@@ -48,7 +82,7 @@ impl Repo {
 
         let staged = self.git("diff-index").args(["--cached", "--name-only", "-z", "HEAD", "--"]).output()?;
         let (ours, others): (Vec<String>, Vec<String>) = fields(&staged).partition(is_wanted);
-        let is_merging = self.git_dir().join("MERGE_HEAD").exists();
+        let is_merging = self.is_merging();
         if is_merging || !ours.is_empty() {
             // A merge takes the whole index, which holds the base's changes too.
             let only = (!is_merging && !others.is_empty()).then_some(ours.as_slice());

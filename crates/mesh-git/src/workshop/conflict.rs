@@ -1,6 +1,7 @@
 //! Merging the base into a task's worktree for a worker that may not run git, and judging whether it has resolved that.
 
 use std::collections::BTreeSet;
+use std::iter::repeat;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -11,6 +12,8 @@ use crate::{GitError, Oid, Repo, Result, file};
 ///
 /// Git's own record goes when a worker stages or commits the files, even with their markers.
 const CONFLICT_FILE: &str = "meshctl-conflict";
+
+const MARKER: &str = "^(<{7}|>{7}) ";
 
 struct Conflict {
     sides: [Oid; 2],
@@ -39,28 +42,56 @@ impl Repo {
         Ok(files)
     }
 
-    /// The files of a conflict that still hold its markers, or that have none and have not been touched since.
+    /// The files that a merge of `base` or of anything else has left with markers, or that have none and are untouched.
     ///
     /// The second kind are binary files, and those that one side deleted. Committing them would pick a side unasked.
-    pub fn unresolved_files(&self) -> Result<Vec<String>> {
+    pub fn unresolved_files(&self, base: Oid) -> Result<Vec<String>> {
         let unmerged = self.unmerged_files()?;
-        // The worker began this merge itself.
-        if let (false, None, Some(theirs)) = (unmerged.is_empty(), self.conflict()?, self.resolve("MERGE_HEAD")?) {
-            self.note_conflict([self.head()?, theirs], &unmerged)?;
+        // The worker began this itself, perhaps with `git stash pop`, which has no other side.
+        if !unmerged.is_empty() && self.conflict()?.is_none() {
+            let head = self.head()?;
+            self.note_conflict([head, self.resolve("MERGE_HEAD")?.unwrap_or(head)], &unmerged)?;
         }
-        let Some(Conflict { sides, files, began }) = self.conflict()? else { return Ok(unmerged) };
+        let conflict = self.conflict()?;
 
-        let mut unresolved = Vec::new();
-        for path in files {
-            let written = self.root().join(&path).symlink_metadata().and_then(|file| file.modified());
-            let is_untouched = unmerged.contains(&path) && written.is_ok_and(|time| time <= began);
+        let before = self.before_first_merge(base)?.or(conflict.as_ref().map(|conflict| conflict.sides[0]));
+        let mut unresolved = before.map(|before| self.marked_since(before, base)).transpose()?.unwrap_or_default();
+        for (path, Conflict { sides, began, .. }) in conflict.iter().flat_map(|all| all.files.iter().zip(repeat(all))) {
+            let written = self.root().join(path).symlink_metadata().and_then(|file| file.modified());
+            let is_untouched = unmerged.contains(path) && written.is_ok_and(|time| time <= *began);
             // A line that one side already has is the file's own text.
-            let [ours, theirs] = [self.new_markers(sides[0], &path)?, self.new_markers(sides[1], &path)?];
+            let [ours, theirs] = [self.new_markers(sides[0], path)?, self.new_markers(sides[1], path)?];
             if is_untouched || !ours.is_disjoint(&theirs) {
-                unresolved.push(path);
+                unresolved.insert(path.clone());
             }
         }
-        Ok(unresolved)
+        Ok(unresolved.into_iter().collect())
+    }
+
+    /// Where this branch stood before the first merge that `base` lacks.
+    fn before_first_merge(&self, base: Oid) -> Result<Option<Oid>> {
+        let git = self.git("rev-list").args(["--merges", "--first-parent", "--parents", "HEAD", &format!("^{base}")]);
+        Ok(text(&git.output()?).lines().last().and_then(|merge| Oid::from_hex(merge.split(' ').nth(1)?)))
+    }
+
+    /// The files with opening or closing markers that neither `ours` nor `base` has.
+    ///
+    /// Unlike `git diff --check`, this sees files that have been renamed, and those that are marked as binary.
+    fn marked_since(&self, ours: Oid, base: Oid) -> Result<BTreeSet<String>> {
+        let sandbox = self.stage_in_sandbox()?;
+        let differing = |commit: Oid| {
+            let flags = ["--cached", "--text", "--find-renames", "--name-only", "-z", "-G", MARKER];
+            let names = sandbox.git("diff-index").args(flags).args([&commit.to_string(), "--"]).output()?;
+            Ok::<BTreeSet<_>, GitError>(fields(&names).collect())
+        };
+
+        let mut marked = BTreeSet::new();
+        for path in differing(ours)?.intersection(&differing(base)?) {
+            // They may differ because such lines were removed.
+            let grep = sandbox.git("grep").args(["--cached", "--text", "--quiet", "--extended-regexp", MARKER]);
+            marked.extend(grep.args(["--", &format!(":(literal){path}")]).answer()?.map(|_| path.clone()));
+        }
+        Ok(marked)
     }
 
     /// The lines of the file on disk that git takes for conflict markers, and that it does not have in `commit`.
@@ -108,7 +139,7 @@ impl Repo {
         let mut side = || words.next().and_then(Oid::from_hex).ok_or_else(|| GitError::garbled("merge"));
         let sides = [side()?, side()?];
 
-        // Git writes MERGE_HEAD last. Without it, no file is unmerged.
+        // Git writes MERGE_HEAD last. Without it, every file counts as touched.
         let began = self.git_dir().join("MERGE_HEAD").metadata().and_then(|file| file.modified());
         Ok(Some(Conflict { sides, files: words.collect(), began: began.unwrap_or(SystemTime::UNIX_EPOCH) }))
     }

@@ -6,6 +6,7 @@ use crate::absorbed::has_changes_of;
 use crate::land::destination::Destination;
 use crate::land::target::{self, Target};
 use crate::refs::{Refs, short};
+use crate::rewritten::Trailers;
 use crate::worktree::root_checkout;
 use crate::{Base, GitError, Oid, Repo, Result};
 
@@ -109,6 +110,15 @@ impl<'a> Mainlines<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// A commit on one of them that holds the work of `commit`, which may be known only to another clone.
+    pub fn landing_of(&self, commit: Oid) -> Result<Option<Oid>> {
+        if self.repo.resolve(&commit.to_string())?.is_some() {
+            return self.holder_of(commit);
+        }
+        let base = self.base_tip()?;
+        Ok(Trailers::read(self.repo, base, None)?.vouch_for(commit).then_some(base))
     }
 
     /// Whether one of them has `commit`, or all its changes.

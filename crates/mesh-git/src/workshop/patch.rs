@@ -38,12 +38,18 @@ impl Repo {
 
     /// From `from` to this worktree's files as they are, new ones included. It changes nothing, not even the index.
     pub fn patch_of_files(&self, from: Oid, most_bytes: usize) -> Result<Patch> {
+        let sandbox = self.stage_in_sandbox()?;
+        read(sandbox.git("diff-index").arg("--cached").args(FLAGS).args([&from.to_string(), "--"]), most_bytes)
+    }
+
+    /// A sandbox whose index has this worktree's files as they are.
+    pub(super) fn stage_in_sandbox(&self) -> Result<Sandbox<'_>> {
         let changed: Vec<String> = self.changed_paths()?.into_iter().filter(|path| !path.ends_with('/')).collect();
         let sandbox = Sandbox::new(self)?;
         sandbox.git("read-tree").args(["--no-sparse-checkout", "--no-recurse-submodules", "HEAD"]).output()?;
         let update = sandbox.git("update-index").args(["--add", "--remove", "--replace", "-z", "--stdin"]);
         update.output_for(&nul_terminated(&changed))?;
-        read(sandbox.git("diff-index").arg("--cached").args(FLAGS).args([&from.to_string(), "--"]), most_bytes)
+        Ok(sandbox)
     }
 }
 

@@ -20,7 +20,8 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use mesh_core::problem::{Code, Problem};
+use mesh_core::problem::{Code, Exit, Problem};
+use mesh_core::task::Status;
 use mesh_core::text::shell_word;
 use mesh_git::land::{Kept, LandOptions, Plan};
 use mesh_git::{Config, Oid, Strategy};
@@ -37,6 +38,8 @@ use crate::{Client, Result, git_problem};
 
 /// The hidden command that calls [`Client::land_seated`].
 pub const SEATED_COMMAND: &str = "land-seated";
+/// Set for a worker whose supervisor has its work reviewed, and which therefore must not land it.
+pub(crate) const REVIEWED_VARIABLE: &str = "MESH_NEEDS_REVIEW";
 /// For the seat, or for a pull request to be merged.
 const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
 const UNATTENDED_CHECK_TIMEOUT: Duration = Duration::from_secs(3_600);
@@ -91,7 +94,13 @@ impl LandJob {
     }
 
     fn confirm_task(&self, client: &Client) -> Result<()> {
-        self.task.iter().try_for_each(|task| client.confirm_task(task.id).map(drop))
+        match &self.task {
+            Some(TaskWork { id, .. }) if !client.confirm_task(*id)?.has_status(Status::Landing) => {
+                let message = format!("a question about task {id} has come up, so nothing was pushed");
+                Err(Problem::of(Code::ClaimLost, message, format!("see `meshctl task show {id}`")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The commit to land, as of now.
@@ -137,6 +146,12 @@ impl Client {
     /// The same, with every option. `say` hears the steps that this process takes; the lander prints its own.
     pub fn land_job(&self, mut job: LandJob, on_queued: impl FnMut(&ClaimReply), say: Say<'_>) -> Result<Landed> {
         mesh_git::require_recent().map_err(git_problem)?;
+        if job.task.is_none() && variable(REVIEWED_VARIABLE).is_some() {
+            let hint = "just finish; the supervisor commits the work, has it reviewed and sees to the rest";
+            return Err(
+                Problem::usage("this task's work must be reviewed before it lands", hint).exiting(Exit::Refused)
+            );
+        }
         let plan = self.plan(&job.request)?;
         job.request.branch = Some(plan.branch.clone());
         plan.fetch().map_err(git_problem)?;

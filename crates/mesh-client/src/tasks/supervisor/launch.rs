@@ -28,12 +28,8 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    fn start_process(&self, id: u64) -> Result<u32> {
-        let home = (OsString::from("MESH_HOME"), self.client.home()?.path().into());
-        let inherited =
-            std::env::vars_os().filter(|(name, _)| mesh_os::SESSION_VARIABLES.iter().all(|dropped| name != dropped));
-        let environment: Vec<_> = inherited.chain([home]).collect();
-
+    /// Writes this supervisor's flags where the task's process reads them. It takes `environment` for its own.
+    pub(super) fn write_job(&self, id: u64, environment: Option<Vec<(OsString, OsString)>>) -> Result<PathBuf> {
         let SuperviseOptions { command, retries, ttl, tmux, max, .. } = self.options.clone();
         let job = Job {
             task: id,
@@ -43,14 +39,23 @@ impl Supervisor<'_> {
             retries,
             ttl,
             in_terminal: tmux,
-            environment: tmux.then(|| environment.clone()),
+            environment,
             policy: self.policy.clone(),
             slots: Some(max),
         };
-        let folder = job::folder_of(self.client, id)?;
-        let file = folder.join("job");
-        job::save(&file, &job)?;
+        let file = job::folder_of(self.client, id)?.join(job::FILE);
+        job::save(&file, &job).map(|()| file)
+    }
 
+    fn start_process(&self, id: u64) -> Result<u32> {
+        let home = (OsString::from("MESH_HOME"), self.client.home()?.path().into());
+        let inherited =
+            std::env::vars_os().filter(|(name, _)| mesh_os::SESSION_VARIABLES.iter().all(|dropped| name != dropped));
+        let environment: Vec<_> = inherited.chain([home]).collect();
+
+        let tmux = self.options.tmux;
+        let file = self.write_job(id, tmux.then(|| environment.clone()))?;
+        let folder = job::folder_of(self.client, id)?;
         let start = || {
             let words = [crate::program::path()?.into(), WORKER_COMMAND.into(), file.into()];
             if tmux { in_window(task::seat(id).as_str(), &words) } else { in_background(&words, environment, &folder) }

@@ -273,6 +273,7 @@ impl Supervisor<'_> {
             // The list may be a moment old, and show a task whose end has just been reported.
             if self.client.task(task.id)?.task.as_ref().is_some_and(is_ours) {
                 (self.tell)(task, format!("picked up: {}", describe::headline(task)));
+                self.write_job(task.id, None)?;
                 self.launched.insert(task.id, Launched::default());
             }
         }
@@ -295,7 +296,7 @@ impl Supervisor<'_> {
 
             let task = self.client.task(id)?.task.unwrap_or_default();
             if !is_ours(&task) {
-                self.finish(id, &task, is_reported)?;
+                self.finish(id, &task, is_reported, open_tasks)?;
                 continue;
             }
             if self.shift.state().is_over(self.policy.budget) {
@@ -323,8 +324,8 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    /// Stops tracking a task that is no longer supervised here. Fails if too many in a row ended with no work.
-    fn finish(&mut self, id: u64, task: &Task, is_reported: bool) -> Result<()> {
+    /// Stops tracking a task that is no longer supervised here. Fails if too many in a row came to nothing.
+    fn finish(&mut self, id: u64, task: &Task, is_reported: bool, open_tasks: &[Task]) -> Result<()> {
         self.launched.remove(&id);
         if !is_reported {
             let why = task.notes.last().filter(|_| task.state != "closed").map(|note| format!("; {}", note.text));
@@ -333,17 +334,26 @@ impl Supervisor<'_> {
         self.clean_up_worktree(task)?;
 
         let unprepared = job::take_preparation_failure(self.client, id)?;
-        let is_for_nothing = task.state == "draft" && !task.has_status(Status::Asking);
-        self.failures.record(is_for_nothing || unprepared.is_some());
+        let has_failed = match self.policy.land {
+            true => task.has_status(Status::Failed),
+            false => task.state == "draft" && !task.has_status(Status::Asking),
+        };
+        self.failures.record(has_failed || unprepared.is_some());
         if let Some(problem) = unprepared.filter(|_| self.failures.is_too_long()) {
             let message = format!("no worktree can be prepared, so no more tasks are taken: {}", problem.message);
             return Err(Problem { message, ..problem });
         }
 
         let most = if self.policy.land { MAX_FAILURES_IN_A_NIGHT } else { MAX_FAILURES_IN_A_ROW };
-        if self.failures.has_reached(most) {
-            let message = format!("{most} tasks in a row came to nothing, so no more are taken");
-            let hint = format!("read `meshctl task log {id}`, mend the command, and `meshctl task retry` each of them");
+        // At the end of a night, only the tasks that fail slowly are left.
+        let has_more_to_lose = !self.policy.land || open_tasks.iter().any(|task| status(task).can_be_taken());
+        if self.failures.has_reached(most) && has_more_to_lose {
+            let message =
+                format!("{most} tasks in a row came to nothing, so no more are taken; the last: {}", task.reason);
+            let hint = format!(
+                "read `meshctl task log {id}`, and see that the worker runs and the base passes its check; \
+                 `meshctl task retry --failed` then brings them back"
+            );
             return Err(Problem::of(Code::WorkersFailing, message, hint));
         }
         Ok(())

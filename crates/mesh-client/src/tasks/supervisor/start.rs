@@ -32,6 +32,10 @@ pub(super) fn check(client: &Client, options: &SuperviseOptions, policy: &Policy
             hint,
         ));
     }
+    if policy.delivers() {
+        let hint = "set user.name and user.email with `git config`, since the supervisor commits";
+        client.repo()?.require_identity().map_err(|error| Problem::of(Code::GitFailed, error.to_string(), hint))?;
+    }
     if (policy.delivers() || policy.push) && client.status()?.level < level::HASHED {
         let message = format!("--agent, --land, --review and --push need rule level {}", level::HASHED);
         return Err(Problem::of(Code::NeedsLevel, message, "`meshctl status` names the machines to upgrade"));

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use mesh_core::task::Status;
-use mesh_git::workshop::Proof;
+use mesh_git::Oid;
 use mesh_proto::Task;
 
 use super::Supervisor;
@@ -41,9 +41,10 @@ impl Supervisor<'_> {
         let mainlines = self.client.mainlines()?;
         mainlines.fetch().map_err(git_problem)?;
         for &id in ids {
-            let Some(landing) = self.client.task(id)?.task.and_then(|task| task.landing) else { continue };
-            if matches!(mainlines.prove(&landing.commit, &[], &[]).map_err(git_problem)?, Proof::Done { .. }) {
-                let reply = self.client.finish_task(id, &landing.commit, "its work was merged")?.reply;
+            let landing = self.client.task(id)?.task.and_then(|task| task.landing);
+            let Some(commit) = landing.and_then(|landing| Oid::from_hex(landing.commit)) else { continue };
+            if let Some(landed) = mainlines.landing_of(commit).map_err(git_problem)? {
+                let reply = self.client.finish_task_if(id, &landed.to_string(), "its work was merged", false)?.reply;
                 if let Some(task) = reply.task.filter(|_| reply.reasons.is_empty()) {
                     (self.tell)(&task, describe::headline(&task));
                     self.clean_up_worktree(&task)?;

@@ -79,6 +79,7 @@ impl Worker<'_> {
         };
         let resumes = memory.conversation.filter(|earlier| Some(earlier.agent) == self.job.policy.agent);
         let is_resumed = resumes.is_some();
+        memory::update(worktree, |memory| memory.started_from.clone_from(&task.started_from))?;
 
         if task.has_status(Status::Paused) {
             self.show_phase(Phase::Working);
@@ -124,11 +125,12 @@ impl Worker<'_> {
 
     fn try_to_judge(&mut self, worktree: &Repo, run: &Run) -> Result<Next> {
         let Some(task) = self.still_ours()? else { return Ok(Next::Never) };
-        if task.has_status(Status::Asking) {
+        // It is ready if its question has been answered already, which its next worker must read.
+        if task.has_status(Status::Asking) || task.has_status(Status::Ready) {
             return Ok(Next::Now);
         }
         if let Some(question) = self.outbox.read(Letter::Question)? {
-            return self.client.ask_about_task(task.id, as_note(&question)).map(|_| Next::Now);
+            return self.client.ask_about_task(task.id, &as_note(&question)).map(|_| Next::Now);
         }
 
         let denied = run.transcript.denied_tools();
@@ -147,6 +149,9 @@ impl Worker<'_> {
     fn after_success(&mut self, worktree: &Repo, task: &Task) -> Result<Next> {
         // The worker may have moved or removed it.
         let worktree = &if worktree.root().exists() { worktree.clone() } else { self.prepare(task)? };
+        if self.job.policy.delivers() {
+            self.undo_setup(worktree)?;
+        }
         let mut children = task.children.len();
         if let Some(plan) = self.outbox.read(Letter::Plan)? {
             match self.inside(worktree.root())?.import_tasks(&plan, true, Some(task.id)) {
@@ -167,10 +172,14 @@ impl Worker<'_> {
             (Work::None, _) if children > 0 => {
                 self.leave(TaskAction::Drop, &format!("it was split into {}", count(children, "task")))
             }
-            (Work::None, Some(findings)) => {
-                self.client.change_task(task.id, TaskAction::Close, as_note(&findings)).map(|_| Next::Now)
+            // Any file that it has changed as well is scratch, and keeps its worktree.
+            (_, Some(findings)) => {
+                self.client.change_task(task.id, TaskAction::Close, &as_note(&findings)).map(|_| Next::Now)
             }
             _ if self.job.policy.delivers() => {
+                // From here on, a process that is started again goes on with this work.
+                let policy = &self.job.policy;
+                self.show_phase(if policy.land && !policy.review { Phase::Landing } else { Phase::Reviewing });
                 self.course.advance();
                 Ok(Next::Now)
             }
@@ -192,6 +201,10 @@ impl Worker<'_> {
 }
 
 /// As much of `text` as a note takes, with room for a label.
-fn as_note(text: &str) -> &str {
-    text[..text.floor_char_boundary(limits::NOTE_BYTES - 100)].trim()
+fn as_note(text: &str) -> String {
+    let (kept, rest) = text.trim().split_at(text.trim().floor_char_boundary(limits::NOTE_BYTES - 200));
+    match rest.is_empty() {
+        true => kept.to_owned(),
+        false => format!("{kept}… (cut off; its machine has all of it in the task's folder under MESH_HOME)"),
+    }
 }

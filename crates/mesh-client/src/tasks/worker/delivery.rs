@@ -38,7 +38,8 @@ impl Worker<'_> {
         if let Some(operation) = worktree.unfinished_operation() {
             return self.fail_attempt(Some(worktree), &format!("its worker left a {operation} unfinished"), "");
         }
-        let unresolved = worktree.unresolved_files().map_err(git_problem)?;
+        let base = self.client.mainlines()?.base_tip().map_err(git_problem)?;
+        let unresolved = worktree.unresolved_files(base).map_err(git_problem)?;
         if !unresolved.is_empty() {
             let cause =
                 format!("conflict markers or unresolved conflicts remain in {}", some_of(&unresolved, NAMED_IN_NOTE));
@@ -48,6 +49,12 @@ impl Worker<'_> {
         let scope = self.scope(worktree, &task)?;
         let is_in_scope =
             |path: &str| scope.is_empty() || scope.iter().any(|target| target.contains(&Target::file(path)));
+        let moved = worktree.moved_out(is_in_scope).map_err(git_problem)?;
+        if !moved.is_empty() {
+            let cause = format!("its worker moved files out of its paths, to {}", some_of(&moved, NAMED_IN_NOTE));
+            return self.fail_attempt(Some(worktree), &cause, "Move them back, or claim the new paths with --scope.");
+        }
+
         let inside = self.inside(worktree.root())?;
         let left = match inside.repo()?.commit_changes(is_in_scope, &message(&task)).map_err(git_problem)? {
             Committed::Done { left } => left,
@@ -61,9 +68,16 @@ impl Worker<'_> {
             }
         };
 
+        let missed: Vec<_> = left.iter().filter(|path| is_in_scope(path)).collect();
+        if !missed.is_empty() {
+            let cause = format!("some of its changes could not be committed: {}", some_of(&missed, NAMED_IN_NOTE));
+            let causes =
+                "That happens to a nested repository, a name that is not UTF-8, and a file that a hook rewrites.";
+            return self.fail_attempt(Some(worktree), &cause, causes);
+        }
+
         let tip = worktree.head().map_err(git_problem)?;
-        let fork_point = self.client.mainlines()?.base_tip().and_then(|base| worktree.fork_point(base, tip));
-        let delivery = Delivery { tip, fork_point: fork_point.map_err(git_problem)?, left };
+        let delivery = Delivery { tip, fork_point: worktree.fork_point(base, tip).map_err(git_problem)?, left };
         if worktree.have_same_files(delivery.fork_point, tip).map_err(git_problem)? {
             return self.after_no_change(worktree, &delivery);
         }
@@ -110,7 +124,9 @@ impl Worker<'_> {
         job.task = Some(TaskWork { id: self.job.task, commit: delivery.tip.to_string() });
         let landed = match self.inside(worktree.root())?.land_job(job, |_| {}, self.say) {
             Err(problem) if is_about_the_work(&problem) => {
-                return self.fail_attempt(Some(worktree), "its work could not be landed", &quoted(&problem.message));
+                (self.say)(problem.message.clone());
+                let cause = format!("its landing ended with the error {}", problem.code);
+                return self.fail_attempt(Some(worktree), &cause, &quoted(&problem.message));
             }
             landed => landed?,
         };
@@ -138,7 +154,16 @@ impl Worker<'_> {
             None => quoted(&crate::git::describe::landing_facts(landed).join("\n")),
         };
         let tip = self.client.mainlines()?.base_tip().map_err(git_problem)?;
-        details += &match worktree.merge_in(tip, base) {
+        let mut merged = worktree.merge_in(tip, base);
+        if merged.is_err() && !worktree.changed_paths().map_err(git_problem)?.is_empty() {
+            const STASHED: &str =
+                "changes outside its paths were in the way of a merge, and are now in `git stash list`";
+            worktree.stash_changes(&format!("left by task {}", self.job.task)).map_err(git_problem)?;
+            self.note(STASHED);
+            details += &format!("\n\nThis task's {STASHED}.");
+            merged = worktree.merge_in(tip, base);
+        }
+        details += &match merged {
             Ok(conflicts) if conflicts.is_empty() => format!("\n\nThis worktree now has the latest of {base}."),
             Ok(conflicts) => format!("\n\n{base} has been merged into this worktree. {}", how_to_resolve(&conflicts)),
             Err(error) => format!("\n\n{base} could not be merged into this worktree: {error}"),

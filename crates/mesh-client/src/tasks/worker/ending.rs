@@ -5,9 +5,9 @@ use mesh_git::workshop::Work;
 use mesh_git::{Oid, Repo};
 use mesh_proto::{Task, TaskChange};
 
-use super::{Next, Worker};
-use crate::Result;
+use super::{Next, Worker, memory};
 use crate::tasks::TaskAction;
+use crate::{Result, git_problem};
 
 pub(super) const LANDED_WITH_LEFTOVERS: &str =
     "its commits have landed, but its worktree still has uncommitted changes";
@@ -19,6 +19,9 @@ impl Worker<'_> {
     /// Closes the task if `work` has landed, and leaves it to a person if that is in doubt. `None` if neither.
     pub(super) fn end_if_landed(&mut self, worktree: &Repo, work: Work) -> Result<Option<Next>> {
         let doubt = match work {
+            Work::Landed(commit) if self.job.policy.review && memory::read(worktree).approved.is_none() => {
+                return self.close(commit, "its worker put it on the base itself, with no review").map(Some);
+            }
             Work::Landed(commit) => return self.close(commit, FOUND_ON_BASE).map(Some),
             // Another worker might do the whole task again.
             Work::Unmerged => self.has_landed_its_commits(worktree)?.then(|| LANDED_WITH_LEFTOVERS.to_owned()),
@@ -32,10 +35,12 @@ impl Worker<'_> {
         let Some(commit) = task.landing.as_ref().and_then(|landing| Oid::from_hex(&landing.commit)) else {
             return Ok(false);
         };
-        // After a squash, only the pushed branch has that commit.
-        self.pushed_tip(task, &self.client.mainlines()?)?;
-        let verified = self.client.finish_task(task.id, &commit.to_string(), FOUND_ON_BASE)?;
-        Ok(verified.reply.reasons.is_empty())
+        let mainlines = self.client.mainlines()?;
+        mainlines.fetch().map_err(git_problem)?;
+        // After a forge's squash, only the pushed branch has that commit.
+        self.pushed_tip(task, &mainlines)?;
+        let Some(landed) = mainlines.landing_of(commit).map_err(git_problem)? else { return Ok(false) };
+        self.close(landed, FOUND_ON_BASE).map(|_| true)
     }
 
     pub(super) fn close(&mut self, commit: Oid, note: &str) -> Result<Next> {
@@ -43,7 +48,8 @@ impl Worker<'_> {
         if task.ours && !task.children.is_empty() {
             return self.leave(TaskAction::Drop, &format!("its own work is done in {}", commit.short()));
         }
-        let verified = self.client.finish_task(task.id, &commit.to_string(), note)?;
+        // What a supervisor has committed is the task's work, even if it lies only in `shared` files.
+        let verified = self.client.finish_task_if(task.id, &commit.to_string(), note, task.landing.is_none())?;
         match verified.reply.reasons.first() {
             Some(reason) => self.leave(TaskAction::Rest, &format!("its worker's commits have landed, but {reason}")),
             None => Ok(Next::Now),

@@ -56,7 +56,9 @@ impl Worker<'_> {
                     break Err(Next::Now);
                 }
             }
-            std::thread::sleep(POLL_INTERVAL);
+            if !self.sleep(POLL_INTERVAL) {
+                break Err(Next::Never);
+            }
         };
 
         if shown.is_some() {

@@ -1,6 +1,7 @@
 //! What one attempt hands to the next on the same machine. It lies in the worktree's git folder, and goes with that.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use mesh_core::target::Target;
 use mesh_git::Repo;
@@ -19,6 +20,10 @@ pub(super) struct Memory {
     pub approved: Option<String>,
     /// What its workers have claimed beyond the task's own paths.
     pub scope: Vec<Target>,
+    /// The files that `setup` has changed or made, such as a lock file, each with the time of that.
+    pub changed_by_setup: Vec<(String, SystemTime)>,
+    /// As the task has it. It tells this task's worktree from that of another mesh's task with the same number.
+    pub started_from: Vec<String>,
 }
 
 /// A worker's session in its client, which the next worker resumes.

@@ -35,6 +35,7 @@ use self::output::Log;
 use super::job::{self, Job};
 use super::shift::Shift;
 use super::{TakeOptions, TaskAction, unwritable};
+use crate::interruptions::Interruptions;
 use crate::{Client, Options, Result, git_problem};
 
 /// The hidden command that calls [`work_on`].
@@ -59,6 +60,7 @@ struct Worker<'a> {
     shift: Shift,
     outbox: Outbox,
     log: Log,
+    interruptions: Interruptions,
     say: &'a dyn Fn(String),
     course: Course,
     /// Whether `course` is yet to be taken from the ledger, as at the start or after a person has acted.
@@ -106,6 +108,7 @@ pub fn work_on(file: &Path, say: &dyn Fn(String)) -> Result<()> {
         shift: Shift::of(&client)?,
         outbox: Outbox::in_folder(&folder),
         course: Course::resume(Status::Ready, 0, false, false),
+        interruptions: Interruptions::catch(&client.runtime).map_err(unwritable(&folder))?,
         is_resuming: true,
         delivery: None,
         last_cause: None,
@@ -129,10 +132,15 @@ impl Worker<'_> {
             };
             match next {
                 Next::Now => {}
-                Next::After(delay) => std::thread::sleep(delay),
-                Next::Never => return Ok(()),
+                Next::After(delay) if self.sleep(delay) => {}
+                Next::After(_) | Next::Never => return Ok(()),
             }
         }
+    }
+
+    /// False if a signal has asked this process to end. Once it has run a command, none ends it by itself.
+    fn sleep(&mut self, delay: Duration) -> bool {
+        self.client.runtime.block_on(async { tokio::time::timeout(delay, self.interruptions.wait()).await.is_err() })
     }
 
     /// Takes the next step of the course, which starts at most one worker.
@@ -145,7 +153,9 @@ impl Worker<'_> {
             // An earlier task may have had this number, in another mesh.
             job::remove(&self.client.landings_file(task.id)?)?;
         }
-        if self.is_resuming {
+        self.follow_supervisor();
+        // A question that was answered before the task could be parked leaves it ready for its next worker.
+        if self.is_resuming || (task.has_status(Status::Ready) && !self.course.begins_attempt()) {
             return self.resume(&task);
         }
 
@@ -160,6 +170,20 @@ impl Worker<'_> {
             (Step::Reviewing, Some(delivery)) => self.review(&worktree, &task, &delivery),
             (Step::Landing, Some(delivery)) => self.land(&worktree, &delivery),
             (Step::Submitting, Some(delivery)) => self.submit(&worktree, &delivery),
+        }
+    }
+
+    /// A supervisor that picks this task up writes its own flags into the job.
+    fn follow_supervisor(&mut self) {
+        match job::load::<Job>(&self.folder.join(job::FILE)) {
+            Ok(Some(Job { command, retries, policy, slots, .. })) => {
+                self.course.reroute(policy.review, policy.land);
+                self.job.command = command;
+                self.job.retries = retries;
+                self.job.policy = policy;
+                self.job.slots = slots;
+            }
+            unread => tracing::warn!(error = ?unread.err(), "the task goes on with its earlier flags"),
         }
     }
 
@@ -215,8 +239,15 @@ impl Worker<'_> {
 
     /// A step failed through no fault of the work, so it is tried again for a while.
     fn after_mishap(&mut self, problem: &Problem) -> Next {
-        let is_network = problem.is(Code::FetchFailed) || problem.is(Code::ForgeUnavailable);
-        if let Some(delay) = self.course.after_mishap(if is_network { Mishap::Network } else { Mishap::Other }) {
+        let mishap = match problem {
+            _ if problem.is(Code::FetchFailed) || problem.is(Code::ForgeUnavailable) => Mishap::Network,
+            _ if problem.is(Code::PushFailed) => Mishap::Push,
+            _ => Mishap::Other,
+        };
+        if mishap == Mishap::Network && !self.course.has_had_mishap() {
+            self.note(&format!("it waits for the remote: {}", problem.message));
+        }
+        if let Some(delay) = self.course.after_mishap(mishap) {
             (self.say)(format!("{}; trying again in {}", problem.message, rough(delay)));
             return Next::After(delay);
         }
@@ -232,22 +263,27 @@ impl Worker<'_> {
 
     /// The worker failed, or its work was refused. Only `cause` leaves this machine, since `details` may quote files.
     fn fail_attempt(&mut self, worktree: Option<&Repo>, cause: &str, details: &str) -> Result<Next> {
-        self.course.start_over();
         // A restart must not take the refused work for work that is on its way.
-        if self.delivery.take().is_some() {
+        if self.course.step() != Step::Working {
             self.show_phase(Phase::Working);
         }
+        self.course.start_over();
+        self.delivery = None;
         self.last_cause = Some(cause.to_owned());
         if let Some(worktree) = worktree {
             memory::update(worktree, |memory| memory.feedback = format!("It failed, as {cause}.\n\n{details}"))?;
         }
 
         let Some(task) = self.still_ours()? else { return Ok(Next::Never) };
-        let note = format!("attempt {} failed: {cause}", task.attempts);
-        if let Err(problem) = self.client.change_task(task.id, TaskAction::Note, &note) {
-            (self.say)(format!("the failure was not noted on the task: {problem}"));
-        }
-        (self.say)(note);
+        self.note(&format!("attempt {} failed: {cause}", task.attempts));
         Ok(Next::After(RETRY_AFTER))
+    }
+
+    /// Says `text`, and adds it to the task's notes.
+    fn note(&self, text: &str) {
+        if let Err(problem) = self.client.change_task(self.job.task, TaskAction::Note, text) {
+            (self.say)(format!("this was not noted on the task: {problem}"));
+        }
+        (self.say)(text.to_owned());
     }
 }

@@ -20,6 +20,7 @@ use super::watching::{Stopped, Watched, Watcher};
 use super::{Letter, Worker, pushing};
 use crate::Result;
 use crate::client::nonzero_millis;
+use crate::git::land::REVIEWED_VARIABLE;
 use crate::run::Ran;
 use crate::tasks::agents::{self, Transcript, Turn};
 use crate::tasks::keeper::KEEPER_COMMAND;
@@ -112,6 +113,7 @@ impl Worker<'_> {
 
         command.env("MESH_TASK", task.id.to_string()).env("MESH_ATTEMPT", task.attempts.to_string());
         command.env("MESH_BRIEF", &brief_file);
+        command.envs(self.job.policy.review.then_some((REVIEWED_VARIABLE, "1")));
         let texts = [("TITLE", &*task.title), ("ROLE", &task.role), ("MODEL", model), ("DIFFICULTY", &task.difficulty)];
         command.envs(texts.map(|(name, text)| (format!("MESH_TASK_{name}"), text.replace('\0', ""))));
         let letters = if *is_review { &[Letter::Review][..] } else { &Letter::FOR_WORKERS };

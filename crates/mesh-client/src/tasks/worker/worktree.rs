@@ -1,6 +1,7 @@
 //! Finding or making a task's worktree, and judging the work in it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use mesh_core::problem::{Code, Problem};
 use mesh_core::task;
@@ -9,7 +10,7 @@ use mesh_git::prepare::Stage;
 use mesh_git::workshop::Work;
 use mesh_proto::Task;
 
-use super::Worker;
+use super::{Worker, memory};
 use crate::{Result, git_problem};
 
 impl Worker<'_> {
@@ -21,7 +22,18 @@ impl Worker<'_> {
         {
             return Ok(Some(worktree));
         }
-        repo.worktree_on(&self.branch_of(task)).map_err(git_problem)
+        if let Some(worktree) = repo.worktree_on(&self.branch_of(task)).map_err(git_problem)? {
+            return Ok(Some(worktree));
+        }
+        // Its branch is named after a title that may have been edited since.
+        let at_usual_place = self.usual_folder(task).canonicalize().ok().map(|folder| repo.worktree_at(&folder));
+        let is_its_own =
+            |found: &Repo| !task.started_from.is_empty() && memory::read(found).started_from == task.started_from;
+        Ok(at_usual_place.transpose().map_err(git_problem)?.flatten().filter(is_its_own))
+    }
+
+    fn usual_folder(&self, task: &Task) -> PathBuf {
+        self.job.worktrees.join(task::seat(task.id).as_str())
     }
 
     /// After a failed preparation, the ledger may name the supervisor's own checkout, where no worker belongs.
@@ -62,7 +74,7 @@ impl Worker<'_> {
             self.client.note_start(task.id, mainlines.tips().map_err(git_problem));
         }
 
-        let folder = self.job.worktrees.join(task::seat(task.id).as_str());
+        let folder = self.usual_folder(task);
         let start = self.pushed_tip(task, &mainlines)?.unwrap_or(start);
         let worktree = self.client.repo()?.add_worktree(&folder, &self.branch_of(task), start).map_err(git_problem)?;
         // The branch may come with an earlier holder's commits, which this worker need only push.
@@ -83,7 +95,31 @@ impl Worker<'_> {
         if workplace.stage()? == Stage::Started {
             workplace.tear_down_or_warn(&mut say);
         }
-        workplace.set_up(&mut std::future::pending(), &mut say)
+        if client.config()?.worktree.setup.is_none() {
+            return workplace.set_up(&mut std::future::pending(), &mut say);
+        }
+
+        let before = worktree.changed_paths().map_err(git_problem)?;
+        workplace.set_up(&mut std::future::pending(), &mut say)?;
+
+        let after = worktree.changed_paths().map_err(git_problem)?;
+        let changed = after.difference(&before).filter_map(|path| Some((path.clone(), written_at(worktree, path)?)));
+        memory::update(worktree, |memory| memory.changed_by_setup = changed.collect())
+    }
+
+    /// Undoes the changes that only `setup` has made, which are not the task's work. It runs again before the next worker.
+    pub(super) fn undo_setup(&self, worktree: &Repo) -> Result<()> {
+        let changed = memory::read(worktree).changed_by_setup.into_iter();
+        let untouched = changed.filter(|(path, at)| written_at(worktree, path) == Some(*at));
+        let untouched: Vec<_> = untouched.map(|(path, _)| path).collect();
+        if untouched.is_empty() {
+            return Ok(());
+        }
+
+        // One that the worker has committed is no longer a change.
+        let still_changed = worktree.changed_paths().map_err(git_problem)?;
+        let unwanted: Vec<_> = untouched.into_iter().filter(|path| still_changed.contains(path)).collect();
+        worktree.set_stage(Stage::Started).and_then(|()| worktree.discard_changes(&unwanted)).map_err(git_problem)
     }
 
     pub(super) fn has_landed_its_commits(&self, worktree: &Repo) -> Result<bool> {
@@ -115,4 +151,9 @@ impl Worker<'_> {
         let Some(worktree) = self.find_worktree(task)? else { return Ok(false) };
         Ok(self.work_state(&worktree, false)? != Work::None)
     }
+}
+
+/// `None` for a folder, or a file that is gone.
+fn written_at(worktree: &Repo, path: &str) -> Option<SystemTime> {
+    worktree.root().join(path).symlink_metadata().ok().filter(|file| !file.is_dir())?.modified().ok()
 }

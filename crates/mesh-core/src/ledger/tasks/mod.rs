@@ -192,7 +192,12 @@ impl Ledger {
         let task = self.put_task(task);
         if task.held_by().is_none() {
             self.free_task(&before, Some(by), &what);
-            self.close_with_children(task.parent.filter(|_| task.is_closed()).unwrap_or(id));
+        }
+        // A parent that someone takes from its holder is to be worked on again, whatever became of its children.
+        let is_given_back =
+            before.held_by().is_some_and(|holder| holder.owner.session == *by) && task.stage == Stage::Ready;
+        if let Some(parent) = if task.is_closed() { task.parent } else { is_given_back.then_some(id) } {
+            self.close_with_children(parent);
         }
         Ok(Outcome::Task(self.tasks.get(id).cloned().unwrap_or(task)))
     }

@@ -290,7 +290,6 @@ impl Ledger {
         let task = self.hold_task(task);
         if task.held_by().is_none() {
             self.free_task(&before, None, "is lost");
-            self.close_with_children(task.id);
         }
         task
     }

@@ -147,7 +147,11 @@ enum Action {
     #[command(after_help = "Example: meshctl task retry 12")]
     Retry {
         /// The task's number
-        id: u64,
+        #[arg(required_unless_present = "failed")]
+        id: Option<u64>,
+        /// Every task that has failed
+        #[arg(long, conflicts_with = "id")]
+        failed: bool,
     },
     /// Keep a task from being handed out for a while; a worker that has it is stopped
     #[command(after_help = "Example: meshctl task defer 12 --for 8h")]
@@ -216,7 +220,8 @@ impl Args {
             Action::Drop { ending, draft } => end(ending, if draft { TaskAction::Draft } else { TaskAction::Drop })?,
             Action::Decline(ending) => end(ending, TaskAction::Decline)?,
             Action::Close(ending) => end(ending, TaskAction::Close)?,
-            Action::Retry { id } => client.retry_task(id)?,
+            Action::Retry { id: Some(id), .. } => client.retry_task(id)?,
+            Action::Retry { id: None, .. } => return retry_failed(cx),
             Action::Defer { id, span } => client.defer_task(id, span)?,
             Action::Ask { id, text } => client.ask_about_task(id, &text)?,
             Action::Answer { id, text } => client.answer_task(id, &text)?,
@@ -233,6 +238,16 @@ impl Args {
         cx.out.show(&reply, |text| text.lines(words::reply(&reply, in_full)));
         exit_if(reply.outcome == "refused", Exit::Refused)
     }
+}
+
+fn retry_failed(cx: &Context) -> Result<ExitCode> {
+    let list = cx.client.retry_failed_tasks()?;
+    cx.out.show(&list, |text| {
+        text.lines(list.tasks.iter().map(words::headline));
+        text.lines(list.tasks.is_empty().then_some("no task has failed"));
+        text.lines(mesh_client::describe::gaps(&list.gaps));
+    });
+    DONE
 }
 
 fn brief(cx: &Context, reply: TaskReply) -> Result<ExitCode> {
