@@ -35,6 +35,8 @@ pub struct ClaimInput {
     pub wait_seconds: u32,
     /// With exclusive: take a lapsed claim's paths although its holder has unlanded changes there.
     pub take_over: bool,
+    /// Add the paths to your scope, as `--scope` does. Edits outside your scope are refused.
+    pub scope: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -57,10 +57,10 @@ impl Server {
         annotations(destructive_hint = false, idempotent_hint = true)
     )]
     async fn claim(&self, Parameters(input): Parameters<ClaimInput>, context: Context) -> CallToolResult {
-        let ClaimInput { targets, intent, exclusive, wait_seconds, take_over } = input;
+        let ClaimInput { targets, intent, exclusive, wait_seconds, take_over, scope } = input;
         let wait = exclusive && wait_seconds > 0;
         let options =
-            ClaimOptions { wanted: targets.wanted(), exclusive, intent, wait, take_over, ..Default::default() };
+            ClaimOptions { wanted: targets.wanted(), exclusive, intent, wait, take_over, scope, ..Default::default() };
         self.answer(&context, &targets.folder, if wait { wait_seconds } else { 0 }, move |client| {
             require_targets(&options.wanted)?;
             let mut claimed = client.claim(&options, |_| {})?;
