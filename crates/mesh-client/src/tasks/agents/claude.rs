@@ -43,6 +43,7 @@ pub fn arguments(turn: &Turn) -> Vec<OsString> {
     words.extend(turn.resume.map(|conversation| option("--resume", conversation)));
     // It refuses a budget of zero.
     words.extend(turn.budget_left.map(|dollars| option("--max-budget-usd", format!("{:.4}", dollars.max(0.0001)))));
+    words.extend_from_slice(turn.extra);
     words
 }
 

@@ -23,6 +23,8 @@ pub fn arguments(turn: &Turn) -> Vec<OsString> {
     ];
     words.extend(if turn.is_review { reviewer_flags(turn) } else { worker_flags(turn) });
     words.extend(turn.model.map(|model| option("--model", model)));
+    // After `resume` they would be taken for the prompt.
+    words.extend_from_slice(turn.extra);
 
     if let Some(conversation) = turn.resume {
         words.extend(["resume", "--", conversation].map(OsString::from));

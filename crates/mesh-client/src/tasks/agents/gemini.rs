@@ -32,6 +32,7 @@ pub fn arguments(turn: &Turn) -> Vec<OsString> {
 
     words.extend(turn.model.map(|model| option("--model", model)));
     words.extend(turn.resume.map(|conversation| option("--resume", conversation)));
+    words.extend_from_slice(turn.extra);
     words
 }
 

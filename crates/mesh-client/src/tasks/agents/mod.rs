@@ -40,6 +40,8 @@ pub(super) struct Turn<'a> {
     pub budget_left: Option<f64>,
     /// The repository's check, as a shell line.
     pub check: Option<&'a str>,
+    /// The user's own flags for the client.
+    pub extra: &'a [OsString],
 }
 
 impl Agent {

@@ -26,7 +26,7 @@ fn words(line: &str) -> Vec<OsString> {
 
 fn turn() -> Turn<'static> {
     let (worktree, outbox) = (Path::new("/project/work"), Path::new("/project/outbox"));
-    Turn { worktree, outbox, is_review: false, model: None, resume: None, budget_left: None, check: None }
+    Turn { worktree, outbox, is_review: false, model: None, resume: None, budget_left: None, check: None, extra: &[] }
 }
 
 #[test]
@@ -159,6 +159,13 @@ fn a_model_s_name_never_becomes_a_flag() {
         with_model.retain(|word| !plain.contains(word));
         assert_eq!(with_model, ["--model=--yolo x"]);
     }
+}
+
+#[test]
+fn the_user_s_flags_come_before_codex_s_subcommand() {
+    let arguments = Agent::Codex.arguments(&Turn { resume: Some("id"), extra: &words("--add-dir /cache"), ..turn() });
+
+    assert!(arguments.ends_with(&words("--add-dir /cache resume -- id -")), "{arguments:?}");
 }
 
 #[test]

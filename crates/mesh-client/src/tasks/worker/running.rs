@@ -1,6 +1,5 @@
 //! One run of a worker or a reviewer: its command, its claim, and how it ended.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::process::Command;
 use std::sync::mpsc;
@@ -142,6 +141,7 @@ impl Worker<'_> {
 
         let settings = self.client.with_base_settings()?;
         let model = model.replace('\0', "");
+        let (program, extra) = self.job.command.split_at(1);
         let turn = Turn {
             worktree: assignment.tree.root(),
             is_review: assignment.is_review,
@@ -150,9 +150,9 @@ impl Worker<'_> {
             outbox: &self.outbox.folder,
             budget_left: assignment.pass.allowance,
             check: settings.config()?.check.as_deref(),
+            extra,
         };
-        let (program, more): (&[OsString], _) = self.job.command.split_at(1);
-        command.args(program).args(agent.arguments(&turn)).args(more);
+        command.args(program).args(agent.arguments(&turn));
         command.envs(agent.environment(&turn).iter().copied());
         Ok(true)
     }
