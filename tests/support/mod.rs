@@ -1,6 +1,7 @@
 //! A scratch world of machines and repositories. Nothing in it touches the real home, and no node outlives it.
 
 pub mod certificates;
+pub mod clients;
 pub mod lan;
 mod machine;
 mod process;

@@ -13,6 +13,7 @@ mod preparing;
 mod proof;
 mod pushing;
 mod queue;
+mod real_clients;
 mod report;
 mod supervise;
 
