@@ -30,6 +30,10 @@ fn verdict(text: &str) -> Value {
     json!({ "find": r"/[\w./-]+/review\.md", "write": "{found}", "content": text })
 }
 
+fn ask(question: &str) -> Value {
+    json!({ "find": r"/[\w./-]+/question\.md", "write": "{found}", "content": question })
+}
+
 fn say(words: &str) -> Value {
     json!({ "say": words })
 }
@@ -61,6 +65,21 @@ fn mends_a_failed_check(client: &str) {
     let requests = offline.requests();
     assert_holds(&requests[0], &["Greet the reader"]);
     assert_holds(&requests[2], &["First try.", "the greeting is rude"]);
+}
+
+fn starts_afresh_without_its_conversation(client: &str) {
+    let script = json!([ask("Which greeting?"), say("I asked."), greet("hello"), say("Done.")]);
+    let world = World::new();
+    let Some(offline) = project(&world, client, &script) else { return };
+    let supervise = || offline.machine.ctl(&format!("supervise --agent {client} --land --drain --retries 0"));
+
+    supervise().exits(3);
+    offline.machine.sh("cd; rm -rf .claude/projects .codex/sessions .gemini/tmp").ok();
+    offline.machine.ctl("task answer 1 'The usual one.'").ok();
+    supervise().ok();
+
+    assert_landed(&world, &offline.machine, "hello");
+    offline.machine.ctl("task log 1").ok().says("could not be resumed");
 }
 
 fn meets_a_review_s_findings(client: &str) {
@@ -120,7 +139,7 @@ fn widens_its_scope_and_asks(client: &str) {
         _ => json!({ "run": "meshctl claim --exclusive --scope extra.txt" }),
     };
     let script = json!([
-        { "find": r"/[\w./-]+/question\.md", "write": "{found}", "content": "Which greeting?\n" },
+        ask("Which greeting?"),
         say("I asked."),
         claim,
         { "write": "extra.txt", "content": "more\n" },
@@ -185,6 +204,12 @@ macro_rules! with_client {
 
             #[test]
             $(#[$ignore])?
+            fn a_conversation_that_is_gone_uses_no_retry() {
+                super::starts_afresh_without_its_conversation(stringify!($client));
+            }
+
+            #[test]
+            $(#[$ignore])?
             fn a_usage_limit_is_a_pause_and_uses_no_retry() {
                 super::waits_out_a_usage_limit(stringify!($client));
             }
@@ -225,12 +250,18 @@ fn claude_s_stated_reset_is_how_long_the_supervisor_pauses() {
     let in_two_hours = || mesh_core::time::WallTime(mesh_os::wall_time().0 / 1_000 * 1_000 + 7_200_000).rfc3339();
 
     let earliest = in_two_hours();
-    let _supervisor = offline.machine.ctl("supervise --agent claude --land").spawn();
-    let until = eventually(|| offline.machine.board()["supervisors"][0]["paused_until"].clone(), Value::is_string);
+    let supervisor = offline.machine.ctl("supervise --agent claude --land --drain").spawn();
+    let reset = eventually(|| offline.machine.board()["supervisors"][0]["paused_until"].clone(), Value::is_string);
 
-    assert!((earliest..=in_two_hours()).contains(&text(&until)), "{until}");
+    assert!((earliest..=in_two_hours()).contains(&text(&reset)), "{reset}");
     offline.machine.sees_task(1, "status", "paused");
     assert_eq!(offline.requests().len(), 1);
+
+    // The task's process would outlive the test.
+    offline.machine.ctl("task close 1").ok();
+    supervisor.wait().exited(0);
+    let lock = std::fs::File::open(offline.machine.home.join("tasks/1/lock")).unwrap();
+    until(|| lock.try_lock().is_ok());
 }
 
 #[test]
