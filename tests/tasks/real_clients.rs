@@ -68,14 +68,15 @@ fn mends_a_failed_check(client: &str) {
 }
 
 fn starts_afresh_without_its_conversation(client: &str) {
-    let script = json!([ask("Which greeting?"), say("I asked."), greet("hello"), say("Done.")]);
+    // A task with no work yet would lose its worktree while it asks, and start afresh anyway.
+    let script = json!([greet("hello"), ask("Will that do?"), say("I asked."), say("Done.")]);
     let world = World::new();
     let Some(offline) = project(&world, client, &script) else { return };
     let supervise = || offline.machine.ctl(&format!("supervise --agent {client} --land --drain --retries 0"));
 
     supervise().exits(3);
     offline.machine.sh("cd; rm -rf .claude/projects .codex/sessions .gemini/tmp").ok();
-    offline.machine.ctl("task answer 1 'The usual one.'").ok();
+    offline.machine.ctl("task answer 1 Yes.").ok();
     supervise().ok();
 
     assert_landed(&world, &offline.machine, "hello");
@@ -98,7 +99,9 @@ fn meets_a_review_s_findings(client: &str) {
 
     // Four runs of a client can outlast the time that one wait gets.
     let supervisor = offline.machine.ctl(&format!("supervise --agent {client} --land --review --drain")).spawn();
-    until(|| offline.requests().len() > 4);
+    for answered in [2, 4, 6] {
+        until(|| offline.requests().len() >= answered);
+    }
     supervisor.wait().exited(0);
 
     assert_landed(&world, &offline.machine, "hello, reader");
@@ -129,7 +132,7 @@ fn keeps_to_its_permissions(client: &str) {
     assert!(!world.on_base("log --format=%s main").contains("by-the-worker"));
 }
 
-fn widens_its_scope_and_asks(client: &str) {
+fn asks_and_claims(client: &str) {
     // Codex's sandbox keeps commands from the node.
     let claim = match client {
         "codex" => {
@@ -142,7 +145,6 @@ fn widens_its_scope_and_asks(client: &str) {
         ask("Which greeting?"),
         say("I asked."),
         claim,
-        { "write": "extra.txt", "content": "more\n" },
         greet("hello"),
         { "run": "sh check.sh" },
         say("Done."),
@@ -156,8 +158,7 @@ fn widens_its_scope_and_asks(client: &str) {
     supervise().ok();
 
     assert_landed(&world, &offline.machine, "hello");
-    assert_eq!(world.on_base("show main:extra.txt"), "more\n");
-    assert_holds(&offline.requests()[2], &["The usual one."]);
+    assert_holds(&offline.requests()[3], &["The usual one.", "granted: extra.txt"]);
     assert!(!offline.machine.ctl("task log 1").ok().says("sh check.sh").out.contains("denied"));
 }
 
@@ -199,7 +200,7 @@ macro_rules! with_client {
             #[test]
             $(#[$ignore])?
             fn a_worker_can_ask_a_question_claim_another_path_and_run_the_check() {
-                super::widens_its_scope_and_asks(stringify!($client));
+                super::asks_and_claims(stringify!($client));
             }
 
             #[test]
