@@ -92,6 +92,7 @@ impl Viewer<'_> {
                 {
                     "no worker runs; its worktree remains".into()
                 }
+                (Some(Sighting::Worktree { .. }), _) if status.needs_person() => "its work remains".into(),
                 (Some(Sighting::Worktree { session_died: true }), _) => "its session died; its work remains".into(),
                 (_, Some(to)) => format!("offered to {}", ledger.address(to)),
                 _ => String::new(),
