@@ -260,7 +260,7 @@ fn neither_what_setup_changes_nor_half_of_a_move_lands_but_a_change_to_a_shared_
     );
     alone.sh("git add .; git commit -qm settings; git push -q").ok();
     let ids = ["idle", "move --path src/", "shared --path other"].map(|words| alone.add_task(words));
-    let script = "test -e made; case $MESH_TASK_TITLE in move) mv src/lib.rs lib.rs;; shared) touch NOTES;; esac";
+    let script = "test -e made; case $MESH_TASK_TITLE in move) test -e lib.rs || mv src/lib.rs lib.rs;; shared) touch NOTES;; esac";
     supervise(&alone, "--land --drain --retries 1", script).wait().exited(3);
 
     for (id, reason) in

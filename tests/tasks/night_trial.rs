@@ -51,7 +51,7 @@ fn a_short_night_lands_or_explains_every_task() {
 }
 
 #[test]
-#[ignore = "a benchmark of several minutes; see docs/tasks.md"]
+#[ignore = "a benchmark of several minutes; see docs/supervising.md"]
 fn a_night_of_100_tasks() {
     let tasks = std::env::var("NIGHT_TASKS").map_or(100, |tasks| tasks.parse().unwrap());
     let ticks = std::env::var("NIGHT_WORK_SECONDS").map_or(20, |seconds| seconds.parse().unwrap()) * 2;
@@ -225,8 +225,15 @@ fn check_explained(world: &World, plan: &BTreeMap<u64, Planned>, tasks: &[Value]
             _ => ("blocked", "waits for task"),
         };
         assert!(task["status"] == status && text(&task["reason"]).contains(reason), "{task}");
+        // A task that waits for a failed one is named only in the news that the queue is stuck.
+        let names_it = |line: &str| match status {
+            "blocked" => line
+                .rsplit_once("blocked (")
+                .is_some_and(|(_, ids)| ids.split([',', ' ', ')']).any(|listed| listed == id.to_string())),
+            _ => line.contains(&format!("task {id} (")),
+        };
         if status != "done" {
-            eventually(told, |told| told.contains(&format!("task {id} ")));
+            eventually(told, |told| told.lines().any(names_it));
         }
     }
 }

@@ -66,6 +66,7 @@ export function sessions(view, board) {
         who(name(session)),
         remark(about(session)),
         session.silent && badge("silent"),
+        session.limited && badge("limited"),
         session.state !== "unknown" && [badge(session.state), h("span.age", {}, age(session.state_seconds))],
       ],
     }),

@@ -46,6 +46,7 @@ interface Session {
   director: string | null;
   finished: boolean;
   silent: boolean;
+  limited: boolean;
 }
 
 interface Task {

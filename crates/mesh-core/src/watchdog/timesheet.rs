@@ -52,7 +52,8 @@ pub fn timelines(board: &Board<'_>, repo: &str, from: WallTime, now: WallTime) -
         };
         let seen = Span::of(session, last_heard);
         let state = SessionState::Unreachable;
-        let unseen = Span { state, start: last_heard, end: now, in_tools: Duration::ZERO, ..seen.clone() };
+        let unseen =
+            Span { state, start: last_heard, end: now, in_tools: Duration::ZERO, limited: false, ..seen.clone() };
         add(node, seen, true);
         add(node, unseen, true);
     }

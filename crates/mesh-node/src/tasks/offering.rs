@@ -82,6 +82,9 @@ impl Tasks {
             None => {}
         }
         match view.board.session_state(&id.node, session) {
+            SessionState::Idle if session.holding_limit().is_some() => {
+                return Some(format!("{who} has met a usage limit"));
+            }
             SessionState::Idle => {}
             SessionState::Unknown => return Some(format!("{who} has no hooks that could say that it is idle")),
             state => return Some(format!("{who} is {}", state.as_str())),
