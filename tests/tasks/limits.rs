@@ -40,12 +40,15 @@ fn the_board_says_until_when_and_another_machine_takes_over_a_paused_task_with_n
     let shown = eventually(|| supervisor_on(&laptop, "studio"), |shown| shown["state"] == "paused");
     assert!(shown["paused_until"].is_string() && shown["paused_until"] == paused[0]["until"], "{shown} {paused:?}");
 
+    laptop.ctl("board").ok().says("Supervisors").says(&format!("until {:.19}Z", text(&shown["paused_until"])));
+
     let _healthy = supervise(&laptop, "--land", r#"touch "$MESH_TASK_TITLE""#);
     assert_eq!(laptop.sees_task(untouched, "status", "done")["node"], "laptop");
     assert_eq!(laptop.task(begun)["status"], "paused");
 
     drop(limited);
     eventually(|| supervisor_on(&laptop, "studio"), |shown| shown["state"] == "lost");
+    laptop.ctl("report").ok().says("studio").says("lost");
     drop(supervise(&studio, "--land", "true").until_it_says("--unpause"));
     studio.ctl("task drop 2 --draft").ok();
 }
@@ -59,6 +62,10 @@ fn a_budget_ends_the_night_and_leaves_the_rest_ready() {
     assert_eq!(ids.map(|id| text(&alone.task(id)["status"])), ["done", "done", "ready"]);
     assert_eq!(alone.task(ids[0])["cost_usd"], 0.6);
     assert_eq!(supervisor_on(&alone, "alone")["state"], "stopped");
+    alone.ctl("report").ok().says("cost: $1.20");
+
+    supervise(&alone, "--land --drain", "touch free").wait().exited(0);
+    alone.ctl("report").ok().says("cost: at least $1.20");
 }
 
 #[test]

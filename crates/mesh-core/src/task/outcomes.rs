@@ -52,7 +52,7 @@ impl Ledger {
     }
 }
 
-/// A run that has no cost and lost no time leaves no record, so a task with no cost at all counts too.
+/// A session that took a task by hand leaves no record of usage, so a task with no cost at all counts too.
 fn lacks_cost(task: &Task, status: Status, from: WallTime) -> bool {
     let changed = task.progress.held_since.unwrap_or(task.since);
     let had_worker = task.holder.is_some() && (status == Status::Working || changed >= from);

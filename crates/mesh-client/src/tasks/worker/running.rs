@@ -227,7 +227,8 @@ impl Worker<'_> {
         let stalled_ms = if let Ending::Overran(overrun) = ending { millis(overrun.lost()) } else { 0 };
         let usage = TaskUsage { at_ms: mesh_os::wall_time().0, cost_usd: cost, stalled_ms, limited_ms: 0 };
         let progress = TaskProgress {
-            usage: (cost.is_some() || stalled_ms > 0).then_some(usage),
+            // A worker's run with no cost shows that the sum is incomplete. A reviewer may well be a script.
+            usage: (!is_review || cost.is_some() || stalled_ms > 0).then_some(usage),
             last_words: Some(transcript.last_words()).filter(|words| !is_review && !words.is_empty()),
             ..TaskProgress::default()
         };
