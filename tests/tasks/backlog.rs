@@ -81,3 +81,12 @@ fn dead_sessions_with_no_work_share_a_line_of_the_board_and_stay_in_its_json() {
     let (_, sessions) = board.split_once("Sessions: 3 dead").unwrap();
     assert_eq!(agents.map(|agent| sessions.contains(&agent.name)), [false, false, true], "{board}");
 }
+
+#[test]
+fn two_lines_with_one_url_are_not_merged_in_silence() {
+    let alone = World::new().node("alone");
+    let line = |title: &str| format!("{{\"title\":\"{title}\",\"url\":\"https://example.invalid/spec\"}}\n");
+    alone.ctl("task import -").input(line("login") + &line("logout")).exits(1).says("line 2").says("nothing was added");
+    alone.ctl("task import -").input(line("login")).ok();
+    alone.ctl("task import -").input(line("logout")).ok().says("a task with another title");
+}

@@ -54,6 +54,19 @@ fn the_board_says_until_when_and_another_machine_takes_over_a_paused_task_with_n
 }
 
 #[test]
+fn an_account_that_no_wait_mends_stops_the_supervisor_and_fails_no_task() {
+    let Night { world: _world, alone } = Night::with_check("true");
+    let id = alone.add_task("t");
+    let flags = "--land --drain --retries 0 --limit-backoff 100ms";
+    supervise(&alone, flags, "echo 'Credit balance is too low'; exit 1")
+        .wait()
+        .exited(1)
+        .says("account cannot be used");
+    assert_eq!([&alone.task(id)["status"], &supervisor_on(&alone, "alone")["state"]], ["ready", "stopped"]);
+    supervise(&alone, flags, "touch f").wait().exited(0);
+}
+
+#[test]
 fn a_budget_ends_the_night_and_leaves_the_rest_ready() {
     let Night { world: _world, alone } = Night::with_check("true");
     let ids = [(); 3].map(|()| alone.add_task("t"));
@@ -132,4 +145,13 @@ fn in_tmux_a_headless_client_gets_its_brief_and_an_interactive_worker_is_ended_a
         assert_eq!(alone.task(id)["status"], "closed");
         world.sh(&format!("cat alone/mesh/tasks/{id}/log")).ok().says(logged);
     }
+}
+
+#[test]
+fn a_worker_that_always_drops_its_task_is_not_started_for_ever() {
+    let alone = World::new().node("alone");
+    let id = alone.add_task("one");
+    supervise(&alone, "--drain --retries 1", "meshctl task drop 1 -m impossible").wait().exited(0);
+    let task = alone.task(id);
+    assert!(task["status"] == "failed" && text(&task["reason"]).contains("gave it back 2 times"), "{task}");
 }

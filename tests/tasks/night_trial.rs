@@ -155,8 +155,7 @@ fn run_through_faults(world: &World, machines: &[Machine; 3], size: &Size) -> Sl
         let closed = size.tasks as usize - open;
         if faults == 0 && closed * 5 >= size.tasks as usize {
             supervisors[1].signal(Signal::KILL);
-            let is_lost = |listed: &Value| listed["node"] == "b" && listed["state"] == "lost";
-            until(|| list(&machines[0].board()["supervisors"]).iter().any(is_lost));
+            eventually(|| told(world), |told| told.contains("supervisor_lost"));
             supervisors[1] = start(&machines[1]);
             faults += 1;
         } else if faults == 1 && closed * 5 >= size.tasks as usize * 2 {
@@ -210,9 +209,14 @@ fn check_landed_once(world: &World, plan: &BTreeMap<u64, Planned>) {
     assert!(!world.path("early").exists(), "a task began before its dependency had landed");
 }
 
+/// Every notification so far.
+fn told(world: &World) -> String {
+    std::fs::read_to_string(world.path("told")).unwrap_or_default()
+}
+
 fn check_explained(world: &World, plan: &BTreeMap<u64, Planned>, tasks: &[Value]) {
-    let told = || std::fs::read_to_string(world.path("told")).unwrap_or_default();
-    eventually(told, |told| told.contains("queue_stuck") && told.contains("supervisor_lost"));
+    let told = || told(world);
+    eventually(told, |told| told.contains("queue_stuck"));
     for task in tasks {
         let id = task["id"].as_u64().unwrap();
         let (status, reason) = match plan[&id].kind {

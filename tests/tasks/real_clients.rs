@@ -145,6 +145,7 @@ fn asks_and_claims(client: &str) {
         ask("Which greeting?"),
         say("I asked."),
         claim,
+        { "write": "extra.txt", "content": "more" },
         greet("hello"),
         { "run": "sh check.sh" },
         say("Done."),
@@ -158,6 +159,7 @@ fn asks_and_claims(client: &str) {
     supervise().ok();
 
     assert_landed(&world, &offline.machine, "hello");
+    assert_eq!(world.on_base("show main:extra.txt").trim(), "more");
     assert_holds(&offline.requests()[3], &["The usual one.", "granted: extra.txt"]);
     assert!(!offline.machine.ctl("task log 1").ok().says("sh check.sh").out.contains("denied"));
 }

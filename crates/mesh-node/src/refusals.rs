@@ -82,7 +82,9 @@ pub(crate) fn task_denied(denial: TaskDenial) -> Problem {
             let hint = match stage {
                 Stage::Draft => format!("make it ready with `meshctl task ready {id}`"),
                 Stage::Ready => format!("nobody holds it; to withdraw it, run `meshctl task drop {id} --draft`"),
-                Stage::Taken => format!("take it back first with `meshctl task drop {id}`"),
+                Stage::Taken => format!(
+                    "take it back first with `meshctl task drop {id}`; if it has failed, `meshctl task retry {id}` keeps its work"
+                ),
                 Stage::Closed { .. } => "add a new task for what is left".to_owned(),
             };
             Problem::of(Code::TaskState, format!("that cannot be done while task {id} is {}", stage.as_str()), hint)
@@ -105,6 +107,11 @@ pub(crate) fn task_denied(denial: TaskDenial) -> Problem {
         TaskDenial::TooDeep(id) => {
             let message = format!("a child of task {id} would have more than {} parents above it", limits::TASK_DEPTH);
             Problem::of(Code::Limit, message, "nest them less deeply")
+        }
+        TaskDenial::WaitsForPerson(id) => {
+            let message =
+                format!("task {id} waits for a person already, and a deferral would leave its question or work behind");
+            Problem::of(Code::TaskState, message, "leave it, or first `answer`, `retry` or `drop` it")
         }
         TaskDenial::NoQuestion(id) => {
             let hint = format!("to tell its next worker something, use `meshctl task note {id} TEXT`");

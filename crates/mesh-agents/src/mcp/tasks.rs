@@ -187,7 +187,8 @@ impl TaskUpdate {
             ("drop", _) => change(TaskAction::Drop),
             ("decline", _) => change(TaskAction::Decline),
             ("close", _) => change(TaskAction::Close),
-            ("retry", _) => client.retry_task(self.id),
+            ("retry", _) if self.text.trim().is_empty() => client.retry_task(self.id),
+            ("retry", _) => change(TaskAction::Note).and_then(|_| client.retry_task(self.id)),
             ("ask", _) => client.ask_about_task(self.id, &self.text),
             ("answer", _) => client.answer_task(self.id, &self.text),
             ("defer", _) => {

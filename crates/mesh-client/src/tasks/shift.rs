@@ -36,7 +36,25 @@ pub(super) enum Entry {
     Paused(Pause),
     /// Every slot, or what is left of the budget, is in use.
     Busy,
-    OverBudget,
+    Halted(Halt),
+}
+
+/// Why no more workers are started.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Halt {
+    /// With what was spent.
+    OverBudget(f64),
+    /// With the client's words.
+    Account(String),
+}
+
+impl Halt {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::OverBudget(_) => "the supervisor's budget is spent".to_owned(),
+            Self::Account(why) => format!("the agent's account cannot be used: {why}"),
+        }
+    }
 }
 
 /// Lets one worker or reviewer run.
@@ -49,8 +67,11 @@ pub(super) struct Pass {
 }
 
 impl State {
-    pub fn is_over(&self, budget: Option<f64>) -> bool {
-        budget.is_some_and(|budget| self.spent > 0.0 && budget - self.spent < SMALLEST_ALLOWANCE)
+    pub fn halt(&self, budget: Option<f64>) -> Option<Halt> {
+        if budget.is_some_and(|budget| self.spent > 0.0 && budget - self.spent < SMALLEST_ALLOWANCE) {
+            return Some(Halt::OverBudget(self.spent));
+        }
+        self.pause.as_ref().filter(|pause| pause.is_hopeless()).map(|pause| Halt::Account(pause.why.clone()))
     }
 }
 
@@ -80,7 +101,7 @@ impl Shift {
     pub fn begin(&self, policy: &Policy) -> Result<()> {
         self.update(|state| {
             state.spent = 0.0;
-            state.pause.take_if(|_| policy.unpause);
+            state.pause.take_if(|pause| policy.unpause || pause.is_hopeless());
             Ok(())
         })
     }
@@ -89,8 +110,8 @@ impl Shift {
     pub fn try_enter(&self, slots: Option<usize>, budget: Option<f64>) -> Result<Entry> {
         self.update(|state| {
             let now = mesh_os::wall_time();
-            if state.is_over(budget) {
-                return Ok(Entry::OverBudget);
+            if let Some(halt) = state.halt(budget) {
+                return Ok(Entry::Halted(halt));
             }
 
             let mut locks = Vec::new();

@@ -11,6 +11,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30 * 60);
 /// The clients' longest limits are weekly. A later reset was misread.
 const LATEST_RESET: Duration = Duration::from_secs(8 * 86_400);
 
+/// A login can fail for a moment, and credit can be topped up by itself.
+const ACCOUNT_RETRIES: u32 = 2;
+
 /// It lasts beyond `until`, as long as no worker has got through. Only one at a time tries.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
@@ -20,6 +23,8 @@ pub struct Pause {
     since: WallTime,
     /// How many pauses in a row came before this one.
     repeats: u32,
+    #[serde(default)]
+    needs_person: bool,
 }
 
 /// A limit that one worker ran into.
@@ -29,6 +34,8 @@ pub struct LimitMet {
     /// As the client stated it.
     pub reset: Option<WallTime>,
     pub why: String,
+    /// There is no credit, or no valid login.
+    pub needs_person: bool,
 }
 
 impl Pause {
@@ -44,7 +51,18 @@ impl Pause {
             None => 0,
         };
         let backoff = first_backoff.saturating_mul(1 << repeats.min(20)).min(LONGEST_BACKOFF.max(first_backoff));
-        Self { until: reset.unwrap_or(now + backoff), why: met.why, since: now, repeats }
+        Self {
+            until: reset.unwrap_or(now + backoff),
+            why: met.why,
+            since: now,
+            repeats,
+            needs_person: met.needs_person,
+        }
+    }
+
+    /// Whether waiting has been tried enough on a fault that only a person can mend.
+    pub fn is_hopeless(&self) -> bool {
+        self.needs_person && self.repeats >= ACCOUNT_RETRIES
     }
 
     pub fn is_on(&self, now: WallTime) -> bool {

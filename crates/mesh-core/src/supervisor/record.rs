@@ -121,8 +121,9 @@ impl<'a> Board<'a> {
         if self.ledger.level() < level::HASHED {
             return Vec::new();
         }
+        let place_of = |task: &Task| task.held_by().map(|holder| holder.owner.session.node);
         let is_served = |task: &Task| {
-            let place = task.held_by().map(|holder| holder.owner.session.node);
+            let place = place_of(task);
             self.bulletin.supervisors().any(|(node, supervisor)| {
                 supervisor.repo == task.repo
                     && self.supervisor_state(&node, supervisor).is_alive()
@@ -130,14 +131,18 @@ impl<'a> Board<'a> {
             })
         };
 
-        let mut waiting = BTreeMap::<&RepoId, usize>::new();
+        // A task whose work is on one machine waits for the supervisor there.
+        let mut waiting = BTreeMap::<(&RepoId, Option<NodeId>), usize>::new();
         for task in self.ledger.tasks().iter().filter(|task| repo.is_none_or(|repo| *task.repo == *repo)) {
             if !task.is_closed() && !is_served(task) && self.ledger.status(task, now) == Status::Ready {
-                *waiting.entry(&task.repo).or_default() += 1;
+                *waiting.entry((&task.repo, place_of(task))).or_default() += 1;
             }
         }
-        let sentence =
-            |tasks| format!("no supervisor runs for {}; see `meshctl supervise`", count(tasks, "ready task"));
-        waiting.into_values().map(sentence).collect()
+        let sentence = |((_, place), tasks): ((_, Option<NodeId>), _)| {
+            let there = place.map(|node| format!(" on {}, which has the work", self.ledger.node_name(&node)));
+            let tasks = count(tasks, "ready task");
+            format!("no supervisor runs for {tasks}{}; see `meshctl supervise`", there.unwrap_or_default())
+        };
+        waiting.into_iter().map(sentence).collect()
     }
 }

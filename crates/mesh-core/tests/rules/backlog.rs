@@ -435,3 +435,18 @@ fn the_outcomes_name_what_each_blocked_task_waits_behind_and_whose_cost_is_unkno
     let later = mesh.ledger.outcomes(None, LATER, LATER);
     assert_eq!((ids(&later.landed), ids(&later.failed), later.usage.cost_usd()), (vec![], vec![failed], None));
 }
+
+#[test]
+fn an_open_question_outlasts_the_last_child_a_second_question_and_a_deferral() {
+    let mut mesh = raised(1);
+    let parent = mesh.add(spec(""));
+    let child = mesh.add_under(parent);
+    for question in ["first?", "second?"] {
+        mesh.hold("ada@1", parent, HoldChange::Ask { question: question.into(), keeps_work: false });
+    }
+    mesh.change("ada@1", child, TaskChange::Close { commit: None, why: String::new() });
+
+    let deferred = mesh.hold("ada@1", parent, HoldChange::Defer { until: LATER });
+    assert_eq!(deferred, denied(TaskDenial::WaitsForPerson(parent)));
+    assert_eq!(mesh.task(parent).progress.question(), Some("first?\nsecond?"));
+}

@@ -10,7 +10,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 const SECOND: Duration = Duration::from_secs(1);
 
 fn met(worker_started: WallTime, reset: Option<WallTime>) -> LimitMet {
-    LimitMet { worker_started, reset, why: "limit".into() }
+    LimitMet { worker_started, reset, why: "limit".into(), needs_person: false }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What a task's process asks about its worker, to tell one that is busy from one that hangs.
 
 use mesh_core::claim::Targets;
+use mesh_core::local_session::LocalSession;
 use mesh_core::merge_queue::SEAT;
 use mesh_core::problem::Problem;
 use mesh_core::session::Name;
@@ -18,10 +19,19 @@ impl Tasks {
         let owner = self.sessions.enter_unless_looking(&caller).await?;
         let hook_mark = self.sessions.local(&name, |local| local.reported.0).unwrap_or_default();
 
-        self.mesh.view(Some(&owner), |view| {
-            let claims = view.board.local_claims().filter(|listed| listed.claim.owner.session == owner.session);
-            let scoped = claims.filter(|listed| listed.claim.scope && listed.blocks());
-            let scope = scoped.flat_map(|listed| Path::all(&listed.claim.targets.paths)).collect();
+        let snapshot = self.mesh.snapshot();
+        // An agent's claims end with its session, just before its changes are committed. It is read second, since a
+        // claim goes onto this list before it leaves the board.
+        let suspended = self.sessions.local(&name, LocalSession::suspended).unwrap_or_default();
+
+        snapshot.view(Some(&owner), |view| {
+            let held = view
+                .board
+                .local_claims()
+                .filter(|listed| listed.claim.owner.session == owner.session && listed.blocks());
+            let claims =
+                held.map(|listed| listed.claim).chain(suspended.exclusive.iter().map(|request| &request.claim));
+            let scope = claims.filter(|claim| claim.scope).flat_map(|claim| Path::all(&claim.targets.paths)).collect();
 
             let seat = Targets { seats: vec![SEAT.into()], repo: owner.place.repo.clone(), ..Targets::default() };
             let mut queue = view.board.ledger.grants().overlapping(&seat);

@@ -102,6 +102,7 @@ impl Client {
 
         let known = self.tasks(true)?.tasks;
         let sources = sources::choose(&items, &known, parent, &mut warnings);
+        sources::check_titles(&items, &sources, &known, &mut warnings)?;
         let tasks = self.tasks_of(&items, sources, &known)?;
         let request = ImportRequest { caller: Some(self.caller()?), tasks, ready, parent };
         let reply = self.ask(async |node| node.import_tasks(request).await)?;

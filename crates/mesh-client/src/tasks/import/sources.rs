@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use data_encoding::HEXLOWER;
+use mesh_core::problem::{Code, Problem};
 use mesh_core::task::source_under;
 use mesh_core::text::fold;
 use mesh_proto::Task;
 use ring::digest::{Context, SHA256};
 
-use super::{Identity, Item, ancestors};
+use super::{Identity, Item, ancestors, on_line};
+use crate::Result;
 use crate::describe::some_of;
 
 const DIGEST_BYTES: usize = 8;
@@ -51,6 +53,33 @@ pub(super) fn choose(items: &[Item], known: &[Task], parent: Option<u64>, warnin
         ));
     }
     sources.iter().map(|source| source_under(parent, source)).collect()
+}
+
+/// Refuses two different items with one key or URL, and warns of one whose task has another title.
+pub(super) fn check_titles(
+    items: &[Item],
+    sources: &[String],
+    known: &[Task],
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let known: BTreeMap<_, _> = known.iter().map(|task| (&task.source, task)).collect();
+    let mut seen = BTreeMap::<_, &Item>::new();
+    let mut retitled = Vec::new();
+    for (item, source) in items.iter().zip(sources).filter(|(item, _)| !item.is_done) {
+        if let Some(other) = seen.insert(source, item).filter(|other| other.fields.title != item.fields.title) {
+            let message = format!("it has the key, URL or number of line {}, and another title", other.line);
+            return Err(on_line(item.line)(Problem::of(Code::BadFile, message, "give each its own `key`")));
+        }
+        let is_keyed = !matches!(item.identity, Identity::Title { .. });
+        let task = known.get(source).filter(|task| is_keyed && item.fields.title.as_ref() != Some(&task.title));
+        retitled.extend(task.map(|task| format!("line {} (task {})", item.line, task.id)));
+    }
+
+    if !retitled.is_empty() {
+        let lines = some_of(&retitled, 8);
+        warnings.push(format!("not added, as a task with another title has the same key, URL or number: {lines}"));
+    }
+    Ok(())
 }
 
 fn exact_sources(items: &[Item]) -> Vec<String> {

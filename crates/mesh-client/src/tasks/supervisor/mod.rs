@@ -21,7 +21,7 @@ use mesh_os::process;
 use mesh_proto::{SupervisorReport, Task, TaskList, TasksRequest};
 use tokio::time::timeout;
 
-use super::shift::Shift;
+use super::shift::{Halt, Shift};
 use super::{Policy, TakeOptions, TaskAction, describe, job};
 use crate::{Client, Options, Result};
 
@@ -176,16 +176,16 @@ impl Supervisor<'_> {
             }
             let tasks = &latest.tasks;
             let shift = self.shift.state();
-            let is_over_budget = shift.is_over(self.policy.budget);
+            let is_halted = shift.halt(self.policy.budget).is_some();
             let pause = shift.pause.filter(|pause| pause.is_on(mesh_os::wall_time()));
             self.show_presence(pause.as_ref(), tasks)?;
 
-            if !is_over_budget {
+            if !is_halted {
                 self.adopt(tasks)?;
             }
             self.reap(tasks)?;
             self.report_changes(tasks);
-            if !is_over_budget && pause.is_none() {
+            if !is_halted && pause.is_none() {
                 self.take_free_tasks(tasks)?;
             }
             let until_next_look = self.close_merged_tasks(tasks)?;
@@ -209,8 +209,14 @@ impl Supervisor<'_> {
         if self.options.drain && is_drained(tasks) {
             return self.confirm_drained();
         }
-        let shift = self.shift.state();
-        Ok(shift.is_over(self.policy.budget).then_some(Supervised::OverBudget(shift.spent)))
+        match self.shift.state().halt(self.policy.budget) {
+            None => Ok(None),
+            Some(Halt::OverBudget(spent)) => Ok(Some(Supervised::OverBudget(spent))),
+            Some(halt @ Halt::Account(_)) => {
+                let hint = "log the client in or add credit, and start the supervisor again; no task has used an attempt for this";
+                Err(Problem::of(Code::WorkersFailing, halt.describe(), hint))
+            }
+        }
     }
 
     /// Cleans up after tasks that were closed while no supervisor ran.
@@ -299,7 +305,7 @@ impl Supervisor<'_> {
                 self.finish(id, &task, is_reported, open_tasks)?;
                 continue;
             }
-            if self.shift.state().is_over(self.policy.budget) {
+            if self.shift.state().halt(self.policy.budget).is_some() {
                 self.launched.remove(&id);
                 continue;
             }
@@ -328,7 +334,12 @@ impl Supervisor<'_> {
     fn finish(&mut self, id: u64, task: &Task, is_reported: bool, open_tasks: &[Task]) -> Result<()> {
         self.launched.remove(&id);
         if !is_reported {
-            let why = task.notes.last().filter(|_| task.state != "closed").map(|note| format!("; {}", note.text));
+            let is_explained = task.known_status().is_some_and(Status::needs_person);
+            let why = task
+                .notes
+                .last()
+                .filter(|_| task.state != "closed" && !is_explained)
+                .map(|note| format!("; {}", note.text));
             (self.tell)(task, describe::headline(task) + &why.unwrap_or_default());
         }
         self.clean_up_worktree(task)?;

@@ -18,6 +18,9 @@ use crate::tasks::brief::{self, Deliverable};
 use crate::tasks::shift::Pass;
 use crate::tasks::{TaskAction, job};
 
+/// In a task's folder: how often a worker has dropped it.
+const GIVEN_BACK_FILE: &str = "given-back";
+
 impl Worker<'_> {
     pub(super) fn attempt(&mut self, worktree: &Repo, task: &Task) -> Result<Next> {
         let is_out_of_attempts = self.course.is_out_of_attempts(task.attempts, self.job.retries);
@@ -44,6 +47,9 @@ impl Worker<'_> {
         let work = self.work_state(worktree, task.attempts > 1 || is_out_of_attempts)?;
         if let Some(next) = self.end_if_landed(worktree, work)? {
             return Ok(next);
+        }
+        if let Some(why) = self.take_refusal()? {
+            return self.leave(if work == Work::Unmerged { TaskAction::Rest } else { TaskAction::Draft }, &why);
         }
         match (pass, setup_failure) {
             (Some(pass), _) => self.run_worker(worktree, &task, pass),
@@ -116,7 +122,9 @@ impl Worker<'_> {
         loop {
             match self.try_to_judge(worktree, run) {
                 Err(problem) if problem.is_transient() && !self.course.begins_attempt() => {
-                    std::thread::sleep(RETRY_AFTER)
+                    if !self.sleep(RETRY_AFTER) {
+                        return Ok(Next::Never);
+                    }
                 }
                 next => return next,
             }
@@ -124,7 +132,9 @@ impl Worker<'_> {
     }
 
     fn try_to_judge(&mut self, worktree: &Repo, run: &Run) -> Result<Next> {
-        let Some(task) = self.still_ours()? else { return Ok(Next::Never) };
+        let Some(task) = self.still_ours()? else {
+            return self.count_if_given_back(run).map(|()| Next::Never);
+        };
         // It is ready if its question has been answered already, which its next worker must read.
         if task.has_status(Status::Asking) || task.has_status(Status::Ready) {
             return Ok(Next::Now);
@@ -143,6 +153,28 @@ impl Worker<'_> {
         };
         let cause = format!("its worker {how}{}", self.denial.as_deref().unwrap_or_default());
         self.fail_attempt(Some(worktree), &cause, "")
+    }
+
+    /// Each take has new attempts, so a worker that always drops its task would be started for ever.
+    fn count_if_given_back(&self, run: &Run) -> Result<()> {
+        let task = self.client.task(self.job.task)?.task.unwrap_or_default();
+        let is_handed_out_again = task.state == "ready" || (task.state == "taken" && !task.ours);
+        if matches!(run.ending, Ending::Exited(_)) && is_handed_out_again && task.children.is_empty() {
+            let file = self.folder.join(GIVEN_BACK_FILE);
+            return job::save(&file, &job::load_or_default::<u32>(&file).saturating_add(1));
+        }
+        Ok(())
+    }
+
+    /// Why the task is to fail, if its workers have dropped it more often than it has retries.
+    fn take_refusal(&self) -> Result<Option<String>> {
+        let file = self.folder.join(GIVEN_BACK_FILE);
+        let times = job::load_or_default::<u32>(&file);
+        if times <= self.job.retries.max(1) {
+            return Ok(None);
+        }
+        job::remove(&file)?;
+        Ok(Some(format!("its workers gave it back {times} times; see its notes")))
     }
 
     /// After a worker that reported success.

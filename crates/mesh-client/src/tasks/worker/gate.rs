@@ -32,7 +32,7 @@ impl Worker<'_> {
         let outcome = loop {
             let pause = match self.shift.try_enter(self.job.slots, self.job.policy.budget)? {
                 Entry::Go(pass) => break Ok(pass),
-                Entry::OverBudget => break Err(self.rest_for_budget(worktree)?),
+                Entry::Halted(halt) => break Err(self.wait_for_next_supervisor(worktree, halt.describe())?),
                 Entry::Paused(pause) => Some(pause),
                 Entry::Busy => None,
             };
@@ -107,14 +107,13 @@ impl Worker<'_> {
         Ok(task.pushed_to.is_some() && is_all_pushed().map_err(git_problem)?)
     }
 
-    /// A task with work stays here for the next supervisor.
-    fn rest_for_budget(&mut self, worktree: &Repo) -> Result<Next> {
-        const WHY: &str = "the supervisor's budget is spent";
+    /// Only a task with work stays here.
+    fn wait_for_next_supervisor(&mut self, worktree: &Repo, why: String) -> Result<Next> {
         if self.work_state(worktree, false)? == Work::None {
-            return self.leave(TaskAction::Drop, WHY);
+            return self.leave(TaskAction::Drop, &why);
         }
-        (self.say)(WHY.to_owned());
-        let progress = TaskProgress { phase: Phase::Paused.into(), why: WHY.into(), ..TaskProgress::default() };
+        (self.say)(why.clone());
+        let progress = TaskProgress { phase: Phase::Paused.into(), why, ..TaskProgress::default() };
         self.client.show_progress(self.job.task, progress);
         Ok(Next::Never)
     }

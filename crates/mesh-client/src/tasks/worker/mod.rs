@@ -138,9 +138,10 @@ impl Worker<'_> {
         }
     }
 
-    /// False if a signal has asked this process to end. Once it has run a command, none ends it by itself.
+    /// False if this process is to end: its checkout is gone, or a signal has come, none of which ends it by itself.
     fn sleep(&mut self, delay: Duration) -> bool {
-        self.client.runtime.block_on(async { tokio::time::timeout(delay, self.interruptions.wait()).await.is_err() })
+        let waiting = async { tokio::time::timeout(delay, self.interruptions.wait()).await };
+        self.client.runtime.block_on(waiting).is_err() && self.job.checkout.exists()
     }
 
     /// Takes the next step of the course, which starts at most one worker.

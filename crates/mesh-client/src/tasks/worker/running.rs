@@ -9,6 +9,7 @@ use mesh_core::supervisor::{LimitMet, Overrun, model_for};
 use mesh_core::target::Target;
 use mesh_core::task;
 use mesh_core::time::millis;
+use mesh_core::usage_limit::Kind;
 use mesh_git::Repo;
 use mesh_proto::{ClaimRequest, Targets, Task, TaskProgress, TaskUsage};
 use tokio_util::sync::CancellationToken;
@@ -25,6 +26,9 @@ use crate::tasks::agents::{self, Transcript, Turn};
 use crate::tasks::keeper::KEEPER_COMMAND;
 use crate::tasks::shift::Pass;
 use crate::tasks::unwritable;
+
+/// The exit code that stands for a run which was stopped.
+const FAILURE: u8 = 1;
 
 pub(super) struct Assignment<'a> {
     pub task: &'a Task,
@@ -65,7 +69,11 @@ impl Worker<'_> {
         let transcript = output.finish();
         let mut limit = None;
         let ending = match (watched.stopped, ran) {
-            (Some(Stopped::Overran(overrun)), _) => Ending::Overran(overrun),
+            (Some(Stopped::Overran(overrun)), _) => {
+                // A client may go on retrying its API without ever giving up.
+                limit = transcript.limit(FAILURE);
+                if limit.is_some() { Ending::CutOff } else { Ending::Overran(overrun) }
+            }
             (Some(Stopped::Dismissed), _) | (_, Ok(Ran::Refused(_))) => Ending::CutOff,
             (_, Ok(Ran::Exited(code))) => {
                 limit = transcript.limit(code);
@@ -86,6 +94,7 @@ impl Worker<'_> {
             worker_started: assignment.pass.started,
             reset: limit.reset.and_then(|reset| mesh_os::reset_time(&reset, mesh_os::wall_time())),
             why: limit.message,
+            needs_person: limit.kind == Kind::Account,
         });
         self.book(assignment, &ending, &transcript, limit)?;
         Ok(Run { ending, transcript, scope: watched.scope })

@@ -143,11 +143,13 @@ impl Ledger {
 
     /// Closes `id` if all its children are closed, and then its parent in the same way.
     ///
-    /// One that is held stays open, since its holder may be a planner that has more children to add.
+    /// One that is held stays open, since its holder may be a planner that has more children to add. So does one
+    /// that asks or has failed, which nobody would otherwise see.
     pub(super) fn close_with_children(&mut self, id: TaskId) {
         let mut next = Some(id);
         while let Some(task) = next.and_then(|id| self.tasks.get(id)).cloned() {
-            if !self.tasks.are_children_closed(&task) || task.is_closed() || task.held_by().is_some() {
+            let needs_person = matches!(task.progress.hold, Some(Hold::Asking { .. } | Hold::Failed { .. }));
+            if !self.tasks.are_children_closed(&task) || task.is_closed() || task.held_by().is_some() || needs_person {
                 return;
             }
 

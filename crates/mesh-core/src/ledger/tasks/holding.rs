@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, TaskChange, TaskDenial};
+use crate::limits;
 use crate::task::{Hold, Phase, Stage, Task};
 use crate::time::WallTime;
 
@@ -66,7 +67,10 @@ impl HoldChange {
             }
             Self::Ask { question, keeps_work } => {
                 let was_draft = is_plain_draft(task);
-                task.progress.hold = Some(Hold::Asking { question: question.clone(), was_draft });
+                // One that is still open stays, as far as there is room.
+                let open = task.progress.question().filter(|open| open != question && open.len() < limits::NOTE_BYTES);
+                let all = open.map_or_else(|| question.clone(), |open| format!("{open}\n{question}"));
+                task.progress.hold = Some(Hold::Asking { question: all, was_draft });
                 if !task.is_supervised() {
                     set_aside(task, *keeps_work);
                 }
@@ -91,6 +95,10 @@ impl HoldChange {
                 Effect::new("task_retried", "is to be tried again", "")
             }
             Self::Retry if task.stage == Stage::Ready => return Ok(None),
+            // A deferred task goes to any machine, and has no question.
+            Self::Defer { .. } if !is_plain_draft(task) && (is_asking || has_been_given_up(task)) => {
+                return Err(TaskDenial::WaitsForPerson(task.id));
+            }
             Self::Defer { until } if !is_plain_draft(task) => {
                 task.progress.hold = Some(Hold::Deferred { until: *until });
                 task.stage = Stage::Ready;

@@ -131,6 +131,8 @@ pub enum TaskDenial {
     /// A child of this task would have too many parents above it.
     TooDeep(TaskId),
     NoQuestion(TaskId),
+    /// It has an open question, or work that its supervisor has left to a person.
+    WaitsForPerson(TaskId),
 }
 
 /// What the history and the task's notes say of a change.

@@ -79,7 +79,7 @@ fn open_tasks(writer: &mut Writer<'_>, tasks: &[ReportedTask]) {
         };
         writer.item(format!("{}{verb}: {}", label(format, task), format.theirs(why, QUOTE_CHARS)));
         if !task.last_words.trim().is_empty() {
-            writer.detail(format!("last words: {}", format.quote(&task.last_words, QUOTE_CHARS)));
+            writer.detail(format!("last words: {}", format.quote(&end_of(&task.last_words), QUOTE_CHARS)));
         }
         task.next.iter().for_each(|command| writer.detail(format!("next: `{command}`")));
     }
@@ -141,5 +141,13 @@ fn cost(tasks: &TaskOutcomes) -> String {
         (Some(cost), without) => {
             format!("cost: at least {}; {} had a worker that reported none", dollars(cost), count(without, "task"))
         }
+    }
+}
+
+/// As much of the end of `text` as a quotation shows. A worker says last why it failed.
+fn end_of(text: &str) -> String {
+    match text.char_indices().nth_back(QUOTE_CHARS - 2) {
+        Some((start @ 1.., _)) => format!("…{}", &text[start..]),
+        _ => text.to_owned(),
     }
 }
