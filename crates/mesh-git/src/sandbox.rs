@@ -47,14 +47,20 @@ impl<'a> Sandbox<'a> {
         self.repo.git(name).env("GIT_OBJECT_DIRECTORY", inside("objects")).env("GIT_INDEX_FILE", inside("index"))
     }
 
-    /// Stages `paths` as they are on disk, on top of `head`, and returns the files within `scope`.
-    pub fn stage(&self, head: Option<Oid>, paths: &[&str], scope: &Scope) -> Result<HashMap<String, Version>> {
+    /// Stages `paths` as they are on disk, on top of `head`.
+    pub fn fill_index(&self, head: Option<Oid>, paths: &[&str]) -> Result<()> {
         let start = head.map_or_else(|| "--empty".to_owned(), |head| head.to_string());
         self.git("read-tree").args(["--no-sparse-checkout", "--no-recurse-submodules", &start]).output()?;
         let input: String = paths.iter().flat_map(|path| [path, "\0"]).collect();
         self.git("update-index")
             .args(["--add", "--remove", "--replace", "-z", "--stdin"])
             .output_for(input.as_bytes())?;
+        Ok(())
+    }
+
+    /// The same, and returns the files within `scope`.
+    pub fn stage(&self, head: Option<Oid>, paths: &[&str], scope: &Scope) -> Result<HashMap<String, Version>> {
+        self.fill_index(head, paths)?;
         let listing = self.git("ls-files").args(["--stage", "-z", "--"]).args(scope.pathspecs()).output()?;
         let file = |line: String| {
             let (details, path) = line.split_once('\t')?;

@@ -45,7 +45,11 @@ pub(super) fn folder_of(client: &Client, id: u64) -> Result<PathBuf> {
 
 /// Locks `folder`. `None` if another process holds the lock.
 pub(super) fn lock(folder: &Path) -> Result<Option<File>> {
-    let file = open_lock(folder, "lock")?;
+    try_lock(folder, "lock")
+}
+
+pub(super) fn try_lock(folder: &Path, name: &str) -> Result<Option<File>> {
+    let file = open_lock(folder, name)?;
     Ok(file.try_lock().is_ok().then_some(file))
 }
 

@@ -67,6 +67,13 @@ pub enum TaskAction {
     Rest,
 }
 
+impl TaskAction {
+    /// As the node names it.
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct TakeOptions {
     pub id: Option<u64>,
@@ -125,8 +132,7 @@ impl Client {
 
     /// `text` is the note, or the reason.
     pub fn change_task(&self, id: u64, action: TaskAction, text: &str) -> Result<TaskReply> {
-        let action = format!("{action:?}").to_lowercase();
-        self.send_change(&action, TaskChange { id, text: text.into(), ..TaskChange::default() })
+        self.send_change(&action.name(), TaskChange { id, text: text.into(), ..TaskChange::default() })
     }
 
     fn ask_for_tasks(&self, request: TasksRequest) -> Result<TaskList> {

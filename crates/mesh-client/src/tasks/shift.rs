@@ -117,7 +117,7 @@ impl Shift {
             let mut locks = Vec::new();
             if let Some(pause) = &state.pause {
                 // After a pause one worker tries first, and holds this lock meanwhile.
-                match self.try_lock("first-after-pause")?.filter(|_| !pause.is_on(now)) {
+                match job::try_lock(&self.folder, "first-after-pause")?.filter(|_| !pause.is_on(now)) {
                     Some(lock) => locks.push(lock),
                     None => return Ok(Entry::Paused(pause.clone())),
                 }
@@ -125,7 +125,7 @@ impl Shift {
 
             let mut free = Vec::new();
             for slot in 0..slots.unwrap_or(0) {
-                if let Some(lock) = self.try_lock(&format!("slot-{slot}"))? {
+                if let Some(lock) = job::try_lock(&self.folder, &format!("slot-{slot}"))? {
                     state.allowances.remove(&slot);
                     free.push((slot, lock));
                 }
@@ -145,11 +145,6 @@ impl Shift {
             state.allowances.extend(allowance.map(|allowance| (slot, allowance)));
             Ok(Entry::Go(Pass { started: now, allowance, slot, _locks: locks }))
         })
-    }
-
-    fn try_lock(&self, name: &str) -> Result<Option<File>> {
-        let file = job::open_lock(&self.folder, name)?;
-        Ok(file.try_lock().is_ok().then_some(file))
     }
 
     /// The model has answered a worker that started at `started`, so others may follow.

@@ -4,7 +4,6 @@ use std::ops::ControlFlow;
 
 use mesh_core::target::Target;
 
-use super::committing::nul_terminated;
 use crate::git::{Git, fields, text};
 use crate::sandbox::Sandbox;
 use crate::{Oid, Repo, Result};
@@ -44,11 +43,10 @@ impl Repo {
 
     /// A sandbox whose index has this worktree's files as they are.
     pub(super) fn stage_in_sandbox(&self) -> Result<Sandbox<'_>> {
-        let changed: Vec<String> = self.changed_paths()?.into_iter().filter(|path| !path.ends_with('/')).collect();
+        let changed = self.changed_paths()?;
+        let files: Vec<&str> = changed.iter().map(String::as_str).filter(|path| !path.ends_with('/')).collect();
         let sandbox = Sandbox::new(self)?;
-        sandbox.git("read-tree").args(["--no-sparse-checkout", "--no-recurse-submodules", "HEAD"]).output()?;
-        let update = sandbox.git("update-index").args(["--add", "--remove", "--replace", "-z", "--stdin"]);
-        update.output_for(&nul_terminated(&changed))?;
+        sandbox.fill_index(Some(self.head()?), &files)?;
         Ok(sandbox)
     }
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use mesh_core::board::Board;
 use mesh_core::claim::Owner;
-use mesh_core::ledger::{Command, GrantState, HoldChange, ImportedTask, Outcome, TaskChange};
+use mesh_core::ledger::{Command, GrantState, HoldChange, Outcome, TaskChange};
 use mesh_core::limits;
-use mesh_core::problem::{Code, Problem};
-use mesh_core::task::{Landing, Phase, Priority, ProgressReport, Spec, Stage, Task, Usage};
-use mesh_core::text::clip;
+use mesh_core::problem::Problem;
+use mesh_core::task::{Priority, Spec, Stage, Task};
 use mesh_core::time::WallTime;
-use mesh_proto::{Caller, ImportReply, ImportRequest, TaskProgress, TaskReply, TaskSpec, task_progress};
+use mesh_proto::{Caller, TaskReply, TaskSpec};
 
+use super::progress::read_progress;
 use super::{Tasks, find, reply};
 use crate::changes::Topic;
 use crate::{Result, random, refusals};
@@ -48,35 +48,6 @@ impl Tasks {
         self.commit(caller, &owner, Command::AddTask { by: owner.session.clone(), task: task.into() }).await
     }
 
-    pub async fn import(&self, request: ImportRequest) -> Result<ImportReply> {
-        let caller = request.caller.unwrap_or_default();
-        let total = request.tasks.len();
-        let mut tasks = Vec::new();
-        for (position, imported) in request.tasks.into_iter().enumerate() {
-            let task = read_imported(imported, total, request.ready, request.parent, &caller);
-            let located = |problem: Problem| Problem {
-                message: format!("item {}: {}", position + 1, problem.message),
-                ..problem
-            };
-            tasks.push(task.map_err(located)?);
-        }
-        let bytes = |ImportedTask { task, .. }: &ImportedTask| {
-            let paths = task.spec.paths.iter().map(|path| path.path().len());
-            task.spec.title.len() + task.spec.body.len() + task.source.len() + paths.sum::<usize>()
-        };
-        if tasks.iter().map(bytes).sum::<usize>() > limits::IMPORT_BYTES {
-            let message = format!("the import is over its limit of {} MiB", limits::IMPORT_BYTES >> 20);
-            return Err(Problem::of(Code::Limit, message, "split it into several"));
-        }
-
-        self.mesh.check_may_grant(&caller).await?;
-        let by = self.sessions.enter(&caller).await?.session;
-        match self.mesh.propose(Command::AddImported { by, tasks }, caller.timeout()).await? {
-            Outcome::TasksAdded { added, unchanged } => Ok(ImportReply { added, unchanged }),
-            other => Err(refusals::unexpected(&other)),
-        }
-    }
-
     pub(super) async fn commit(&self, caller: &Caller, owner: &Owner, command: Command) -> Result<TaskReply> {
         let task = match self.mesh.propose(command, caller.timeout()).await? {
             Outcome::Task(task) => task,
@@ -98,59 +69,10 @@ fn claim_is_ending(board: &Board<'_>, task: &Task) -> bool {
     grant.is_some_and(|grant| matches!(grant.standing, GrantState::Revoking(_)) && board.is_reachable(&grant.node()))
 }
 
-fn new_task(spec: Option<TaskSpec>, is_ready: bool, parent: Option<u64>, caller: &Caller) -> Result<Task> {
+pub(super) fn new_task(spec: Option<TaskSpec>, is_ready: bool, parent: Option<u64>, caller: &Caller) -> Result<Task> {
     let spec = amended(Spec::default(), spec.unwrap_or_default(), caller)?;
     let stage = if is_ready { Stage::Ready } else { Stage::Draft };
     Ok(Task { parent, ..Task::new(random::number(), caller.repo.as_str().into(), spec, stage) })
-}
-
-/// One of an import of `total` tasks.
-fn read_imported(
-    imported: mesh_proto::ImportedTask,
-    total: usize,
-    is_ready: bool,
-    default_parent: Option<u64>,
-    caller: &Caller,
-) -> Result<ImportedTask> {
-    let mesh_proto::ImportedTask { source, spec, parent, after } = imported;
-    Problem::check_length("the source", &source, limits::INTENT_BYTES)?;
-    if source.is_empty() || after.iter().chain(&parent).any(|position| *position as usize >= total) {
-        return Err(Problem::usage("it has no source, or names an item that is not there", "mend the request"));
-    }
-    Ok(ImportedTask {
-        task: Task { source, ..new_task(spec, is_ready, default_parent, caller)? },
-        parent: parent.map(|position| position as usize),
-        after: after.into_iter().map(|position| position as usize).collect(),
-    })
-}
-
-fn read_progress(progress: TaskProgress, shares_logs: bool) -> Result<ProgressReport> {
-    let short = |text: &str| clip(text, limits::LAST_WORDS_CHARS).into_owned();
-    let phase = match progress.phase() {
-        task_progress::Phase::Unchanged => None,
-        task_progress::Phase::Working => Some(Phase::Working),
-        task_progress::Phase::Paused => {
-            Some(Phase::Paused { until: progress.until_ms.map(WallTime), why: short(&progress.why) })
-        }
-        task_progress::Phase::Reviewing => Some(Phase::Reviewing),
-        task_progress::Phase::Landing => Some(Phase::Landing),
-    };
-    let usage = progress.usage.map(|usage| Usage {
-        at: WallTime(usage.at_ms),
-        cost_micros: usage.cost_usd.map(|dollars| (dollars * 1e6).round() as u64),
-        limited: Duration::from_millis(usage.limited_ms),
-        stalled: Duration::from_millis(usage.stalled_ms),
-    });
-
-    let TaskProgress { last_words, pushed_to, landing, .. } = progress;
-    pushed_to.iter().try_for_each(|branch| Problem::check_length("the branch", branch, limits::INTENT_BYTES))?;
-    for commit in landing.iter().flat_map(|landing| [&landing.commit, &landing.onto]) {
-        Problem::check_name("the commit", commit)?;
-    }
-    let landing = landing.map(|landing| Landing { commit: landing.commit, onto: landing.onto });
-    // Words that stay here still replace an earlier worker's, which would otherwise pass for this one's.
-    let last_words = last_words.map(|words| if shares_logs { short(&words) } else { String::new() });
-    Ok(ProgressReport { phase, last_words, usage, pushed_to, landing })
 }
 
 fn read_change(
@@ -189,7 +111,7 @@ fn read_change(
         "park" => TaskChange::Hold(HoldChange::Park { keeps_work }),
         "answer" => TaskChange::Hold(HoldChange::Answer { text: why }),
         "retry" => TaskChange::Hold(HoldChange::Retry),
-        "defer" => TaskChange::Hold(HoldChange::Defer { until: WallTime(now.0.saturating_add(request.for_ms)) }),
+        "defer" => TaskChange::Hold(HoldChange::Defer { until: now + Duration::from_millis(request.for_ms) }),
         "start" => {
             let from: Vec<_> = request.started_from.into_iter().take(MOST_MAINLINES).collect();
             from.iter().try_for_each(|commit| Problem::check_name("the commit", commit))?;

@@ -1,8 +1,10 @@
 //! Clients' requests about tasks. The tasks themselves are in the ledger, so nothing here has state of its own.
 
 mod changing;
+mod importing;
 mod logs;
 mod offering;
+mod progress;
 mod sighting;
 mod supervisors;
 mod taking;

@@ -77,7 +77,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn leave(&mut self, action: TaskAction, why: &str) -> Result<Next> {
-        self.leave_by(&format!("{action:?}").to_lowercase(), why)
+        self.leave_by(&action.name(), why)
     }
 
     /// `action` is as the node names it.

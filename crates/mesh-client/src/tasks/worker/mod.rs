@@ -26,8 +26,8 @@ use mesh_core::supervisor::{Course, Mishap, Step};
 use mesh_core::task::{self, Status};
 use mesh_core::text::rough;
 use mesh_git::Repo;
-use mesh_proto::Task;
 use mesh_proto::task_progress::Phase;
+use mesh_proto::{Task, TaskProgress};
 
 use self::delivery::Delivery;
 pub(super) use self::outbox::{Letter, Outbox};
@@ -278,6 +278,10 @@ impl Worker<'_> {
         let Some(task) = self.still_ours()? else { return Ok(Next::Never) };
         self.note(&format!("attempt {} failed: {cause}", task.attempts));
         Ok(Next::After(RETRY_AFTER))
+    }
+
+    fn show_phase(&self, phase: Phase) {
+        self.client.show_progress(self.job.task, TaskProgress { phase: phase.into(), ..TaskProgress::default() });
     }
 
     /// Says `text`, and adds it to the task's notes.

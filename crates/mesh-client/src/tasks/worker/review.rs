@@ -5,8 +5,8 @@ use mesh_core::supervisor::Verdict;
 use mesh_core::text::clip;
 use mesh_git::Repo;
 use mesh_git::land::{LandOptions, Plan, Recipe, Trial};
+use mesh_proto::Task;
 use mesh_proto::task_progress::Phase;
-use mesh_proto::{Task, TaskProgress};
 
 use super::delivery::Delivery;
 use super::running::{Assignment, Ending};
@@ -67,10 +67,6 @@ impl Worker<'_> {
                 self.fail_attempt(Some(worktree), "the review asked for changes", &details)
             }
         }
-    }
-
-    pub(super) fn show_phase(&self, phase: Phase) {
-        self.client.show_progress(self.job.task, TaskProgress { phase: phase.into(), ..TaskProgress::default() });
     }
 
     fn run_reviewer(&self, worktree: &Repo, task: &Task, delivery: &Delivery, pass: Pass) -> Result<Ending> {
