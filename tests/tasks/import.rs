@@ -78,6 +78,10 @@ fn an_import_is_safe_to_repeat_from_another_clone_and_after_the_file_and_the_tas
     assert_eq!(laptop.import("", &ticked), json!({ "added": [], "unchanged": [4, 5, 3, 1] }));
 }
 
+fn retitled(lines: &str) -> String {
+    format!("not added, as a task with another title has the same key, URL or number: {lines}")
+}
+
 #[test]
 fn json_lines_name_each_other_and_each_parent_gets_its_own_plan() {
     let alone = World::new().node("alone");
@@ -97,7 +101,7 @@ fn json_lines_name_each_other_and_each_parent_gets_its_own_plan() {
     let keyed = alone.import("", r##"{"key":"k","title":"Old","after":"#1","path":"src"}"##);
     assert!(text(&keyed["warnings"][0]).contains("`path`"), "{keyed}");
     let renamed = alone.import("", "{\"key\":\"k\",\"title\":\"New\"}\n{\"id\":1,\"title\":\"Part\",\"parent\":\"k\"}");
-    assert_eq!(renamed, json!({ "added": [8], "unchanged": [7] }));
+    assert_eq!(renamed, json!({ "added": [8], "unchanged": [7], "warnings": [retitled("line 1 (task 7)")] }));
     assert_eq!([&alone.task(7)["after"], &alone.task(7)["children"]], [&json!([1]), &json!([8])]);
 }
 
@@ -113,7 +117,9 @@ fn an_issue_is_known_by_its_url_or_number_and_a_closed_one_is_skipped() {
     assert_eq!(import(json!([{ "number": 7, "title": "Crash", "body": "" }]))["added"], json!([1]));
 
     let issues = json!([issue("a", 9, "Old", "CLOSED"), issue("a", 8, "Crash", "OPEN"), issue("a", 7, "New", "OPEN")]);
-    assert_eq!(import(issues), json!({ "added": [2], "unchanged": [1] }));
+    let reply = import(issues);
+    assert_eq!([&reply["added"], &reply["unchanged"]], [&json!([2]), &json!([1])]);
+    assert!(text(&reply["warnings"][0]).starts_with(&retitled("")), "{reply}");
     assert_eq!(import(json!([{ "number": 8, "title": "Crash" }]))["unchanged"], json!([2]));
     assert_eq!(import(json!([issue("b", 8, "Crash", "OPEN")]))["added"], json!([3]));
 }
