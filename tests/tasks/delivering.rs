@@ -127,12 +127,16 @@ fn a_task_that_is_taken_back_during_its_check_is_not_pushed() {
 #[test]
 fn a_process_that_is_killed_right_after_its_push_does_not_have_the_task_done_again() {
     let Night { world, alone } = Night::with_check("true");
-    let kill = format!("#!/bin/sh\nkill -9 $(cat {}) || true\n", world.path("alone/pid").display());
+    // Git may die with the lock of `origin/main` in hand. This one is always there, and old enough to be cleared.
+    let [lock, pid] = ["alone/work/.git/refs/remotes/origin/main.lock", "alone/pid"].map(|name| world.path(name));
+    let kill =
+        format!("#!/bin/sh\ntouch -t 202001010000 {}\nkill -9 $(cat {}) || true\n", lock.display(), pid.display());
     std::fs::write(world.path("origin.git/hooks/post-receive"), kill).unwrap();
     world.sh("chmod +x origin.git/hooks/post-receive").ok();
     let id = alone.add_task("one");
     supervise(&alone, "--land --drain", r#"ps -o ppid= -p $PPID > "$HOME/pid"; echo once >> f"#).wait().exited(0);
     assert_eq!((world.on_base("show main:f").as_str(), &alone.task(id)["status"]), ("once\n", &"done".into()));
+    assert!(!lock.exists());
 }
 
 #[test]
