@@ -21,7 +21,7 @@ const DATE_JUST_PASSED: Duration = Duration::from_secs(180 * 86_400);
 pub fn reset_time(reset: &Reset, now: WallTime) -> Option<WallTime> {
     match reset {
         Reset::At(time) => Some(*time),
-        Reset::After(span) => Some(WallTime(now.0.saturating_add(mesh_core::time::millis(*span)))),
+        Reset::After(span) => Some(now + *span),
         Reset::Clock(clock) => next_occurrence(clock, now),
     }
 }

@@ -12,6 +12,7 @@ use clap::{CommandFactory, Parser};
 use mesh_client::run::warden;
 use mesh_client::{Client, Options, tasks};
 use mesh_core::problem::Problem;
+use mesh_core::text::collapse_whitespace;
 use mesh_core::time::parse_duration;
 
 use crate::commands::{Command, Context};
@@ -108,8 +109,7 @@ fn public_commands() -> clap::Command {
 /// clap's first paragraph is the cause, and the rest says what to do.
 fn usage_problem(error: &clap::Error) -> Problem {
     let text = error.render().to_string();
-    let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let mut paragraphs = text.trim_start_matches("error: ").split("\n\n").map(one_line);
+    let mut paragraphs = text.trim_start_matches("error: ").split("\n\n").map(collapse_whitespace);
     let message = paragraphs.next().unwrap_or_default();
     let steps: Vec<_> = paragraphs.filter(|text| text.starts_with("tip:") || text.starts_with("Usage:")).collect();
     let steps = steps.iter().map(|step| step.trim_start_matches("tip: ")).chain(["see --help"]);

@@ -1,7 +1,7 @@
 //! Tasks in words, for people and for agents. Whoever shows a line must escape it.
 
 use mesh_core::task::Status;
-use mesh_core::text::{clip, count, shell_word};
+use mesh_core::text::{clip, collapse_whitespace, count, shell_word};
 use mesh_git::workshop::Proof;
 use mesh_proto::{ImportReply, Task, TaskReply};
 
@@ -74,7 +74,7 @@ pub fn explanation(task: &Task) -> Option<&str> {
 
 /// As much of `text` as suits one line.
 pub fn first_words(text: &str) -> String {
-    clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), LINE_CHARS).into_owned()
+    clip(&collapse_whitespace(text), LINE_CHARS).into_owned()
 }
 
 /// What a person can do about a task that needs one.

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::lookout::AWAY_FOR;
 use crate::board::Board;
-use crate::ids::NodeId;
 use crate::task::{self, Holder, Sighting, Stage, Status, Task, TaskId};
 use crate::time::WallTime;
 
@@ -85,18 +84,11 @@ impl Standstill {
 
 /// Whether someone works on `task`, or will with no help from a person.
 fn is_attended(board: &Board<'_>, task: &Task) -> bool {
-    let has_supervisor = |place: Option<NodeId>| {
-        board.bulletin.supervisors().any(|(node, supervisor)| {
-            supervisor.repo == task.repo
-                && place.is_none_or(|place| place == node)
-                && board.supervisor_state(&node, supervisor).is_alive()
-        })
-    };
-    let Some(holder) = task.held_by() else { return has_supervisor(None) };
+    let Some(holder) = task.held_by() else { return board.has_supervisor(task) };
 
     let node = holder.owner.session.node;
     if holder.supervised {
-        has_supervisor(Some(node)) || (board.is_reachable(&node) && board.has_worker(task))
+        board.has_supervisor(task) || (board.is_reachable(&node) && board.has_worker(task))
     } else {
         // A person's laptop may sleep on a task. The watchdog looks after sessions.
         holder.sighting != Sighting::Worktree { session_died: true }

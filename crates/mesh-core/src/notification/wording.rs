@@ -10,7 +10,7 @@ use crate::event::Event;
 use crate::ids::NodeId;
 use crate::supervisor::{Supervisor, SupervisorState};
 use crate::task::{Hold, Task, TaskId};
-use crate::text::{count, printable};
+use crate::text::{collapse_whitespace, count, printable};
 use crate::time::WallTime;
 
 const NAME_BYTES: usize = 200;
@@ -128,7 +128,7 @@ impl<'a> Wording<'a> {
 
 /// Others' text, so that it can neither pass for a line of ours nor steer a terminal.
 fn one_line(text: &str, most_bytes: usize) -> String {
-    let joined = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let joined = collapse_whitespace(text);
     let line = printable(&joined);
     if line.len() <= most_bytes {
         return line.into_owned();

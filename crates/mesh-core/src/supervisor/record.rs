@@ -76,6 +76,16 @@ impl<'a> Board<'a> {
         }
     }
 
+    /// Whether a live supervisor could go on with `task`. For one that is held, only that on its holder's node can.
+    pub(crate) fn has_supervisor(&self, task: &Task) -> bool {
+        let place = place_of(task);
+        self.bulletin.supervisors().any(|(node, supervisor)| {
+            supervisor.repo == task.repo
+                && place.is_none_or(|place| place == node)
+                && self.supervisor_state(&node, supervisor).is_alive()
+        })
+    }
+
     /// The tasks of `repo` that the supervisor on `node` holds.
     pub fn supervised_on(&self, node: NodeId, repo: &str) -> impl Iterator<Item = &'a Task> {
         let is_there = move |task: &&Task| task.held_by().is_some_and(|holder| holder.owner.session.node == node);
@@ -121,20 +131,11 @@ impl<'a> Board<'a> {
         if self.ledger.level() < level::HASHED {
             return Vec::new();
         }
-        let place_of = |task: &Task| task.held_by().map(|holder| holder.owner.session.node);
-        let is_served = |task: &Task| {
-            let place = place_of(task);
-            self.bulletin.supervisors().any(|(node, supervisor)| {
-                supervisor.repo == task.repo
-                    && self.supervisor_state(&node, supervisor).is_alive()
-                    && place.is_none_or(|place| place == node)
-            })
-        };
 
         // A task whose work is on one machine waits for the supervisor there.
         let mut waiting = BTreeMap::<(&RepoId, Option<NodeId>), usize>::new();
         for task in self.ledger.tasks().iter().filter(|task| repo.is_none_or(|repo| *task.repo == *repo)) {
-            if !task.is_closed() && !is_served(task) && self.ledger.status(task, now) == Status::Ready {
+            if !task.is_closed() && !self.has_supervisor(task) && self.ledger.status(task, now) == Status::Ready {
                 *waiting.entry((&task.repo, place_of(task))).or_default() += 1;
             }
         }
@@ -145,4 +146,9 @@ impl<'a> Board<'a> {
         };
         waiting.into_iter().map(sentence).collect()
     }
+}
+
+/// The node on which `task` is held.
+fn place_of(task: &Task) -> Option<NodeId> {
+    task.held_by().map(|holder| holder.owner.session.node)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::session::{Session, SessionState};
-use crate::time::{WallTime, millis};
+use crate::time::WallTime;
 use crate::usage_limit::{Limit, Reset};
 
 const FIRST_DELAY: Duration = Duration::from_mins(1);
@@ -54,7 +54,7 @@ pub fn end_of(limit: &Limit, resolve: impl FnOnce(&Reset) -> Option<WallTime>) -
     let reset = limit.reset.as_ref()?;
     // Clients drop the seconds from a time of day.
     let dropped = if matches!(reset, Reset::Clock(_)) { Duration::from_secs(59) } else { Duration::ZERO };
-    resolve(reset).map(|time| WallTime(time.0.saturating_add(millis(dropped))))
+    resolve(reset).map(|time| time + dropped)
 }
 
 impl Session {
@@ -73,7 +73,7 @@ impl Session {
         let failed_turns = self.limit.map_or(0, |earlier| earlier.failed_turns).saturating_add(1);
         let since = self.limit.map_or(now, |earlier| earlier.since);
         let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(failed_turns - 1)).min(LONGEST_DELAY);
-        let until = WallTime(now.0.saturating_add(millis(delay)));
+        let until = now + delay;
 
         self.enter_state(SessionState::Idle, reason, now);
         self.span_since = now;

@@ -93,7 +93,7 @@ impl Duties {
             has_command: !request.command.is_empty(),
             added_by: owner.session.clone(),
             added,
-            until: request.for_ms.map(|span| WallTime(added.0.saturating_add(span))),
+            until: request.for_ms.map(|span| added + Duration::from_millis(span)),
             removed: None,
         };
         let command = DutyCommand { command: request.command, folder: caller.checkout, path: request.path };

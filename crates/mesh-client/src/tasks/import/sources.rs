@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use data_encoding::HEXLOWER;
 use mesh_core::problem::{Code, Problem};
 use mesh_core::task::source_under;
-use mesh_core::text::fold;
+use mesh_core::text::{collapse_whitespace, fold};
 use mesh_proto::Task;
 use ring::digest::{Context, SHA256};
 
@@ -129,7 +129,7 @@ fn are_different_issues(one: &str, other: &str) -> bool {
 fn digest<'a>(parts: impl Iterator<Item = &'a String>) -> String {
     let mut hasher = Context::new(&SHA256);
     for part in parts.filter(|part| !part.is_empty()) {
-        hasher.update(fold(part).split_whitespace().collect::<Vec<_>>().join(" ").as_bytes());
+        hasher.update(collapse_whitespace(&fold(part)).as_bytes());
         hasher.update(b"\n");
     }
     HEXLOWER.encode(&hasher.finish().as_ref()[..DIGEST_BYTES])

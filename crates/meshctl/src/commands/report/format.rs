@@ -1,6 +1,6 @@
 //! The parts of a report, for a terminal or as Markdown.
 
-use mesh_core::text::clip;
+use mesh_core::text::{clip, collapse_whitespace};
 
 use crate::output::Text;
 
@@ -21,7 +21,7 @@ pub struct Writer<'a> {
 impl Format {
     /// Someone else's text, on one line of at most `most` characters. All such text must pass through here.
     pub fn theirs(self, text: &str, most: usize) -> String {
-        let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let line = collapse_whitespace(text);
         let line = clip(&line, most);
         match self {
             Self::Markdown if !line.is_empty() => code_span(&line),
