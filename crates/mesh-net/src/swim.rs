@@ -74,6 +74,29 @@ struct Detector {
 }
 
 impl Detector {
+    fn new(me: SwimId) -> Self {
+        let config = foca::Config {
+            probe_period: Duration::from_secs(1),
+            probe_rtt: Duration::from_millis(400),
+            suspect_to_down_after: Duration::from_secs(3),
+            max_packet_size: LARGEST_PACKET,
+            periodic_gossip: Some(PeriodicParams { frequency: Duration::from_millis(500), num_members: GOSSIP_FANOUT }),
+            periodic_announce: None,
+            periodic_announce_to_down_members: None,
+            ..foca::Config::new_lan(EXPECTED_MEMBERS)
+        };
+        let foca = Foca::new(me, config, rand::make_rng(), PostcardCodec);
+        Self { foca, timers: BTreeMap::new(), timers_set: 0 }
+    }
+
+    fn receive(&mut self, packet: &[u8], effects: &mut Effects) -> Result<(), foca::Error> {
+        let handled = self.foca.handle_data(packet, &mut *effects);
+        // When foca hears that it was declared down, it rejoins and stops probing until the next packet. If none came,
+        // every member would stay reachable for ever. An empty update starts the probes again.
+        self.foca.apply_many(std::iter::empty(), false, effects)?;
+        handled
+    }
+
     fn fire_due_timers(&mut self, effects: &mut Effects) {
         while let Some(due) = self.timers.first_entry().filter(|timer| timer.key().0 <= Instant::now()) {
             if let Err(error) = self.foca.handle_timer(due.remove(), &mut *effects) {
@@ -98,20 +121,8 @@ pub(crate) struct Swim {
 
 impl Swim {
     pub fn new(me: NodeId, incarnation: u64, now: Moment) -> Self {
-        let config = foca::Config {
-            probe_period: Duration::from_secs(1),
-            probe_rtt: Duration::from_millis(400),
-            suspect_to_down_after: Duration::from_secs(3),
-            max_packet_size: LARGEST_PACKET,
-            periodic_gossip: Some(PeriodicParams { frequency: Duration::from_millis(500), num_members: GOSSIP_FANOUT }),
-            periodic_announce: None,
-            periodic_announce_to_down_members: None,
-            ..foca::Config::new_lan(EXPECTED_MEMBERS)
-        };
-        let foca = Foca::new(SwimId { node: me, generation: incarnation }, config, rand::make_rng(), PostcardCodec);
-
         Self {
-            detector: Mutex::new(Detector { foca, timers: BTreeMap::new(), timers_set: 0 }),
+            detector: Mutex::new(Detector::new(SwimId { node: me, generation: incarnation })),
             peers: Mutex::default(),
             started: now,
             last_awake: Mutex::new(now),
@@ -164,7 +175,7 @@ impl Swim {
     pub async fn receive_from(&self, shared: &Shared, link: &Link) -> io::Result<Infallible> {
         loop {
             let packet = link.connection.read_datagram().await?;
-            if let Err(error) = self.drive(shared, |detector, effects| detector.foca.handle_data(&packet, effects)) {
+            if let Err(error) = self.drive(shared, |detector, effects| detector.receive(&packet, effects)) {
                 debug!(peer = %link.node, %error, "SWIM ignored a packet");
             }
         }
@@ -269,5 +280,33 @@ pub(crate) async fn run(shared: Arc<Shared>) {
         let deadline = next_timer.map_or(next_round, |timer| timer.min(next_round));
         // The loop looks again either way, so it does not matter which came first.
         drop(timeout_at(deadline, swim.timer_added.notified()).await);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(byte: u8) -> SwimId {
+        SwimId { node: NodeId([byte; 32]), generation: 1 }
+    }
+
+    #[test]
+    fn a_member_that_falls_silent_just_after_this_node_rejoined_is_declared_down() {
+        let [mut here, mut there] = [1, 2].map(|byte| Detector::new(id(byte)));
+        let [mut ours, mut theirs] = [Effects::new(), Effects::new()];
+        here.foca.apply_many([foca::Member::alive(id(2))].into_iter(), false, &mut ours).unwrap();
+        there.foca.apply_many([foca::Member::down(id(1))].into_iter(), false, &mut theirs).unwrap();
+
+        here.foca.announce(id(2), &mut ours).unwrap();
+        there.receive(&ours.to_send().unwrap().1, &mut theirs).unwrap();
+        here.receive(&theirs.to_send().unwrap().1, &mut ours).unwrap();
+        assert_eq!(here.foca.identity().generation, 2, "it has rejoined");
+
+        for _ in 0..100 {
+            let Some((_, timer)) = ours.to_schedule() else { break };
+            here.foca.handle_timer(timer, &mut ours).unwrap();
+        }
+        assert!(std::iter::from_fn(|| ours.to_notify()).any(|news| news == OwnedNotification::MemberDown(id(2))));
     }
 }
