@@ -89,8 +89,14 @@ fn nodes_are_found_again_after_their_links_go_down_and_their_addresses_change() 
         if moves {
             lan.readdress(a, "192.0.2.61");
             lan.readdress(b, "192.0.2.62");
+            machines.iter().for_each(|machine| lan.block_mdns(machine));
         }
         lan.set_link(b, "up");
+        if moves {
+            // Each node notices its new address within 5 s. The announcement that it then sends is lost.
+            std::thread::sleep(std::time::Duration::from_secs(6));
+            machines.iter().for_each(|machine| lan.heal(machine));
+        }
         a.sees(&offline, "held");
         b.claim("s", &format!("-x online-{round} --timeout 30s"));
     }

@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::debug;
 
+use crate::discovery::Discovery;
 use crate::links::transport_config;
 use crate::shared::Shared;
 use crate::sockets::resolve;
@@ -30,6 +31,8 @@ const NEWCOMER_DIALS_FIRST_FOR: Duration = Duration::from_millis(50);
 const AT_ONCE: usize = 32;
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+const FIRST_ANNOUNCEMENT_AFTER: Duration = Duration::from_secs(4);
+const LONGEST_BETWEEN_ANNOUNCEMENTS: Duration = Duration::from_secs(30);
 
 /// When to dial one member that has no link.
 struct Schedule {
@@ -125,13 +128,32 @@ pub(crate) async fn dial_static_peers(shared: Arc<Shared>, endpoint: Endpoint, p
         let addresses = resolve(&peers).await;
         shared.static_addresses.lock().clone_from(&addresses);
 
-        let linked: BTreeSet<_> = shared.links.all().iter().map(|link| link.address()).collect();
-        let is_someone_unlinked = shared.host.members().len() > linked.len() + 1;
-        if is_someone_unlinked {
+        if shared.is_someone_unlinked() {
+            let linked: BTreeSet<_> = shared.links.all().iter().map(|link| link.address()).collect();
             let unlinked = addresses.into_iter().filter(|address| !linked.contains(address));
             join_all(unlinked.map(|address| dial_static_peer(&shared, &endpoint, address))).await;
         }
         sleep(LONGEST_BACKOFF).await;
+    }
+}
+
+/// Announces this node by mDNS again and again while some member has no link.
+///
+/// The mDNS library announces a new address only once, and that packet is often lost on a link that has just come up.
+/// Two nodes that had both moved would then not find each other for minutes.
+pub(crate) async fn announce_while_unlinked(shared: Arc<Shared>) {
+    let mut pause = FIRST_ANNOUNCEMENT_AFTER;
+    loop {
+        sleep(pause).await;
+        if !shared.is_someone_unlinked() {
+            pause = FIRST_ANNOUNCEMENT_AFTER;
+            continue;
+        }
+
+        if let Some(Err(error)) = shared.discovery.lock().as_ref().map(Discovery::announce_again) {
+            debug!(%error, "this node was not announced again");
+        }
+        pause = (pause * 2).min(LONGEST_BETWEEN_ANNOUNCEMENTS);
     }
 }
 

@@ -32,6 +32,8 @@ pub struct DiscoveredNode {
 pub struct Discovery {
     daemon: ServiceDaemon,
     seen: Arc<Mutex<BTreeMap<NodeId, DiscoveredNode>>>,
+    /// This node's own service, once it has been announced.
+    own: Option<ServiceInfo>,
     _listening: AbortOnDropHandle<()>,
 }
 
@@ -51,10 +53,10 @@ impl Discovery {
                 }
             }
         });
-        Ok(Self { daemon, seen, _listening: AbortOnDropHandle::new(listening) })
+        Ok(Self { daemon, seen, own: None, _listening: AbortOnDropHandle::new(listening) })
     }
 
-    pub(crate) fn announce(&self, me: NodeId, listen: SocketAddr, fleet: Option<&str>) -> io::Result<()> {
+    pub(crate) fn announce(&mut self, me: NodeId, listen: SocketAddr, fleet: Option<&str>) -> io::Result<()> {
         let key = me.hex();
         let everywhere = listen.ip().is_unspecified();
         let name = &key[..32];
@@ -67,7 +69,13 @@ impl Discovery {
         let mut service = service.map_err(io::Error::other)?;
         // The name comes from the key, so there is no clash to probe for.
         service.set_requires_probe(false);
-        self.daemon.register(if everywhere { service.enable_addr_auto() } else { service }).map_err(io::Error::other)
+        self.own = Some(if everywhere { service.enable_addr_auto() } else { service });
+        self.announce_again()
+    }
+
+    /// Announces this node at the addresses that it has now.
+    pub(crate) fn announce_again(&self) -> io::Result<()> {
+        self.own.clone().map_or(Ok(()), |service| self.daemon.register(service)).map_err(io::Error::other)
     }
 
     pub fn addresses(&self, node: &NodeId) -> Vec<SocketAddr> {

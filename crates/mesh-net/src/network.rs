@@ -80,6 +80,9 @@ impl Network {
         shared.spawn(dialer::dial_members(shared.clone(), endpoint.clone()));
         shared.spawn(swim::run(shared.clone()));
         shared.spawn(repair::repair_periodically(shared.clone()));
+        if config.mdns {
+            shared.spawn(dialer::announce_while_unlinked(shared.clone()));
+        }
         if !config.peers.is_empty() {
             shared.spawn(dialer::dial_static_peers(shared.clone(), endpoint.clone(), config.peers));
         }
@@ -177,7 +180,7 @@ impl Network {
 }
 
 fn start_mdns(config: &Config, address: SocketAddr) -> io::Result<Discovery> {
-    let discovery = Discovery::browse()?;
+    let mut discovery = Discovery::browse()?;
     let fleet = config.fleet.as_ref().map(|fleet| fleet.fingerprint.as_str());
     discovery.announce(config.identity.id(), address, fleet)?;
     Ok(discovery)

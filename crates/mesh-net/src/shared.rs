@@ -59,6 +59,10 @@ impl Shared {
         while self.host.is_member(&node) && changed.changed().await.is_ok() {}
     }
 
+    pub fn is_someone_unlinked(&self) -> bool {
+        self.host.members().len() > self.links.nodes().len() + 1
+    }
+
     /// Where mDNS has seen `node`.
     pub fn discovered_addresses(&self, node: &NodeId) -> Vec<SocketAddr> {
         self.discovery.lock().as_ref().map(|discovery| discovery.addresses(node)).unwrap_or_default()
