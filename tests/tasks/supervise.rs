@@ -227,6 +227,15 @@ fn a_worker_that_fails_while_its_node_is_down_is_started_again() {
 }
 
 #[test]
+fn a_node_that_a_failed_worker_started_outlives_it() {
+    let alone = World::new().machine("alone");
+    let worker = "meshctl up; sleep 100 & echo $! > ../left; exit 7";
+    alone.ctl("task-keeper sh -ec").arg(worker).exits(7);
+    assert!(!is_running(alone.sh("cat ../left").ok().out.trim().parse().unwrap()));
+    assert!(alone.pid().is_some(), "the node was stopped with the worker's other processes");
+}
+
+#[test]
 fn a_drain_says_what_it_waits_for_and_what_it_leaves() {
     let alone = World::new().node("alone");
     let held = alone.claim("a", "-x t1.txt");

@@ -21,8 +21,8 @@ pub fn adopt_orphans() -> io::Result<()> {
 pub struct Descendants(BTreeSet<Process>);
 
 impl Descendants {
-    /// Looks again, and returns whether any still runs. The process `spared` and all below it do not count.
-    pub fn refresh(&mut self, spared: Option<u32>) -> io::Result<bool> {
+    /// Looks again, and returns whether any still runs. The process that `spared` names and all below it do not count.
+    pub fn refresh(&mut self, spared: impl FnOnce() -> Option<u32>) -> io::Result<bool> {
         let mut children = BTreeMap::<u32, Vec<u32>>::new();
         for pid in platform::pids()? {
             if let Ok(Some(facts)) = platform::facts(pid) {
@@ -30,7 +30,9 @@ impl Descendants {
             }
         }
 
-        self.0.retain(is_alive);
+        // It is asked last, since that process may be starting just now.
+        let spared = spared();
+        self.0.retain(|known| is_alive(known) && Some(known.pid) != spared);
         let mut parents: Vec<u32> = self.0.iter().map(|known| known.pid).chain([std::process::id()]).collect();
         while let Some(parent) = parents.pop() {
             for pid in children.remove(&parent).into_iter().flatten().filter(|pid| Some(*pid) != spared) {

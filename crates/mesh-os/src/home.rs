@@ -168,6 +168,6 @@ impl Home {
     }
 
     fn lock_file(&self, name: &str) -> io::Result<fs::File> {
-        fs::File::options().create(true).append(true).open(self.0.join(name))
+        fs::File::options().create(true).read(true).append(true).open(self.0.join(name))
     }
 }

@@ -70,11 +70,11 @@ fn reap(worker: Pid) -> Option<u8> {
 async fn stop_descendants(worker: Pid) -> io::Result<()> {
     let began = Instant::now();
     let mut descendants = Descendants::default();
-    descendants.refresh(node_pid())?;
+    descendants.refresh(node_pid)?;
     descendants.signal(Signal::TERM);
     descendants.signal(Signal::CONT);
 
-    while descendants.refresh(node_pid())? && began.elapsed() < GRACE * 2 {
+    while descendants.refresh(node_pid)? && began.elapsed() < GRACE * 2 {
         if began.elapsed() >= GRACE {
             descendants.signal(Signal::KILL);
         }
