@@ -1,6 +1,7 @@
 //! Stand-ins for an agent client: its hooks, its shell and its MCP server.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
@@ -53,6 +54,37 @@ pub struct Claude<'a> {
     pub process: Background,
     pub name: String,
     pub briefing: String,
+    /// Where it works.
+    pub folder: PathBuf,
+    /// Its events come from this subagent, unless it is empty.
+    pub subagent: &'static str,
+}
+
+/// What came of a tool, with all that the model was told.
+#[derive(Debug, PartialEq)]
+pub enum Used {
+    Refused(String),
+    Done(String),
+}
+
+impl Used {
+    #[track_caller]
+    pub fn was_refused(self, words: &[&str]) {
+        let Self::Refused(told) = self else { panic!("it was not refused: {self:?}") };
+        assert_holds(&told, words);
+    }
+
+    #[track_caller]
+    pub fn was_done(self, words: &[&str]) -> String {
+        let Self::Done(told) = self else { panic!("it was refused: {self:?}") };
+        assert_holds(&told, words);
+        told
+    }
+
+    #[track_caller]
+    pub fn was_silent(self) {
+        assert_eq!(self, Self::Done(String::new()));
+    }
 }
 
 impl<'a> Claude<'a> {
@@ -64,7 +96,8 @@ impl<'a> Claude<'a> {
     #[track_caller]
     pub fn begin(machine: &'a Machine, id: &str, source: &str) -> Self {
         let process = machine.call(&["sleep", "600"]).spawn();
-        let mut claude = Self { machine, id: id.into(), process, name: String::new(), briefing: String::new() };
+        let (name, briefing, folder) = (String::new(), String::new(), machine.work.clone());
+        let mut claude = Self { machine, id: id.into(), process, name, briefing, folder, subagent: "" };
         claude.briefing = context(&claude.event("SessionStart", json!({ "source": source })));
         claude.name = name_in(&claude.briefing);
         claude
@@ -79,6 +112,10 @@ impl<'a> Claude<'a> {
     #[track_caller]
     pub fn event(&self, name: &str, mut fields: Value) -> Value {
         (fields["hook_event_name"], fields["session_id"]) = (name.into(), self.id.as_str().into());
+        fields.as_object_mut().unwrap().entry("cwd").or_insert(json!(self.folder));
+        if !self.subagent.is_empty() {
+            fields["agent_id"] = self.subagent.into();
+        }
         answer(self.shell(&format!("hook claude {LONG_TIMEOUT}")), self.machine, fields)
     }
 
@@ -101,6 +138,32 @@ impl<'a> Claude<'a> {
         let answer = self.before_write(path);
         assert_eq!(answer["hookSpecificOutput"]["permissionDecision"], "deny", "{answer}");
         text(&answer["hookSpecificOutput"]["permissionDecisionReason"])
+    }
+
+    /// Uses a tool as the client would: `act` does its work, unless the hook refuses it.
+    #[track_caller]
+    pub fn tool(&self, mut fields: Value, act: impl FnOnce()) -> Used {
+        fields["tool_use_id"] = fastrand::u64(..).to_string().into();
+        let before = self.event("PreToolUse", fields.clone());
+        if let Some(refusal) = before["hookSpecificOutput"]["permissionDecisionReason"].as_str() {
+            return Used::Refused(refusal.to_owned());
+        }
+        act();
+        Used::Done(context(&before) + &context(&self.event("PostToolUse", fields)))
+    }
+
+    #[track_caller]
+    pub fn edit(&self, path: &str, old: &str, new: &str) -> Used {
+        let file = self.folder.join(path);
+        let input = json!({ "file_path": file, "old_string": old, "new_string": new });
+        let act = || std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replacen(old, new, 1)).unwrap();
+        self.tool(json!({ "tool_name": "Edit", "tool_input": input }), act)
+    }
+
+    #[track_caller]
+    pub fn bash(&self, command: &str) -> Used {
+        let act = || drop(self.machine.sh(command).dir(&self.folder).ok());
+        self.tool(json!({ "tool_name": "Bash", "tool_input": { "command": command } }), act)
     }
 
     #[track_caller]

@@ -105,7 +105,7 @@ fn an_edit_is_its_sessions_until_it_is_undone_or_lands() {
     };
     edit("src/lib.rs", "one");
     second.warnings("one");
-    assert_holds(&second.warnings("src/lib.rs"), &[&format!("src/lib.rs changed by {} on studio", first.name)]);
+    assert_holds(&second.refusal("src/lib.rs"), &[&format!("src/lib.rs, line 1: written by {}", first.name)]);
     studio.sh("git checkout -q src/lib.rs && rm one").ok();
     eventually(|| changed_paths(&studio), Vec::is_empty);
     edit("README.md", "two");

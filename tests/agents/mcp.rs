@@ -39,6 +39,7 @@ fn every_tool_is_described_with_a_flat_schema_and_answers_in_a_few_lines() {
             "board",
             "claim",
             "collisions",
+            "conflicts",
             "inbox",
             "next_number",
             "release",
@@ -56,6 +57,13 @@ fn every_tool_is_described_with_a_flat_schema_and_answers_in_a_few_lines() {
         let fields = tool["inputSchema"]["properties"].as_object().unwrap();
         assert!(fields.values().all(|field| field["type"].is_string() && field["description"].is_string()), "{tool}");
     }
+
+    let compact =
+        Server::start(studio.ctl("mcp"), "gemini-cli-mcp-client").ask("tools/list", json!({}))["tools"].clone();
+    let mut names = each(&tools, "name");
+    names.retain(|name| name != "conflicts");
+    assert_eq!(each(&compact, "name"), names);
+    assert!(compact.to_string().len() * 2 < tools.to_string().len(), "{compact}");
 
     assert_eq!(server.call("next_number", json!({ "series": "adr", "count": 3 })), "reserved: adr 0001 to 0003");
     assert_holds(&server.call("collisions", json!({ "paths": ["tools/"] })), &["collision", "topic", "next: "]);

@@ -1,10 +1,13 @@
 pub mod client;
 mod config;
+mod conflicts;
 mod edits;
 mod faults;
 mod mcp;
 mod messages;
+mod real_clients;
 mod sessions;
 mod setup;
+mod shell;
 mod snapshots;
 mod upgrade;

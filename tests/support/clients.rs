@@ -37,6 +37,24 @@ impl Offline {
         Some(Self { machine: machine.started("--listen 127.0.0.1:0"), folder, _model: model, _namespace: namespace })
     }
 
+    /// Answers beforehand what each client asks when it is first started in the machine's checkout.
+    pub fn trust_checkout(&self) {
+        let machine = &self.machine;
+        let checkout = machine.work.to_str().unwrap();
+        let claude = json!({
+            "hasCompletedOnboarding": true,
+            "theme": "dark",
+            "projects": { checkout: { "hasTrustDialogAccepted": true } },
+        });
+        machine.write("../.claude.json", claude.to_string());
+        machine.write("../.claude/settings.json", json!({ "enableAllProjectMcpServers": true }).to_string());
+        machine.write("../.gemini/trustedFolders.json", json!({ checkout: "TRUST_FOLDER" }).to_string());
+
+        let codex = fs::read_to_string(machine.work.join("../.codex/config.toml")).unwrap();
+        machine
+            .write("../.codex/config.toml", format!("{codex}\n[projects.{checkout:?}]\ntrust_level = \"trusted\"\n"));
+    }
+
     /// The JSON of each request that got a step of the script. Each holds its whole conversation.
     pub fn requests(&self) -> Vec<String> {
         let log = fs::read_to_string(self.folder.join("requests.jsonl")).unwrap_or_default();
@@ -62,6 +80,7 @@ fn configure(world: &World, machine: &mut Machine, address: &str) {
         model_provider = "scripted"
         analytics.enabled = false
         features.plugins = false
+        notice.model_migrations."gpt-5.5" = "gpt-6-sol"
 
         [model_providers.scripted]
         name = "scripted"

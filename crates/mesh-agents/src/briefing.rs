@@ -2,16 +2,29 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use mesh_client::describe::{self, age};
+use mesh_client::git::{self, Conflict};
+use mesh_client::{Client, Result};
+use mesh_core::conflict::Verdict;
+use mesh_core::target::Checkout;
 use mesh_core::task::Status;
 use mesh_core::text::{count, fold};
 use mesh_proto::{BoardReply, Claim, Footprint, Number, Session, Task};
 
 use crate::page::{self, Page, intent, quoted};
 
+/// The briefing for `client`'s session. If its checkout has changes, git gets `timeout` to compare them with others'.
+pub fn of(client: &Client, timeout: Duration, room: usize) -> Result<String> {
+    let mut board = client.board(false)?;
+    let has_changes = board.footprints.iter().any(|changes| changes.ours && !changes.paths.is_empty());
+    let conflicts = if has_changes { client.conflicts_or_gap(&[], timeout, &mut board.gaps) } else { Vec::new() };
+    Ok(briefing(&board, &conflicts, client.repo()?.current_folder(), room))
+}
+
 /// `folder` is where the agent stands, from the repository's root.
-pub fn briefing(board: &BoardReply, folder: &str, room: usize) -> String {
+fn briefing(board: &BoardReply, conflicts: &[Conflict], folder: &str, room: usize) -> String {
     let me = board.sessions.iter().find(|session| session.ours);
     let mut page = Page::new(room);
     let who = me.map(|me| format!(" This session is {}@{}.", me.name, me.node)).unwrap_or_default();
@@ -50,6 +63,16 @@ pub fn briefing(board: &BoardReply, folder: &str, room: usize) -> String {
             _ => number(held),
         };
         page.list(own_numbers.iter().map(own_number), room / 8, "board");
+    }
+
+    let grave: Vec<_> = conflicts.iter().filter(|found| found.verdict != Verdict::SameFile).collect();
+    if !grave.is_empty() {
+        page.line("This checkout's unlanded changes meet others':");
+        page.list(
+            grave.into_iter().map(|found| format!("- {}", git::describe::conflict(found))),
+            room / 5,
+            "conflicts",
+        );
     }
 
     let own_changes = board.footprints.iter().filter(|changes| changes.ours).flat_map(|changes| &changes.paths);
@@ -194,7 +217,7 @@ mod tests {
         let far = (0..5_000).map(|n| claim(&format!("far/{n}"), false));
         let near = ["src/net/", "SRC/db/pool.rs", "src/db/schema/*.sql"].map(|path| claim(path, false));
         let claims = far.chain(near).chain([claim("src/db/schema/", true)]).collect();
-        let text = briefing(&BoardReply { claims, ..BoardReply::default() }, "", 4_000);
+        let text = briefing(&BoardReply { claims, ..BoardReply::default() }, &[], "", 4_000);
         let paths: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("- ")?.split(' ').next()).collect();
         assert_eq!(paths[..5], ["src/db/schema/", "src/db/schema/*.sql", "SRC/db/pool.rs", "src/net/", "far/0"]);
         assert!(text.len() <= 4_000);
@@ -204,7 +227,7 @@ mod tests {
     #[test]
     fn a_session_with_many_claims_still_hears_of_others() {
         let claims = (0..500).map(|n| claim(&format!("ours/{n}"), true)).chain([claim("theirs", false)]).collect();
-        let text = briefing(&BoardReply { claims, ..BoardReply::default() }, "", 4_000);
+        let text = briefing(&BoardReply { claims, ..BoardReply::default() }, &[], "", 4_000);
         assert!(text.contains("- theirs is claimed"), "{text}");
     }
 }

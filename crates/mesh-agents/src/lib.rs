@@ -7,6 +7,8 @@ pub mod hook;
 pub mod mcp;
 mod page;
 pub mod setup;
+mod shell;
+mod tool;
 pub mod uninstall;
 
 pub use self::clients::AgentClient;

@@ -7,6 +7,7 @@ use mesh_git::collisions::Finding;
 use mesh_proto::{BoardReply, BoardRequest, Event, EventsRequest, Path, WhoReply, WhoRequest};
 use serde::Serialize;
 
+use crate::git::Conflict;
 use crate::{Client, Result, Wanted};
 
 /// Everyone at work on some paths.
@@ -16,6 +17,8 @@ pub struct Who {
     #[serde(flatten)]
     pub reply: WhoReply,
     pub branches: Vec<Finding>,
+    /// The verdicts on those of the paths that this checkout has changed too.
+    pub conflicts: Vec<Conflict>,
 }
 
 impl Client {
@@ -67,9 +70,13 @@ impl Client {
         let paths = Path::read_all(targets.paths.clone());
         let mut reply =
             self.ask(async |node| node.who(WhoRequest { caller: Some(caller), targets: Some(targets) }).await)?;
+        let conflicts = match reply.footprints.is_empty() {
+            true => Vec::new(),
+            false => self.conflicts_or_gap(&paths, Duration::MAX, &mut reply.gaps),
+        };
         let branches = self.branches_carrying(if scan { paths } else { Vec::new() }, false, &mut reply.gaps);
         reply.gaps.extend(self.jj_gap());
-        Ok(Who { complete: reply.gaps.is_empty(), reply, branches })
+        Ok(Who { complete: reply.gaps.is_empty(), reply, branches, conflicts })
     }
 
     pub fn events(

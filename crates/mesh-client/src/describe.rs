@@ -185,6 +185,7 @@ pub fn who(who: &Who) -> Vec<String> {
     let label = |claim: &Claim| if claim.ours { "yours: " } else { "" };
     let mut lines: Vec<_> = who.reply.claims.iter().flat_map(|claim| claim_lines(label(claim), claim)).collect();
     lines.extend(footprint_lines(&who.reply.footprints));
+    lines.extend(listed(&who.conflicts, "verdict", |found| vec![crate::git::describe::conflict(found)]));
     lines.extend(branches(&who.branches).into_iter().map(|line| format!("branch: {line}")));
     if lines.is_empty() {
         lines.push(if who.complete { "nobody is working there" } else { "nobody is known to be working there" }.into());

@@ -3,9 +3,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use mesh_core::target::Target;
 use mesh_git::{ConfigFault, Repo};
 use mesh_os::installed::{self, Installed};
-use mesh_proto::{ReportReply, ReportRequest, WarningsRequest};
+use mesh_proto::{
+    CommandEndReply, CommandEndRequest, InspectReply, InspectRequest, ReportReply, ReportRequest, WarningsRequest,
+};
 
 use crate::{Client, Options, Result, git_problem};
 
@@ -60,6 +63,19 @@ impl Client {
     pub fn report(&self, request: ReportRequest) -> Result<ReportReply> {
         let request = ReportRequest { caller: Some(self.caller_anywhere()?), ..request };
         self.ask(async |node| node.report(request).await)
+    }
+
+    /// Who else is at work on `paths`, or with none, in this checkout.
+    pub fn inspect(&self, paths: &[Target]) -> Result<InspectReply> {
+        let request = InspectRequest { caller: Some(self.caller()?), paths: mesh_proto::Path::all(paths) };
+        self.ask(async |node| node.inspect(request).await)
+    }
+
+    /// Says that the shell command with this id has ended, and learns what stands against the files that it wrote.
+    pub fn end_command(&self, id: &str) -> Result<CommandEndReply> {
+        let shared = mesh_proto::Path::all(&self.config()?.shared);
+        let request = CommandEndRequest { caller: Some(self.caller()?), command: id.into(), shared };
+        self.ask(async |node| node.end_command(request).await)
     }
 
     /// Leaves `warnings` for the next event of that session, or of its subagent, that can carry them.

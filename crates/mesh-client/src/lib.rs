@@ -34,4 +34,7 @@ pub use self::connection::{DETACH_FLAG, FOREGROUND_FLAG, NODE_COMMAND};
 pub const MCP_SERVER_VARIABLES: [&str; 5] =
     ["MESH_HOME", "MESH_SESSION", "MESH_AUTOSTART", "MESH_LOG", "XDG_STATE_HOME"];
 
+/// Set for a supervised worker: the one checkout of its clone in which its hooks let it write.
+pub const WORKTREE_VARIABLE: &str = "MESH_WORKTREE";
+
 pub type Result<T, E = mesh_core::problem::Problem> = std::result::Result<T, E>;

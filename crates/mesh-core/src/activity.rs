@@ -1,15 +1,10 @@
-//! The line of history that a change to a gossiped record deserves, and those for overlapping footprints.
+//! The line of history that a change to a gossiped record deserves.
 
-use std::collections::BTreeSet;
-
-use crate::board::Board;
-use crate::bulletin::{Footprint, Record};
-use crate::claim::Targets;
+use crate::bulletin::Record;
 use crate::event::Event;
 use crate::ids::NodeId;
-use crate::overlap::{Overlap, overlaps};
-use crate::session::{Name, Session, SessionId, SessionState};
-use crate::target::Target;
+pub use crate::overlap_notices::Overlaps;
+use crate::session::{Session, SessionId, SessionState};
 use crate::text::clip;
 use crate::time::WallTime;
 
@@ -40,69 +35,4 @@ pub fn event_of(owner: NodeId, old: Option<&Record>, new: Option<&Record>, at: W
         },
         _ => return None,
     })
-}
-
-/// Where others change the same files as one footprint of this node.
-#[derive(Default)]
-pub struct Overlaps {
-    /// One key for each path and each other party.
-    pub all: BTreeSet<String>,
-    /// What to tell of those that are new.
-    pub events: Vec<Event>,
-}
-
-impl Overlaps {
-    /// `announced` is [`Self::all`] from the last time.
-    pub fn of(
-        board: &Board<'_>,
-        ours: &Footprint,
-        shared: &[Target],
-        announced: &BTreeSet<String>,
-        at: WallTime,
-    ) -> Self {
-        let mut found = Self::default();
-        for mut overlap in overlaps(board.bulletin, board.me, ours, shared) {
-            let party = format!("{}/{}/{:?}", overlap.node, overlap.theirs.place.checkout, overlap.neighbour);
-            let key = |path: &Target| format!("{party}/{}", path.key());
-            found.all.extend(overlap.paths.iter().map(|path| key(path)));
-
-            overlap.paths.retain(|path| !announced.contains(&key(path)));
-            found.events.extend(announce(board, ours, &overlap, at));
-        }
-        found
-    }
-}
-
-/// One event for each session that must be told, or one for the history alone.
-fn announce(board: &Board<'_>, ours: &Footprint, overlap: &Overlap<'_>, at: WallTime) -> Vec<Event> {
-    let Some(first_path) = overlap.paths.first() else { return Vec::new() };
-    let theirs = &overlap.theirs.place;
-    let who = match overlap.neighbour.or_else(|| overlap.theirs.editors_of(first_path).next()) {
-        Some(name) => board.ledger.address(&SessionId { node: overlap.node, name: name.clone() }),
-        None => format!("{} on {}", theirs.checkout, board.ledger.node_name(&overlap.node)),
-    };
-    let branch = if theirs.branch.is_empty() { String::new() } else { format!(", on branch {}", theirs.branch) };
-    let files = Targets::of_paths(ours.place.repo.clone(), overlap.paths.iter().copied().cloned().collect());
-    let text = format!("{} is also being changed by {who}{branch}", files.summary());
-    let event =
-        Event { repo: files.repo, subject: first_path.path().into(), ..Event::new(at, "footprint_overlap", text) };
-
-    let told = sessions_to_tell(board, ours, overlap);
-    if told.is_empty() {
-        return vec![event];
-    }
-    let to = |name: &Name| Event { session: Some(SessionId { node: board.me, name: name.clone() }), ..event.clone() };
-    told.into_iter().map(|name| to(name).told()).collect()
-}
-
-/// Those that edited the files, or failing any, all that work in the checkout.
-fn sessions_to_tell<'a>(board: &Board<'a>, ours: &'a Footprint, overlap: &Overlap<'_>) -> BTreeSet<&'a Name> {
-    let mut told: BTreeSet<&Name> = overlap.paths.iter().flat_map(|path| ours.editors_of(path)).collect();
-    if told.is_empty() {
-        let live = board.bulletin.sessions_of(board.me).filter(|session| session.state != SessionState::Dead);
-        let here = live.filter(|session| session.places.iter().any(|place| place.checkout == ours.place.checkout));
-        told = here.map(|session| &session.name).collect();
-    }
-    told.retain(|name| Some(*name) != overlap.neighbour);
-    told
 }

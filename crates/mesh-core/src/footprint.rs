@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bulletin::{Footprint, Record};
 use crate::claim::Owner;
+use crate::conflict::Changes;
 use crate::session::{Name, Place};
 use crate::target::Target;
 use crate::time::{Moment, WallTime};
@@ -18,14 +19,18 @@ pub struct CloneSurvey {
     /// Its common git folder.
     pub clone: String,
     pub exists: bool,
-    /// The files that `.mesh.toml` lets everyone change.
+    /// The files that `.mesh.toml` lets everyone change, or has merged by keeping both sides' lines.
     pub shared: Vec<Target>,
     pub sites: Vec<SurveyedSite>,
 }
 
+#[derive(Default)]
 pub struct SurveyedSite {
     pub place: Place,
     pub paths: Vec<Target>,
+    /// Those of `paths` that differ from the checkout's last commit.
+    pub uncommitted: Vec<Target>,
+    pub lines: Changes,
     pub unreadable: Option<String>,
 }
 
@@ -46,13 +51,24 @@ pub struct Site {
     pub place: Place,
     /// Each changed path, with the fence that a grant would have had when it was first seen.
     changed: BTreeMap<Target, u64>,
-    /// Each session's edits, with until when git has to confirm each; `None` once it has.
-    edits: BTreeMap<Name, BTreeMap<Target, Option<Moment>>>,
+    /// Who has edited what has not landed. Others see these.
+    edits: Edits,
+    #[serde(default)]
+    uncommitted: BTreeSet<Target>,
+    /// Who has written what is not committed. These stay on this machine.
+    #[serde(default)]
+    uncommitted_edits: Edits,
+    /// It is large and the first survey after a start brings it again, so it is not stored.
+    #[serde(skip)]
+    lines: Changes,
     unreadable: Option<String>,
     /// The overlaps with other footprints that its sessions have been told of.
     #[serde(rename = "met")]
     pub announced: BTreeSet<String>,
 }
+
+/// Each session's edits, with until when git has to confirm each; `None` once it has.
+type Edits = BTreeMap<Name, BTreeMap<Target, Option<Moment>>>;
 
 impl CloneState {
     /// Takes in `survey`, and returns the record keys of the sites that have gone.
@@ -80,16 +96,27 @@ impl CloneState {
     }
 
     pub fn note_edits(&mut self, owner: &Owner, paths: Vec<Target>, due: Moment, now: Moment) {
-        let new_site = || Site { place: owner.place.clone(), ..Site::default() };
-        let site = self.sites.entry(Record::footprint_key(&owner.place)).or_insert_with(new_site);
-        let edits = site.edits.entry(owner.session.name.clone()).or_default();
+        let edits = self.site_of(owner).edits.entry(owner.session.name.clone()).or_default();
+        edits.extend(paths.iter().map(|path| (path.clone(), Some(due))));
+        self.note_writes(owner, paths, due, now);
+    }
+
+    /// The same for what a command wrote. Much of that is ignored by git, so it counts only once git confirms it.
+    pub fn note_writes(&mut self, owner: &Owner, paths: Vec<Target>, due: Moment, now: Moment) {
+        let site = self.site_of(owner);
+        let edits = site.uncommitted_edits.entry(owner.session.name.clone()).or_default();
         edits.extend(paths.into_iter().map(|path| (path, Some(due))));
         site.review_edits(now);
     }
 
+    fn site_of(&mut self, owner: &Owner) -> &mut Site {
+        let new_site = || Site { place: owner.place.clone(), ..Site::default() };
+        self.sites.entry(Record::footprint_key(&owner.place)).or_insert_with(new_site)
+    }
+
     /// When the next unconfirmed edit stops counting.
     pub fn next_expiry(&self) -> Option<Moment> {
-        let edits = self.sites.values().flat_map(|site| site.edits.values());
+        let edits = self.sites.values().flat_map(|site| site.edits.values().chain(site.uncommitted_edits.values()));
         edits.flat_map(BTreeMap::values).flatten().min().copied()
     }
 
@@ -102,7 +129,7 @@ impl Site {
     /// The record to gossip, unless there is nothing to tell. It keeps the time of `earlier` if the paths are the same.
     pub fn footprint(&self, earlier: Option<&Footprint>, now: WallTime) -> Option<Footprint> {
         let edited = self.edits.values().flat_map(BTreeMap::keys);
-        let unconfirmed = edited.filter(|path| !covers(&self.changed, path));
+        let unconfirmed = edited.filter(|path| !self.has_changed(path));
         let paths: BTreeSet<_> = self.changed.keys().chain(unconfirmed).cloned().collect();
         let paths = Vec::from_iter(paths);
         if paths.is_empty() && self.unreadable.is_none() {
@@ -116,7 +143,14 @@ impl Site {
             unreadable: self.unreadable.clone(),
             changed: earlier.filter(|earlier| earlier.paths == paths).map_or(now, |earlier| earlier.changed),
             paths,
+            lines: self.lines.clone(),
         })
+    }
+
+    /// The files that each session has written since they were last committed.
+    pub fn uncommitted_by_session(&self) -> BTreeMap<Name, Vec<Target>> {
+        let by_session = self.uncommitted_edits.iter();
+        by_session.map(|(session, edits)| (session.clone(), edits.keys().cloned().collect())).collect()
     }
 
     /// The fence that a grant would have had when `path` was first seen to be changed.
@@ -130,25 +164,46 @@ impl Site {
             (path, fence)
         };
         self.changed = surveyed.paths.into_iter().map(with_fence).collect();
+        self.uncommitted = surveyed.uncommitted.into_iter().collect();
+        self.lines = surveyed.lines;
         self.place = surveyed.place;
         self.unreadable = surveyed.unreadable;
         self.review_edits(now);
     }
 
+    fn has_changed(&self, path: &Target) -> bool {
+        self.changed.contains_key(path) || is_in_folder(self.changed.keys(), path)
+    }
+
     fn review_edits(&mut self, now: Moment) {
-        for edits in self.edits.values_mut() {
-            edits.retain(|path, due| {
-                if covers(&self.changed, path) {
-                    *due = None;
-                    return true;
-                }
-                due.is_some_and(|due| now < due)
-            });
+        let mut edits = std::mem::take(&mut self.edits);
+        for (session, written) in &self.uncommitted_edits {
+            let confirmed = written.keys().filter(|path| self.has_changed(path)).map(|path| (path.clone(), None));
+            edits.entry(session.clone()).or_default().extend(confirmed);
         }
-        self.edits.retain(|_, edits| !edits.is_empty());
+        review(&mut edits, now, |path| self.has_changed(path));
+        self.edits = edits;
+
+        let uncommitted = &self.uncommitted;
+        review(&mut self.uncommitted_edits, now, |path| uncommitted.contains(path) || is_in_folder(uncommitted, path));
     }
 }
 
-fn covers(changed: &BTreeMap<Target, u64>, path: &Target) -> bool {
-    changed.contains_key(path) || changed.keys().any(|folder| folder.covers_beneath() && folder.contains(path))
+/// Confirms the edits that git has seen, and drops those that it no longer sees or never did.
+fn review(edits: &mut Edits, now: Moment, is_seen: impl Fn(&Target) -> bool) {
+    for of_session in edits.values_mut() {
+        of_session.retain(|path, due| {
+            if is_seen(path) {
+                *due = None;
+                return true;
+            }
+            due.is_some_and(|due| now < due)
+        });
+    }
+    edits.retain(|_, of_session| !of_session.is_empty());
+}
+
+/// A folder stands for its files where they are too many to list.
+fn is_in_folder<'a>(listed: impl IntoIterator<Item = &'a Target>, path: &Target) -> bool {
+    listed.into_iter().any(|folder| folder.covers_beneath() && folder.contains(path))
 }

@@ -2,6 +2,7 @@
 
 use crate::bulletin::{Bulletin, Footprint};
 use crate::claim::Targets;
+use crate::conflict::Verdict;
 use crate::ids::NodeId;
 use crate::session::Name;
 use crate::target::Target;
@@ -13,6 +14,15 @@ pub struct Overlap<'a> {
     /// The other session, if both work in the same checkout.
     pub neighbour: Option<&'a Name>,
     pub paths: Vec<&'a Target>,
+}
+
+/// The key under which a session is told, once, that someone else has changed `path` too.
+///
+/// `place` is their node's name, their checkout and their branch. Hooks and notices share it, so that whichever comes second stays silent.
+pub fn told_key(verdict: Verdict, place: [&str; 3], path: &str) -> String {
+    let kind = if verdict == Verdict::Conflict { "conflict" } else { "footprint" };
+    let [node, checkout, branch] = place;
+    format!("{kind}/{node}/{checkout}/{branch}/{path}")
 }
 
 /// The overlaps between `ours` and every other footprint, and between the sessions inside `ours`.

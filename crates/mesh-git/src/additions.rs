@@ -1,8 +1,7 @@
 //! Every path that a live unmerged branch adds, kept so that a new path can be cleared without starting git.
 
-use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use mesh_core::target::Target;
@@ -11,19 +10,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{CacheFile, digest};
 use crate::diff::Diffs;
+use crate::file::{TICK, changed_at};
 use crate::history::{History, Scan};
 use crate::refs::Refs;
 use crate::rivals::{Candidates, Head};
 use crate::scope::Scope;
-use crate::{Config, Repo, Result};
+use crate::{Config, Oid, Repo, Result};
 
-/// File times move in ticks, so a second change this soon after the first might leave them as they are.
-const TICK: Duration = Duration::from_millis(20);
+/// After more branches than this have moved, all are read again.
+const MOST_MOVED: usize = 64;
 
 /// A filter with false positives but no false negatives. `collisions` gives the exact answer.
 #[derive(Serialize, Deserialize)]
 pub struct Additions {
     refs: RefsStamp,
+    base: Oid,
     /// Digests of the folded files, and of the folders above them.
     paths: BTreeSet<u64>,
 }
@@ -31,12 +32,49 @@ pub struct Additions {
 /// The change times of every file and folder that holds branches. Git updates a ref by a rename, which changes its
 /// folder.
 #[derive(PartialEq, Serialize, Deserialize)]
-struct RefsStamp(Vec<Duration>);
+struct RefsStamp {
+    /// Of the files that hold many refs, or change what commits mean.
+    packed: Vec<Duration>,
+    /// Of the folders that hold one file for each ref.
+    folders: BTreeMap<PathBuf, Duration>,
+}
 
 impl Additions {
     /// What was last read, unless a branch has moved since. Starts no process.
     pub fn remembered(repo: &Repo, config: &Config, cache: &Path) -> Option<Self> {
         cache_file(repo, config, cache).load().filter(|known: &Self| known.refs == RefsStamp::of(repo))
+    }
+
+    /// Those of `paths` that a branch may add. Starts no process, or one if a few branches have moved.
+    pub fn sift(repo: &Repo, config: &Config, cache: &Path, mut paths: Vec<Target>) -> Vec<Target> {
+        let Some(known) = cache_file(repo, config, cache).load::<Self>() else { return paths };
+        let Some(moved) = known.refs.tips_moved_since(repo) else { return paths };
+
+        let unknown: Vec<&Target> = paths.iter().filter(|path| !known.may_include(path)).collect();
+        match known.any_has(repo, &moved, &unknown) {
+            Ok(false) => paths.retain(|path| known.may_include(path)),
+            Ok(true) => {}
+            Err(error) => tracing::debug!(%error, "the branches that moved were not asked, so all are"),
+        }
+        paths
+    }
+
+    /// Whether one of `tips` has a file at or beneath `paths` that the base lacked.
+    fn any_has(&self, repo: &Repo, tips: &[Oid], paths: &[&Target]) -> Result<bool> {
+        if tips.is_empty() || paths.is_empty() {
+            return Ok(false);
+        }
+        let pairs: String = tips.iter().map(|tip| format!("{tip} {}\n", self.base)).collect();
+        let git = repo.git("diff-tree").args(["--stdin", "-r", "--name-only", "--diff-filter=A", "--"]);
+        let git = git.args(Scope::around(paths.iter().copied()).pathspecs());
+        Ok(!git.output_for(pairs.as_bytes())?.is_empty())
+    }
+
+    /// [`Self::refresh`], in a clone where a hook has needed it before.
+    pub(crate) fn refresh_if_used(repo: &Repo, cache: &Path) -> Result<()> {
+        let config = repo.config()?;
+        let is_used = cache_file(repo, &config, cache).load::<Self>().is_some();
+        if is_used { Self::refresh(repo, &config, cache) } else { Ok(()) }
     }
 
     /// Reads the branches if they have moved, so that [`Self::remembered`] has an answer.
@@ -50,7 +88,8 @@ impl Additions {
         let scan = Scan { repo, cache: Some(cache), progress: None };
         let refs = Refs::read(repo)?;
         let candidates = Candidates::new(&refs, &Head::default(), &config.exclude)?;
-        let history = History::load(scan, &refs.base(repo, config, None)?, candidates.tips().collect(), &mut |_| {})?;
+        let base = refs.base(repo, config, None)?;
+        let history = History::load(scan, &base, candidates.tips().collect(), &mut |_| {})?;
         let live = candidates.unmerged(&history, config.stale_after).into_iter().filter(|rival| !rival.is_stale);
         let spans: Vec<_> = live.map(|rival| history.since_fork(rival.tip)).collect();
         let mut diffs = Diffs::new(scan, Scope::default());
@@ -61,7 +100,7 @@ impl Additions {
             paths.extend(file.match_indices('/').map(|(end, _)| &file[..end]).chain([file.as_str()]).map(digest));
         }
         diffs.save();
-        cache_file(repo, config, cache).store(&Self { refs: stamp, paths });
+        cache_file(repo, config, cache).store(&Self { refs: stamp, base: base.commit, paths });
         Ok(())
     }
 
@@ -77,24 +116,51 @@ fn cache_file(repo: &Repo, config: &Config, cache: &Path) -> CacheFile {
 
 impl RefsStamp {
     fn of(repo: &Repo) -> Self {
-        let mut unseen = Vec::from(
-            ["refs/heads", "refs/remotes", "packed-refs", "reftable", "shallow"]
-                .map(|name| repo.common_dir().join(name)),
-        );
-        let mut times = Vec::new();
-        while let Some(path) = unseen.pop() {
-            let changed = |file: std::fs::Metadata| Duration::new(file.ctime() as u64, file.ctime_nsec() as u32);
-            times.push(path.metadata().map(changed).unwrap_or_default());
-            let entries = path.read_dir().into_iter().flatten().flatten();
-            unseen.extend(
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|dir| dir.path()),
-            );
+        let packed = ["packed-refs", "reftable", "shallow"].map(|name| change_time(&repo.common_dir().join(name)));
+        let mut unseen = Vec::from(["refs/heads", "refs/remotes"].map(|name| repo.common_dir().join(name)));
+        let mut folders = BTreeMap::new();
+        while let Some(folder) = unseen.pop() {
+            let changed = change_time(&folder);
+            unseen.extend(entries(&folder, true));
+            folders.insert(folder, changed);
         }
-        Self(times)
+        Self { packed: packed.into(), folders }
+    }
+
+    fn latest(&self) -> Duration {
+        self.packed.iter().chain(self.folders.values()).max().copied().unwrap_or_default()
     }
 
     fn age(&self) -> Duration {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        now.saturating_sub(self.0.iter().max().copied().unwrap_or_default())
+        SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(self.latest())
     }
+
+    /// Where the other branches are that have moved since this stamp. `None` if only git can tell, or if they are many.
+    fn tips_moved_since(&self, repo: &Repo) -> Option<Vec<Oid>> {
+        let now = Self::of(repo);
+        if now.packed != self.packed {
+            return None;
+        }
+        let changed = now.folders.iter().filter(|(folder, time)| self.folders.get(*folder) != Some(time));
+        let mut moved: Vec<PathBuf> = changed.flat_map(|(folder, _)| entries(folder, false)).collect();
+        if moved.is_empty() {
+            return Some(Vec::new());
+        }
+
+        let own = repo.branch().map(|branch| repo.common_dir().join("refs/heads").join(branch));
+        moved.retain(|file| change_time(file) >= self.latest() && Some(file) != own.as_ref());
+        // A symbolic ref, such as origin/HEAD, is no branch.
+        let tip = |file: &PathBuf| Oid::from_hex(std::fs::read(file).ok()?.trim_ascii());
+        (moved.len() <= MOST_MOVED).then(|| moved.iter().filter_map(tip).collect())
+    }
+}
+
+fn change_time(path: &Path) -> Duration {
+    path.metadata().map(|file| changed_at(&file)).unwrap_or_default()
+}
+
+/// The folders directly inside `folder`, or the files.
+fn entries(folder: &Path, are_folders: bool) -> impl Iterator<Item = PathBuf> + use<> {
+    let all = folder.read_dir().into_iter().flatten().flatten();
+    all.filter(move |entry| entry.file_type().is_ok_and(|kind| kind.is_dir() == are_folders)).map(|entry| entry.path())
 }

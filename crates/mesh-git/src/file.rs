@@ -1,9 +1,10 @@
 //! Changing the user's files so that no reader sees half of one.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, Metadata, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::Duration;
 
 use crate::{GitError, Result};
 
@@ -57,4 +58,12 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(GitError::writing(path)(error)),
         _ => Ok(()),
     }
+}
+
+/// File times move in ticks, so a second change this soon after the first might leave them as they are.
+pub(crate) const TICK: Duration = Duration::from_millis(20);
+
+/// When a file or what is known of it last changed, since 1970. Unlike its modification time, no program can set this.
+pub(crate) fn changed_at(file: &Metadata) -> Duration {
+    Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)
 }

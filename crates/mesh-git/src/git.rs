@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -52,7 +53,15 @@ pub(crate) struct Finished {
 impl Repo {
     /// A command that only reads: it takes no optional lock and cannot reach a remote.
     pub(crate) fn git(&self, name: &'static str) -> Git {
-        self.git_with(&["-c", "core.fsmonitor=false", "-c", "core.splitIndex=false", "-c", NO_HOOKS, name], name)
+        self.git_configured(&[], name)
+    }
+
+    /// The same with more `KEY=VALUE` settings.
+    pub(crate) fn git_configured(&self, more: &[&str], name: &'static str) -> Git {
+        let settings =
+            ["core.fsmonitor=false", "core.splitIndex=false", NO_HOOKS].into_iter().chain(more.iter().copied());
+        let args: Vec<&str> = settings.flat_map(|setting| ["-c", setting]).chain([name]).collect();
+        self.git_with(&args, name)
             .env("LC_ALL", "C")
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("GIT_NO_REPLACE_OBJECTS", "1")
@@ -125,6 +134,12 @@ impl Git {
         self
     }
 
+    /// Runs it in `folder` instead of the checkout's root, so that pathspecs start from there.
+    pub fn in_folder(mut self, folder: &Path) -> Self {
+        self.command.current_dir(folder);
+        self
+    }
+
     /// Runs it to its end, whatever its exit code.
     pub fn finish(mut self) -> Result<Finished> {
         let output = self.command.stdin(Stdio::null()).output().map_err(|error| self.not_started(error))?;
@@ -133,6 +148,15 @@ impl Git {
 
     pub fn output(self) -> Result<Vec<u8>> {
         self.finish()?.success()
+    }
+
+    /// The same, but it is ended once it has printed more than `limit` bytes, of which one more is returned.
+    pub fn output_up_to(mut self, limit: u64) -> Result<Vec<u8>> {
+        let mut process = self.spawn()?;
+        let stdout = process.child.stdout.take().ok_or_else(|| GitError::garbled(self.name))?;
+        let mut output = Vec::new();
+        stdout.take(limit + 1).read_to_end(&mut output).map_err(GitError::NoGit)?;
+        if output.len() as u64 > limit { Ok(output) } else { process.wait(output)?.success() }
     }
 
     /// The same, but it is killed if it takes longer than `limit`.

@@ -43,16 +43,27 @@ impl<'a> Sandbox<'a> {
     }
 
     pub fn git(&self, name: &'static str) -> Git {
+        self.git_configured(&[], name)
+    }
+
+    pub fn git_configured(&self, settings: &[&str], name: &'static str) -> Git {
         let inside = |name| self.folder.path().join(name);
-        self.repo.git(name).env("GIT_OBJECT_DIRECTORY", inside("objects")).env("GIT_INDEX_FILE", inside("index"))
+        let git = self.repo.git_configured(settings, name);
+        git.env("GIT_OBJECT_DIRECTORY", inside("objects")).env("GIT_INDEX_FILE", inside("index"))
     }
 
     /// Stages `paths` as they are on disk, on top of `head`.
     pub fn fill_index(&self, head: Option<Oid>, paths: &[&str]) -> Result<()> {
         let start = head.map_or_else(|| "--empty".to_owned(), |head| head.to_string());
         self.git("read-tree").args(["--no-sparse-checkout", "--no-recurse-submodules", &start]).output()?;
+        self.stage_from_disk(paths)
+    }
+
+    /// Stages `paths` as they are on disk, on top of whatever the index holds.
+    pub fn stage_from_disk(&self, paths: &[&str]) -> Result<()> {
         let input: String = paths.iter().flat_map(|path| [path, "\0"]).collect();
-        self.git("update-index")
+        // Nothing is kept, so neither mixed line ends nor the size of the objects matter.
+        self.git_configured(&["core.safecrlf=false", "core.looseCompression=0"], "update-index")
             .args(["--add", "--remove", "--replace", "-z", "--stdin"])
             .output_for(input.as_bytes())?;
         Ok(())

@@ -28,7 +28,12 @@ pub(crate) struct Entry {
 impl Status {
     /// One `git status`. `args` holds any further flags, then `--` and any pathspecs.
     pub fn read(repo: &Repo, args: impl IntoIterator<Item = String>) -> Result<Self> {
-        let finished = run(repo, args)?;
+        Self::read_in(repo, repo.root(), args)
+    }
+
+    /// The same with pathspecs that start from `folder`. The paths that it lists still start from the root.
+    pub fn read_in(repo: &Repo, folder: &Path, args: impl IntoIterator<Item = String>) -> Result<Self> {
+        let finished = run(repo, folder, args)?;
         let has_warned = !finished.stderr.is_empty();
         let status = Self::parse(&finished.success()?)?;
         // Git only warns of a folder that it cannot read, and then reports the files inside as unchanged.
@@ -62,15 +67,15 @@ impl Status {
     }
 }
 
-fn run(repo: &Repo, args: impl IntoIterator<Item = String>) -> Result<Finished> {
+fn run(repo: &Repo, folder: &Path, args: impl IntoIterator<Item = String>) -> Result<Finished> {
     let format = ["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"];
     let git = repo.git("status").args(format).args(["--untracked-files=all", "--ignore-submodules=dirty"]);
-    git.args(args).finish()
+    git.args(args).in_folder(folder).finish()
 }
 
 /// Fails if a folder that git should have looked into is closed to this user.
 fn require_readable_folders(repo: &Repo) -> Result<()> {
-    let status = Status::parse(&run(repo, ["--ignored=matching".to_owned()])?.success()?)?;
+    let status = Status::parse(&run(repo, repo.root(), ["--ignored=matching".to_owned()])?.success()?)?;
     let ignored: HashSet<PathBuf> = status.ignored.iter().map(|path| repo.root().join(path)).collect();
     let is_skipped = |path: &Path| ignored.contains(path) || path.ends_with(".git") || path.join(".git").exists();
 

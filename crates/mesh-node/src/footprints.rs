@@ -1,4 +1,4 @@
-//! Gossips what this machine's checkouts have changed, and tells a session once when someone else changes the same file.
+//! Gossips what this machine's checkouts have changed.
 //!
 //! The gossiped footprints always follow the state here: both change under one lock.
 
@@ -7,11 +7,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::activity::Overlaps;
 use mesh_core::bulletin::{Footprint, Record};
 use mesh_core::claim::Owner;
-use mesh_core::footprint::{CloneState, CloneSurvey};
+use mesh_core::footprint::{CloneState, CloneSurvey, Site};
+use mesh_core::session::Name;
 use mesh_core::target::Target;
+use mesh_core::time::Moment;
+use mesh_git::footprint::Written;
 use parking_lot::Mutex;
 
 use crate::Result;
@@ -41,11 +43,11 @@ struct State {
 }
 
 /// What the search for overlaps needs of one worktree, so that it can run without the lock.
-struct WatchedSite {
+pub(crate) struct WatchedSite {
     clone: String,
     key: String,
-    shared: Vec<Target>,
-    announced: BTreeSet<String>,
+    pub shared: Vec<Target>,
+    pub announced: BTreeSet<String>,
 }
 
 impl Footprints {
@@ -69,7 +71,7 @@ impl Footprints {
     }
 
     pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.apply_surveys(), self.expire_edits(), self.announce_overlaps());
+        tokio::join!(self.apply_surveys(), self.expire_edits());
     }
 
     /// Begins to watch the clone that `checkout` belongs to.
@@ -116,20 +118,47 @@ impl Footprints {
 
     /// Counts `paths` as changed by `owner` from now on, and for longer than `confirmed_within` if git sees it too.
     pub fn note_edits(&self, owner: &Owner, paths: Vec<Target>, confirmed_within: Duration) {
-        if paths.is_empty() {
-            return;
+        if !paths.is_empty() {
+            self.note(owner, |clone, now| clone.note_edits(owner, paths, now + confirmed_within, now));
         }
+    }
+
+    /// The same, but others see `paths` only once git has.
+    pub fn note_writes(&self, owner: &Owner, paths: Vec<Target>, confirmed_within: Duration) {
+        if !paths.is_empty() {
+            self.note(owner, |clone, now| clone.note_writes(owner, paths, now + confirmed_within, now));
+        }
+    }
+
+    fn note(&self, owner: &Owner, change: impl FnOnce(&mut CloneState, Moment)) {
         let now = self.clock.steady();
         self.with_clone(&owner.place.checkout, |id, clone| {
             if clone.has_opted_out() {
                 return;
             }
-            clone.note_edits(owner, paths, now + confirmed_within, now);
+            change(clone, now);
             if clone.is_surveyed {
                 self.publish(id, clone);
             }
         });
         self.mesh.publish(Topic::Checkouts);
+    }
+
+    /// The files in `checkout` that each session has written since they were last committed.
+    pub fn uncommitted_by_session(&self, checkout: &str) -> BTreeMap<Name, Vec<Target>> {
+        let found = self.with_clone(checkout, |_, clone| {
+            clone.sites.values().find(|site| *site.place.checkout == *checkout).map(Site::uncommitted_by_session)
+        });
+        found.flatten().unwrap_or_default()
+    }
+
+    /// A position after every write that has been made so far, for [`Self::written_since`].
+    pub async fn mark(&self, timeout: Duration) -> u64 {
+        self.checkouts.mark(timeout).await
+    }
+
+    pub async fn written_since(&self, mark: u64, checkout: &str, timeout: Duration) -> Written {
+        self.checkouts.written_since(mark, checkout, timeout).await
     }
 
     fn with_clone<T>(&self, checkout: &str, work: impl FnOnce(&str, &mut CloneState) -> T) -> Option<T> {
@@ -186,16 +215,8 @@ impl Footprints {
         state.clones.values().filter_map(CloneState::next_expiry).min().map(|due| due.since(now))
     }
 
-    async fn announce_overlaps(&self) {
-        let mut changes = self.mesh.subscribe(&[Topic::Footprints]);
-        loop {
-            self.clock.next_tick(ROUND).await;
-            self.watched_sites().into_iter().for_each(|site| self.announce_overlaps_of(site));
-            changes.changed().await;
-        }
-    }
-
-    fn watched_sites(&self) -> Vec<WatchedSite> {
+    /// Every worktree of this machine's clones.
+    pub fn watched_sites(&self) -> Vec<WatchedSite> {
         let state = self.state.lock();
         let mut watched = Vec::new();
         for (id, clone) in &state.clones {
@@ -212,22 +233,19 @@ impl Footprints {
         watched
     }
 
-    fn announce_overlaps_of(&self, site: WatchedSite) {
-        let record = self.records.own(&site.key);
-        let overlaps = as_footprint(record.as_deref()).map_or_else(Overlaps::default, |ours| {
-            self.mesh.view(None, |view| Overlaps::of(&view.board, ours, &site.shared, &site.announced, view.wall_time))
-        });
-        if overlaps.all == site.announced {
-            return;
-        }
+    /// The footprint that is gossiped for `site`, if it has one.
+    pub fn footprint_of(&self, site: &WatchedSite) -> Option<Footprint> {
+        as_footprint(self.records.own(&site.key).as_deref()).cloned()
+    }
 
+    /// Remembers the overlaps that the sessions of `site` have been told of.
+    pub fn note_announced(&self, site: &WatchedSite, announced: BTreeSet<String>) {
         if let Some(clone) = self.state.lock().clones.get_mut(&site.clone)
             && let Some(stored) = clone.sites.get_mut(&site.key)
         {
-            stored.announced = overlaps.all;
+            stored.announced = announced;
             self.store.stage([CLONES.put(&site.clone, clone)]);
         }
-        overlaps.events.into_iter().for_each(|event| self.mesh.record(event));
     }
 
     fn publish(&self, id: &str, clone: &CloneState) {

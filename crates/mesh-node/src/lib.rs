@@ -45,6 +45,7 @@ mod claims;
 mod landings;
 mod mail;
 mod numbers;
+mod overlaps;
 mod queries;
 mod reaper;
 

@@ -23,6 +23,7 @@ use crate::metrics::Metrics;
 use crate::notifier::Notifier;
 use crate::nudges::Nudges;
 use crate::numbers::Numbers;
+use crate::overlaps::OverlapNotices;
 use crate::queries::Queries;
 use crate::reaper::Reaper;
 use crate::recorder::Recorder;
@@ -95,6 +96,7 @@ impl Node {
         let landings = Arc::new(Landings::new(mesh, &records, &sessions, &clock));
         let mail = Arc::new(Mail::new(mesh, &records, &inbox, &sessions, &clock));
         let numbers = Arc::new(Numbers::new(mesh, &records, &store, &sessions, &footprints, &clock));
+        let overlap_notices = OverlapNotices::new(mesh, &footprints, &sessions, &clock);
         let queries = Arc::new(Queries::new(mesh, &journal, &sessions, &footprints));
         let reaper = Reaper::new(mesh, &sessions, &local_claims, &runs, &clock, &processes);
 
@@ -121,6 +123,7 @@ impl Node {
         spawn(&stopping, membership.clone().watch_for_pauses());
         spawn(&stopping, recorder.run());
         spawn(&stopping, footprints.run());
+        spawn(&stopping, overlap_notices.run());
         spawn(&stopping, reaper.run());
         spawn(&stopping, landings.clone().run());
         spawn(&stopping, mail.clone().run());

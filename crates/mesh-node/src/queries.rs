@@ -10,7 +10,8 @@ use mesh_core::target::Target;
 use mesh_core::task::{Stage, Status};
 use mesh_proto::views::Viewer;
 use mesh_proto::{
-    BoardReply, BoardRequest, Caller, Event, EventsRequest, GuardReply, GuardRequest, Path, WhoReply, WhoRequest,
+    BoardReply, BoardRequest, Caller, Event, EventsRequest, GuardReply, GuardRequest, LinesReply, Path, WhoReply,
+    WhoRequest,
 };
 
 use crate::Result;
@@ -97,6 +98,20 @@ impl Queries {
             let unlisted = tasks.filter(|task| board.claim(task.id()).is_none()).map(|task| board.exclusive(task));
             let claims = unlisted.chain(board.claims_over(&targets)).map(|listed| view.claim(listed)).collect();
             WhoReply { claims, footprints: view.footprints_over(&targets), gaps }
+        }))
+    }
+
+    pub async fn lines(&self, caller: Caller) -> Result<LinesReply> {
+        let owner = self.reader(&caller).await?;
+        let is_unread = self.footprints.is_unread(&caller.checkout);
+        let snapshot = self.mesh.snapshot();
+        let gaps = self.gaps_in(&snapshot, is_unread, &caller, false);
+
+        Ok(snapshot.view(Some(&owner), |view| {
+            let in_repo =
+                view.board.bulletin.footprints().filter(|(_, footprint)| *footprint.place.repo == *caller.repo);
+            let footprints = in_repo.map(|(node, footprint)| view.line_footprint(&node, footprint, |_| true));
+            LinesReply { footprints: footprints.collect(), gaps }
         }))
     }
 

@@ -60,3 +60,10 @@ pub fn host_name() -> String {
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }
+
+/// Runs `work` on a thread of its own. `None` if it takes longer than `timeout`; it is then left to finish unheard.
+pub fn within<T: Send + 'static>(timeout: std::time::Duration, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (sender, outcome) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(work()).is_ok());
+    outcome.recv_timeout(timeout).ok()
+}

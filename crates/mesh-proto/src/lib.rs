@@ -2,6 +2,7 @@
 //!
 //! The local messages are also the documents that `--json` prints.
 
+mod conflicts;
 mod deprecated;
 mod frames;
 mod landing;

@@ -23,7 +23,7 @@ export function warnings(board) {
 export function figures({ board, marks }) {
   const sessions = (/** @type {string[]} */ ...states) => board.sessions.filter((one) => states.includes(one.state));
   const blocking = ["held", "uncertain", "revoking"];
-  const overlapping = new Set(marks.filter((mark) => mark.rivals.length > 0).map((mark) => mark.key));
+  const overlapping = new Set(marks.filter((mark) => mark.is_contested).map((mark) => mark.key));
   /** @type {[number, string, string, string][]} */
   const all = [
     [sessions("working", "in_tool").length, "at work", "good", "sessions"],

@@ -87,7 +87,19 @@ function grow(name, files, marks) {
 let grown;
 
 const isMarked = (/** @type {Entry} */ entry) => entry.marks.length + entry.beneath.length > 0;
-const isContested = (/** @type {Mark} */ mark) => mark.rivals.length > 0;
+const isContested = (/** @type {Mark} */ mark) => mark.is_contested;
+
+/**
+ * The gravest verdict on some marks, with all their verdicts as its title.
+ * @param {Mark[]} marks
+ * @param {string[]} rivals
+ */
+function overlapBadge(marks, rivals) {
+  const title = [`Overlaps ${someOf(rivals, 8)}`, ...marks.flatMap((mark) => mark.verdicts).slice(0, 8)].join("\n");
+  if (!marks.some(isContested)) return h("span.badge", { title }, "same file");
+  const hasConflict = marks.some((mark) => mark.verdict === "conflict");
+  return h("span.badge", { "data-state": "overlap", title }, hasConflict ? "⚠ conflict" : "⚠ overlap");
+}
 
 /**
  * The rows on show. Untouched entries stay out of the way of touched ones, unless they are asked for.
@@ -168,11 +180,10 @@ function line({ entry, name, depth, isOpen, holder }, isCursor) {
     style: `--depth: ${Math.min(depth, DEEPEST)}; ${holder ? colourOf(holder) : ""}`,
   };
   return h(
-    `div.entry${rivals.length > 0 ? ".overlap" : ""}${isMarked(entry) ? "" : ".untouched"}`,
+    `div.entry${[...entry.marks, ...hidden].some(isContested) ? ".overlap" : ""}${isMarked(entry) ? "" : ".untouched"}`,
     attributes,
     h("code", { title: entry.marks[0]?.path ?? name }, entry.isFolder && depth > 0 ? `${name}/` : name),
-    rivals.length > 0 &&
-      h("span.badge", { "data-state": "overlap", title: `Overlaps ${someOf(rivals, 8)}` }, "⚠ overlap"),
+    rivals.length > 0 && overlapBadge([...entry.marks, ...hidden], rivals),
     h("span.remark", { title: about }, about),
     inside.slice(0, 8).map((one) => h("span.dot", { style: colourOf(one), title: one })),
     named.slice(0, HOLDERS_NAMED).map(holding),

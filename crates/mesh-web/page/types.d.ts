@@ -104,6 +104,9 @@ interface Mark {
   state: string;
   about: string;
   rivals: string[];
+  is_contested: boolean;
+  verdict: "conflict" | "unknown" | "same_file" | null;
+  verdicts: string[];
 }
 
 interface Present {

@@ -48,7 +48,9 @@ fn is_here(client: &Client, repo: &str) -> Result<bool> {
 fn board(client: &Client, repo: &str) -> Result<Value> {
     let board = client.board_of(repo)?;
     let shared = if is_here(client, repo)? { &client.config()?.shared[..] } else { &[] };
-    Ok(json!({ "marks": marks::of(&board, repo, shared), "board": board, "depends": client.status()?.depends }))
+    let pairings = if board.footprints.len() > 1 { client.pairings(repo, |_, _| true)? } else { Vec::new() };
+    let marks = marks::of(&board, repo, shared, &pairings);
+    Ok(json!({ "marks": marks, "board": board, "depends": client.status()?.depends }))
 }
 
 fn history(client: &Client, repo: &str) -> Result<Value> {

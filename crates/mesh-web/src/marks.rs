@@ -1,6 +1,10 @@
 //! Who is at work on each path, and whom they overlap, by the same rule that claims are judged by.
 
+use std::collections::BTreeSet;
+
 use mesh_client::describe;
+use mesh_client::git::{self, Conflict, Pairing};
+use mesh_core::conflict::Verdict;
 use mesh_core::target::{Target, TargetIndex};
 use mesh_proto::{BoardReply, Claim, Footprint, Path, Session};
 use serde::Serialize;
@@ -23,6 +27,12 @@ pub struct Mark<'a> {
     about: &'a str,
     /// Others whose claims or changes reach into the path.
     rivals: Vec<String>,
+    /// Whether one of those is more than a change that git would merge with this one.
+    is_contested: bool,
+    /// For a change, the gravest verdict on it.
+    verdict: Option<Verdict>,
+    /// The verdicts in words, the gravest first.
+    verdicts: Vec<String>,
 }
 
 enum Work<'a> {
@@ -35,7 +45,7 @@ impl Work<'_> {
     fn targets(&self) -> Vec<Target> {
         match self {
             Self::Claimed(claim) => Path::read_all(claim.targets.clone()),
-            Self::Changed(footprint, _) => footprint.paths.iter().map(|path| changed(path)).collect(),
+            Self::Changed(footprint, _) => footprint.paths.iter().map(|path| Target::changed(path)).collect(),
         }
     }
 
@@ -44,6 +54,18 @@ impl Work<'_> {
             Self::Claimed(claim) => describe::address(claim),
             Self::Changed(_, author) => author.clone(),
         }
+    }
+
+    /// The verdicts on a change to `target`, the gravest first.
+    fn conflicts_at<'p>(&self, target: &Target, pairings: &'p [Pairing]) -> Vec<&'p Conflict> {
+        let Self::Changed(footprint, _) = self else { return Vec::new() };
+        let is_this = |ours: &Footprint| {
+            (&ours.node, &ours.checkout, &ours.branch) == (&footprint.node, &footprint.checkout, &footprint.branch)
+        };
+        let own = pairings.iter().filter(|pairing| is_this(&pairing.ours)).flat_map(|pairing| &pairing.conflicts);
+        let mut found: Vec<_> = own.filter(|conflict| conflict.path == target.path()).collect();
+        found.sort_by_key(|conflict| conflict.verdict);
+        found
     }
 
     fn is_same_worker(&self, other: &Self) -> bool {
@@ -70,37 +92,38 @@ fn author(footprint: &Footprint, sessions: &[Session]) -> String {
     }
 }
 
-/// A very large footprint is summarised by its folders.
-fn changed(path: &str) -> Target {
-    if path.ends_with('/') || path == "." { Target::folder(path.trim_end_matches('.')) } else { Target::file(path) }
-}
-
 /// The marks in `repo`. Nothing inside a `shared` path counts as an overlap.
-pub fn of<'a>(board: &'a BoardReply, repo: &str, shared: &[Target]) -> Vec<Mark<'a>> {
+pub fn of<'a>(board: &'a BoardReply, repo: &str, shared: &[Target], pairings: &[Pairing]) -> Vec<Mark<'a>> {
     let holds = |claim: &&Claim| claim.repo == repo && !matches!(&*claim.state, "waiting" | "lost");
     let claims = board.claims.iter().filter(holds).map(Work::Claimed);
     let all: Vec<_> = claims
         .chain(board.footprints.iter().map(|changes| Work::Changed(changes, author(changes, &board.sessions))))
         .map(|work| (work.targets(), work))
         .collect();
-    let is_contested = |target: &Target| !shared.iter().any(|shared| shared.contains(target));
+    let counts = |target: &Target| !shared.iter().any(|shared| shared.contains(target));
     let mut index = TargetIndex::default();
     for (at, (targets, _)) in all.iter().enumerate() {
-        targets.iter().filter(|target| is_contested(target)).for_each(|target| index.insert(at, target));
+        targets.iter().filter(|target| counts(target)).for_each(|target| index.insert(at, target));
     }
-    let rivals = |work: &Work<'a>, target: &Target| {
+    let rivals = |work: &Work<'a>, target: &Target| -> Vec<&Work<'a>> {
         let others = index.overlapping(std::slice::from_ref(target)).into_iter().map(|at| &all[at].1);
-        let others = others.filter(|other| !other.is_same_worker(work));
-        let mut names: Vec<_> = others.take(RIVALS_NAMED).map(Work::holder).collect();
-        names.sort();
-        names.dedup();
-        names
+        others.filter(|other| counts(target) && !other.is_same_worker(work)).collect()
     };
+
     let mark = |work: &Work<'a>, target: &Target| {
         let (kind, state, about) = match *work {
             Work::Claimed(claim) => (&*claim.mode, &*claim.state, &*claim.intent),
             Work::Changed(footprint, _) => ("changed", "", &*footprint.branch),
         };
+        let rivals = rivals(work, target);
+        let conflicts = if rivals.is_empty() { Vec::new() } else { work.conflicts_at(target, pairings) };
+        let merges = |rival: &&Work<'a>| match rival {
+            Work::Changed(theirs, _) => {
+                conflicts.iter().any(|one| one.verdict == Verdict::SameFile && one.is_with(theirs))
+            }
+            Work::Claimed(_) => false,
+        };
+        let names: BTreeSet<String> = rivals.iter().take(RIVALS_NAMED).map(|rival| rival.holder()).collect();
         Mark {
             path: target.path().into(),
             key: target.key().into(),
@@ -109,7 +132,10 @@ pub fn of<'a>(board: &'a BoardReply, repo: &str, shared: &[Target]) -> Vec<Mark<
             kind,
             state,
             about,
-            rivals: if is_contested(target) { rivals(work, target) } else { Vec::new() },
+            rivals: names.into_iter().collect(),
+            is_contested: !rivals.iter().all(merges),
+            verdict: conflicts.first().map(|conflict| conflict.verdict),
+            verdicts: conflicts.into_iter().take(RIVALS_NAMED).map(git::describe::conflict).collect(),
         }
     };
     all.iter().flat_map(|(targets, work)| targets.iter().map(|target| mark(work, target))).collect()
@@ -133,7 +159,7 @@ mod tests {
 
     fn rivals(claims: Vec<Claim>, footprints: Vec<Footprint>) -> Vec<String> {
         let board = BoardReply { claims, footprints, ..BoardReply::default() };
-        of(&board, "", &[Target::file("Cargo.lock")]).iter().map(|mark| mark.rivals.join(", ")).collect()
+        of(&board, "", &[Target::file("Cargo.lock")], &[]).iter().map(|mark| mark.rivals.join(", ")).collect()
     }
 
     #[test]

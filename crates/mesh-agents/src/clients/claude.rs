@@ -5,17 +5,24 @@ use std::path::PathBuf;
 use mesh_core::usage_limit::{self, Limit};
 use serde_json::{Map, Value, json};
 
-use super::{Adapter, after_tool, before_tool, edited_file, text, user_folder};
+use super::tools::Tools;
+use super::{Adapter, text, user_folder};
 use crate::hook::event::{Answer, Kind};
 use crate::setup::{Hooks, Layout, Server};
 
 pub struct Claude;
 
-const EVENTS: [&str; 9] = [
+const TOOLS: Tools = Tools {
+    editors: &["Edit", "Write", "MultiEdit", "NotebookEdit"],
+    path_fields: &["file_path", "notebook_path"],
+    shell: "Bash",
+};
+const EVENTS: [&str; 10] = [
     "SessionStart",
     "UserPromptSubmit",
     "PreToolUse",
     "PostToolUse",
+    "PostToolUseFailure",
     "SubagentStart",
     "Notification",
     "Stop",
@@ -27,16 +34,14 @@ impl Adapter for Claude {
     fn kind(&self, name: &str, input: &Value) -> Result<Kind, String> {
         let tool = text(input, "tool_name");
         let notice = text(input, "notification_type");
-        let editors = ["Edit", "Write", "MultiEdit", "NotebookEdit"];
-        let edits = || edited_file(input, &editors, &["file_path", "notebook_path"]);
         Ok(match name {
             "SessionStart" if text(input, "source") == "compact" => Kind::Compacted,
             "SessionStart" => Kind::Start,
             "SubagentStart" => Kind::SubagentStart,
             "UserPromptSubmit" => Kind::Prompt,
             "PreToolUse" if matches!(tool, "AskUserQuestion" | "ExitPlanMode") => Kind::Waiting(tool.into()),
-            "PreToolUse" => before_tool(input, edits())?,
-            "PostToolUse" | "PostToolUseFailure" => after_tool(edits()),
+            "PreToolUse" => TOOLS.before(input)?,
+            "PostToolUse" | "PostToolUseFailure" => TOOLS.after(input),
             "PreCompact" => Kind::Compacting { is_certain: true },
             "PermissionRequest" => Kind::Waiting("permission_prompt".into()),
             "Notification" => match notice {

@@ -2,12 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{Adapter, after_tool, before_tool, edited_file, text};
+use super::tools::Tools;
+use super::{Adapter, text};
 use crate::hook::event::{Answer, Kind};
 use crate::setup::{Hooks, Layout, Server};
 
 pub struct Cursor;
 
+const TOOLS: Tools =
+    Tools { editors: &["Write", "Delete", "Edit"], path_fields: &["file_path", "path"], shell: "Shell" };
 const EVENTS: [&str; 8] = [
     "sessionStart",
     "beforeSubmitPrompt",
@@ -21,13 +24,12 @@ const EVENTS: [&str; 8] = [
 
 impl Adapter for Cursor {
     fn kind(&self, name: &str, input: &Value) -> Result<Kind, String> {
-        let edits = || edited_file(input, &["Write", "Delete", "Edit"], &["file_path", "path"]);
         // Through Claude Code's settings an event may keep Claude Code's spelling.
         Ok(match name.to_ascii_lowercase().as_str() {
             "sessionstart" => Kind::Start,
             "beforesubmitprompt" | "userpromptsubmit" => Kind::Prompt,
-            "pretooluse" => before_tool(input, edits())?,
-            "posttooluse" | "posttoolusefailure" => after_tool(edits()),
+            "pretooluse" => TOOLS.before(input)?,
+            "posttooluse" | "posttoolusefailure" => TOOLS.after(input),
             "precompact" => Kind::Compacting { is_certain: true },
             "stop" => Kind::TurnEnd(text(input, "status").replace("completed", "")),
             "sessionend" => Kind::End,

@@ -7,12 +7,15 @@ use mesh_core::watchdog::transcript::{self, Ending};
 use serde_json::{Value, json};
 
 use super::claude::Claude;
-use super::{Adapter, after_tool, before_tool, edited_file, text};
+use super::tools::Tools;
+use super::{Adapter, text};
 use crate::hook::event::{Answer, Kind};
 use crate::setup::{Hooks, Layout, Server};
 
 pub struct Gemini;
 
+const TOOLS: Tools =
+    Tools { editors: &["write_file", "replace"], path_fields: &["file_path"], shell: "run_shell_command" };
 const EVENTS: [&str; 8] = [
     "SessionStart",
     "BeforeAgent",
@@ -29,12 +32,11 @@ const NO_RESPONSE: &str = "[no response text]";
 
 impl Adapter for Gemini {
     fn kind(&self, name: &str, input: &Value) -> Result<Kind, String> {
-        let edits = || edited_file(input, &["write_file", "replace"], &["file_path"]);
         Ok(match name {
             "SessionStart" | "SessionEnd" => Claude.kind(name, input)?,
             "BeforeAgent" => Kind::Prompt,
-            "BeforeTool" => before_tool(input, edits())?,
-            "AfterTool" => after_tool(edits()),
+            "BeforeTool" => TOOLS.before(input)?,
+            "AfterTool" => TOOLS.after(input),
             "PreCompress" => Kind::Compacting { is_certain: text(input, "trigger") == "manual" },
             "Notification" if text(input, "notification_type") == "ToolPermission" => {
                 Kind::Waiting("permission_prompt".into())

@@ -4,6 +4,7 @@ mod claude;
 mod codex;
 mod cursor;
 mod gemini;
+mod tools;
 
 use std::path::PathBuf;
 
@@ -83,8 +84,6 @@ impl AgentClient {
             _ => self == Self::Gemini,
         };
         agent.subagent = subagent.into();
-        let first_root = input["workspace_roots"][0].as_str().unwrap_or_default();
-        let cwd = [text(input, "cwd"), first_root].into_iter().find(|folder| !folder.is_empty());
         let carries_context = adapter.carries_context(&kind);
         let is_prolonged = input["stop_hook_active"] == true || input["loop_count"].as_u64() > Some(0);
         let may_go_on =
@@ -93,7 +92,7 @@ impl AgentClient {
             name: name.into(),
             kind,
             agent,
-            cwd: cwd.unwrap_or_default().into(),
+            cwd: cwd(input),
             carries_context,
             may_go_on,
             transcript: text(input, "transcript_path").into(),
@@ -105,30 +104,15 @@ pub(crate) fn event_name(input: &Value) -> &str {
     text(input, "hook_event_name")
 }
 
+/// Empty where the client does not say.
+fn cwd(input: &Value) -> PathBuf {
+    let first_root = input["workspace_roots"][0].as_str().unwrap_or_default();
+    [text(input, "cwd"), first_root].into_iter().find(|folder| !folder.is_empty()).unwrap_or_default().into()
+}
+
 /// Empty where the field is absent or is not text.
 fn text<'a>(input: &'a Value, field: &str) -> &'a str {
     input[field].as_str().unwrap_or_default()
-}
-
-/// The files that an event's tool edits, or why they cannot be told.
-type Edited = Result<Vec<PathBuf>, String>;
-
-/// The file in the first of `fields`, if the tool is one of `editors`.
-fn edited_file(input: &Value, editors: &[&str], fields: &[&str]) -> Edited {
-    let tool = text(input, "tool_name");
-    if !editors.contains(&tool) {
-        return Ok(Vec::new());
-    }
-    let path = fields.iter().map(|field| text(&input["tool_input"], field)).find(|path| !path.is_empty());
-    Ok(vec![path.ok_or_else(|| format!("the input of {tool} has no {}", fields[0]))?.into()])
-}
-
-fn before_tool(input: &Value, edits: Edited) -> Result<Kind, String> {
-    Ok(Kind::BeforeTool { tool: text(input, "tool_name").into(), edits: edits? })
-}
-
-fn after_tool(edits: Edited) -> Kind {
-    Kind::AfterTool { edits: edits.unwrap_or_default() }
 }
 
 /// The folder that `variable` names, or else `usual` under the home folder.

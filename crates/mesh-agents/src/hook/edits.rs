@@ -1,10 +1,13 @@
 //! Which checkout each edited file lies in, and what the edit would create there. Starts no process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
+use mesh_core::limits;
 use mesh_core::target::{Checkout, Target};
 use mesh_git::{GitError, Repo};
+
+use crate::tool::{Change, Write};
 
 /// Stops the search for files: a folder with more subfolders than this does not count as new.
 const DEEPEST_EMPTY: usize = 8;
@@ -13,37 +16,81 @@ const DEEPEST_EMPTY: usize = 8;
 #[derive(Default)]
 pub struct Edits {
     pub files: Vec<Target>,
+    /// What happens to each file, in order. A link that leads to one has no entry.
+    pub changes: BTreeMap<String, Vec<Change>>,
     pub new_files: Vec<Target>,
     /// The topmost folders that would get their first file.
     pub new_folders: Vec<Target>,
 }
 
+/// Where a write really goes.
+pub struct Location {
+    pub repo: Repo,
+    /// Absolute, with its links resolved.
+    pub real: PathBuf,
+    /// Absolute, and otherwise as the tool was given it.
+    pub spelt: PathBuf,
+}
+
+/// `None` outside any repository.
+pub fn locate(cwd: &Path, write: &Write) -> Result<Option<Location>, GitError> {
+    let spelt = std::path::absolute(cwd.join(&write.path)).unwrap_or_else(|_| write.path.clone());
+    let real = match spelt.parent().zip(spelt.file_name()) {
+        Some((folder, name)) if write.change.unlinks() => resolved(folder).join(name),
+        _ => resolved(&spelt),
+    };
+    let is_folder = |path: &&Path| path.symlink_metadata().is_ok_and(|file| file.is_dir());
+    match Repo::discover(real.ancestors().find(is_folder).unwrap_or(&real)) {
+        Err(GitError::NotARepository(_)) => Ok(None),
+        repo => Ok(Some(Location { repo: repo?, real, spelt })),
+    }
+}
+
 /// Groups the edits by the root of their checkout. Files outside any repository are left out.
-pub fn by_checkout(cwd: &Path, paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, Edits>, GitError> {
+pub fn by_checkout(cwd: &Path, writes: &[Write]) -> Result<BTreeMap<PathBuf, Edits>, GitError> {
     let mut all = BTreeMap::<_, Edits>::new();
-    for path in paths {
-        let spelt = std::path::absolute(cwd.join(path)).unwrap_or_else(|_| path.clone());
-        let real = resolved(&spelt);
-        let repo = match Repo::discover(real.ancestors().find(|folder| folder.is_dir()).unwrap_or(&real)) {
-            Err(GitError::NotARepository(_)) => continue,
-            repo => repo?,
-        };
+    for write in writes {
+        let Some(Location { repo, real, spelt }) = locate(cwd, write)? else { continue };
         // A claim may name a link or the file behind it.
-        let names = [&real, &spelt].map(|path| repo.relative(&path.to_string_lossy()));
-        for name in names.iter().flatten().filter(|name| !name.is_empty() && !Path::new(name).starts_with(".git")) {
-            all.entry(repo.root().to_owned()).or_default().add(repo.root(), name);
+        for (path, is_real) in [(&real, true), (&spelt, false)] {
+            let name = repo.relative(&path.to_string_lossy());
+            let Some(name) = name.filter(|name| !Path::new(name).starts_with(".git")) else { continue };
+
+            let edits = all.entry(repo.root().to_owned()).or_default();
+            edits.add(repo.root(), &name, &write.change);
+            if is_real {
+                edits.changes.entry(name).or_default().push(write.change.clone());
+            }
         }
     }
     Ok(all)
 }
 
+/// The targets of those `claims` that are made in `repo`. One that meshctl would refuse is left out.
+pub fn claimed(repo: &Repo, claims: &[(PathBuf, String)]) -> Vec<Target> {
+    let targets = |(folder, typed): &(PathBuf, String)| {
+        let there = Repo::discover(folder).ok().filter(|there| there.root() == repo.root())?;
+        Target::parse_all(&[typed], &there).ok()
+    };
+    claims.iter().take(limits::TARGETS_PER_CLAIM).filter_map(targets).flatten().collect()
+}
+
 impl Edits {
-    fn add(&mut self, root: &Path, name: &str) {
-        let target = if root.join(name).is_dir() { Target::folder(name) } else { Target::file(name) };
+    /// Leaves out the files and folders with these paths, as a target spells them.
+    pub fn remove(&mut self, paths: &BTreeSet<String>) {
+        self.files.retain(|file| !paths.contains(file.path()));
+        self.new_files.retain(|file| !paths.contains(file.path()));
+        self.changes.retain(|path, _| !paths.contains(path));
+    }
+
+    fn add(&mut self, root: &Path, name: &str, change: &Change) {
+        let on_disk = root.join(name).symlink_metadata();
+        let target =
+            if on_disk.as_ref().is_ok_and(|file| file.is_dir()) { Target::folder(name) } else { Target::file(name) };
         if self.files.contains(&target) {
             return;
         }
-        if root.join(name).symlink_metadata().is_err() {
+        if on_disk.is_err() && !change.unlinks() {
             self.new_files.push(target.clone());
             let folders = name.rmatch_indices('/').map(|(end, _)| &name[..end]);
             let topmost = folders.take_while(|folder| holds_no_file(&root.join(folder), DEEPEST_EMPTY)).last();

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use mesh_core::usage_limit::Limit;
 use mesh_proto::Agent;
 
+use crate::tool::ToolCall;
+
 pub struct Event {
     /// The client's own name for it.
     pub name: String,
@@ -29,13 +31,12 @@ pub enum Kind {
     Compacted,
     SubagentStart,
     Prompt,
-    /// The paths are as the tool was given them.
     BeforeTool {
         tool: String,
-        edits: Vec<PathBuf>,
+        call: ToolCall,
     },
     AfterTool {
-        edits: Vec<PathBuf>,
+        call: ToolCall,
     },
     /// For a person, with the reason.
     Waiting(String),
@@ -64,12 +65,12 @@ pub struct Answer {
 }
 
 impl Event {
-    pub fn edits(&self) -> &[PathBuf] {
-        if let Kind::BeforeTool { edits, .. } | Kind::AfterTool { edits } = &self.kind { edits } else { &[] }
+    pub fn call(&self) -> Option<&ToolCall> {
+        if let Kind::BeforeTool { call, .. } | Kind::AfterTool { call } = &self.kind { Some(call) } else { None }
     }
 
     pub fn is_before_an_edit(&self) -> bool {
-        matches!(&self.kind, Kind::BeforeTool { edits, .. } if !edits.is_empty())
+        matches!(&self.kind, Kind::BeforeTool { call, .. } if !call.writes.is_empty() || !call.wipes.is_empty())
     }
 
     pub fn opens_a_context(&self) -> bool {

@@ -1,10 +1,16 @@
 //! `meshctl hook`: one event in, one answer out. Only a refused edit blocks; any fault lets the action through.
 
+mod aftermath;
 mod edits;
 pub(crate) mod event;
+mod findings;
+mod lines;
+mod request;
 mod rules;
 pub mod scan;
+mod wipes;
 mod wording;
+mod worktree;
 
 use std::io::{Write, stderr, stdout};
 use std::sync::{Arc, Once};

@@ -1,30 +1,35 @@
 //! What every client's hook does with an event.
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mesh_client::{Client, Options, Result, git_problem};
 use mesh_core::session::SessionState;
-use mesh_core::target::Checkout;
-use mesh_core::usage_limit::Limit;
-use mesh_core::watchdog::limit;
-use mesh_proto::{LimitMet, Message, Path, PushReply, ReportReply, ReportRequest};
+use mesh_proto::{Message, Objection, Path, PushReply, ReportRequest};
 
 use super::edits::{self, Edits};
 use super::event::{Answer, Event, Kind};
+use super::findings::{Findings, Note, news};
+use super::request::{MESSAGE_BYTES, request_for};
 use super::scan::{self, ScanPaths};
-use super::wording;
-use crate::briefing::briefing;
-use crate::{AgentClient, page};
+use super::{aftermath, lines, wipes, wording, worktree};
+use crate::tool::ToolCall;
+use crate::{briefing, page};
 
 /// The most that one event adds to a context. Claude Code cuts at 10,000 characters, and Codex near 2,500 tokens.
 const CONTEXT_BYTES: usize = 6_000;
-const MESSAGE_BYTES: u32 = 2_800;
 
 /// Reports `event` to the node and passes the answer to `respond`, which returns whether the client received it.
 pub fn apply(event: &Event, options: Options, deadline: Instant, respond: impl FnOnce(&Answer) -> bool) -> Result<()> {
     let cwd = options.dir.join(&event.cwd);
-    let mut checkouts = Vec::from_iter(edits::by_checkout(&cwd, event.edits()).map_err(git_problem)?);
+    let mut findings = Findings::default();
+    if let Kind::BeforeTool { call, .. } = &event.kind {
+        worktree::check(&cwd, call, &mut findings).map_err(git_problem)?;
+        check_wipes(event, call, &options, deadline, &mut findings)?;
+    }
+
+    let writes = event.call().filter(|_| findings.refusals.is_empty()).map_or(&[][..], |call| &call.writes);
+    let mut checkouts = Vec::from_iter(edits::by_checkout(&cwd, writes).map_err(git_problem)?);
     if checkouts.is_empty() {
         // A session's folder may have been deleted under it, as a worktree is.
         let existing = cwd.ancestors().find(|folder| folder.is_dir()).map(PathBuf::from);
@@ -33,7 +38,7 @@ pub fn apply(event: &Event, options: Options, deadline: Instant, respond: impl F
     let mut replies = Replies::default();
     let mut last = None;
     for (position, (dir, edits)) in checkouts.into_iter().enumerate() {
-        let client = Client::for_agent_hook(Options { dir, agent: Some(event.agent.clone()), ..options.clone() })?;
+        let client = client_in(dir, event, &options)?;
         // Hooks that were installed for the user also run where there is nothing to coordinate.
         if !client.is_in_repository() && !client.node_is_up() {
             break;
@@ -46,9 +51,9 @@ pub fn apply(event: &Event, options: Options, deadline: Instant, respond: impl F
             replies.warnings.extend(client.config_warnings());
         }
         let hook = last.insert(Hook { client, event, deadline });
-        match hook.report(&edits, position == 0, &mut replies) {
+        match hook.report(edits, std::mem::take(&mut findings), position == 0, &mut replies) {
             // A failure here must not let through an edit that an earlier checkout refused.
-            Err(_) if !replies.refusals.is_empty() => break,
+            Err(_) if replies.is_refused() => break,
             reported => reported?,
         }
     }
@@ -64,16 +69,51 @@ pub fn apply(event: &Event, options: Options, deadline: Instant, respond: impl F
     Ok(())
 }
 
+fn client_in(dir: PathBuf, event: &Event, options: &Options) -> Result<Client> {
+    Client::for_agent_hook(Options { dir, agent: Some(event.agent.clone()), ..options.clone() })
+}
+
+fn check_wipes(
+    event: &Event,
+    call: &ToolCall,
+    options: &Options,
+    deadline: Instant,
+    findings: &mut Findings,
+) -> Result<()> {
+    for wipe in &call.wipes {
+        let folder = options.dir.join(&wipe.folder);
+        if !findings.refusals.is_empty() || !folder.is_dir() {
+            continue;
+        }
+        let mut hook = Hook { client: client_in(folder, event, options)?, event, deadline };
+        if hook.client.is_in_repository() {
+            let timeout = hook.time_for_git();
+            findings.refusals = wipes::refusal(hook.client(), wipe, timeout)?;
+        }
+    }
+    Ok(())
+}
+
 /// What the node said, over all the checkouts that an edit touches.
 #[derive(Default)]
 struct Replies {
     session: String,
-    refusals: Vec<mesh_proto::Objection>,
+    refusals: Vec<Objection>,
+    /// The hook's own reasons to refuse.
+    forbidden: Vec<String>,
+    /// Its reasons to stop the tool this once.
+    stops: Vec<String>,
     warnings: Vec<String>,
     messages: Vec<Message>,
     more_messages: u32,
     briefing_is_due: bool,
     push: Option<PushReply>,
+}
+
+impl Replies {
+    fn is_refused(&self) -> bool {
+        !self.refusals.is_empty() || !self.forbidden.is_empty() || !self.stops.is_empty()
+    }
 }
 
 struct Hook<'a> {
@@ -90,36 +130,103 @@ impl Hook<'_> {
         &self.client
     }
 
-    fn report(&mut self, edits: &Edits, is_first: bool, replies: &mut Replies) -> Result<()> {
+    /// Half of what is left, so that the node can still be told.
+    fn time_for_git(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now()) / 2
+    }
+
+    /// `findings` are those that were made before any checkout was looked at.
+    fn report(
+        &mut self,
+        mut edits: Edits,
+        mut findings: Findings,
+        is_first: bool,
+        replies: &mut Replies,
+    ) -> Result<()> {
         let mut request = request_for(self.event, is_first);
+        request.is_refused = replies.is_refused();
         replies.push = self.ask_to_go_on();
         if replies.push.is_some() {
             (request.state, request.message_bytes) = (SessionState::Working.as_str().into(), MESSAGE_BYTES);
         }
-        let mut paths_to_scan = ScanPaths::default();
-        if matches!(self.event.kind, Kind::AfterTool { .. }) {
-            request.edited = Path::all(&edits.files);
-        } else if !edits.files.is_empty() {
-            paths_to_scan = ScanPaths::about(&self.client, edits)?;
-            request.warn_once = paths_to_scan.keys();
-            request.shared = Path::all(&self.client.config()?.shared);
-            (request.edits, request.new_folders) = (Path::all(&edits.files), Path::all(&edits.new_folders));
-        }
-        let ReportReply { session, objections, messages, more_messages, kept, unwarned, gaps, briefing_is_due } =
-            self.client().report(request)?;
-        let (refusals, warnings): (Vec<_>, Vec<_>) = objections.into_iter().partition(|objection| objection.refuses);
-        replies.refusals.extend(refusals);
-        replies.warnings.extend(wording::gaps(&gaps).into_iter().chain(wording::objections(&warnings)).chain(kept));
-        replies.messages.extend(messages);
-        replies.more_messages += more_messages;
-        replies.briefing_is_due |= briefing_is_due;
+        replies.forbidden.extend(findings.refusals.iter().cloned());
 
-        paths_to_scan.keep_only(&unwarned);
-        if !paths_to_scan.is_empty() {
-            replies.warnings.extend(self.scan(&paths_to_scan, &session));
+        let mut paths_to_scan = ScanPaths::default();
+        if self.client.is_in_repository() {
+            self.drop_ignored_refusals(&mut edits);
+            self.examine(&edits, &mut findings);
+            paths_to_scan = self.describe_tool(&edits, &mut request)?;
         }
-        replies.session = session;
+        findings.add_to(&mut request);
+        let reply = self.client().report(request)?;
+
+        let objections = reply.objections.into_iter().filter(|objection| !findings.covers(objection));
+        let (refusals, warnings): (Vec<_>, Vec<_>) = objections.partition(|objection| objection.refuses);
+        replies.refusals.extend(refusals);
+        replies.stops.extend(news(&findings.stops, &reply.unwarned));
+        replies.warnings.extend(wording::gaps(&reply.gaps));
+        replies.warnings.extend(news(&findings.warnings, &reply.unwarned));
+        replies.warnings.extend(wording::objections(&warnings, &findings.remarks));
+        replies.warnings.extend(reply.subagents.iter().map(wording::subagent).chain(reply.kept));
+        replies.messages.extend(reply.messages);
+        replies.more_messages += reply.more_messages;
+        replies.briefing_is_due |= reply.briefing_is_due;
+
+        paths_to_scan.keep_only(&reply.unwarned);
+        if !paths_to_scan.is_empty() {
+            replies.warnings.extend(self.scan(&paths_to_scan, &reply.session));
+        }
+        replies.session = reply.session;
         Ok(())
+    }
+
+    /// A command's log or build folder is in nobody's way, though it lies outside a scope or a glob reaches into it.
+    fn drop_ignored_refusals(&mut self, edits: &mut Edits) {
+        let is_command = self.event.call().is_some_and(|call| call.command_id.is_some());
+        if !is_command || edits.files.is_empty() {
+            return;
+        }
+        match self.client().ignored_yet_refused(&edits.files) {
+            Ok(ignored) => edits.remove(&ignored),
+            Err(problem) => tracing::debug!(%problem, "ignored files are checked like any other"),
+        }
+    }
+
+    /// Compares the tool's lines with others'. A failure here must not keep the node from refusing a held path.
+    fn examine(&mut self, edits: &Edits, findings: &mut Findings) {
+        let timeout = self.time_for_git();
+        let event = self.event;
+        let examined = match &event.kind {
+            Kind::BeforeTool { .. } if !edits.files.is_empty() => lines::check(self.client(), edits, findings),
+            Kind::AfterTool { call: ToolCall { command_id: Some(id), .. } } => {
+                aftermath::check(self.client(), id, timeout, findings)
+            }
+            _ => Ok(()),
+        };
+        if let Err(problem) = examined {
+            findings
+                .warnings
+                .push(Note::plain(format!("others' changed lines were not compared: {}", problem.message)));
+        }
+    }
+
+    /// Adds to `request` what the tool writes and claims. Returns the new paths that only git can judge.
+    fn describe_tool(&self, edits: &Edits, request: &mut ReportRequest) -> Result<ScanPaths> {
+        let Kind::BeforeTool { call, .. } = &self.event.kind else {
+            request.edited = Path::all(&edits.files);
+            return Ok(ScanPaths::default());
+        };
+        request.begins_command = call.command_id.clone().unwrap_or_default();
+        request.claims = Path::all(&edits::claimed(self.client.repo()?, &call.claims));
+        if edits.files.is_empty() {
+            return Ok(ScanPaths::default());
+        }
+
+        let paths_to_scan = ScanPaths::about(&self.client, edits)?;
+        request.warn_once = paths_to_scan.keys();
+        request.shared = Path::all(&self.client.config()?.shared);
+        (request.edits, request.new_folders) = (Path::all(&edits.files), Path::all(&edits.new_folders));
+        Ok(paths_to_scan)
     }
 
     /// Whether a night sends the session back to work. A failure counts as no, so that it is still reported as idle.
@@ -159,11 +266,16 @@ impl Hook<'_> {
             return Answer { go_on: Some(wording::push(push) + &mail), ..answer };
         }
         let mut room = CONTEXT_BYTES.saturating_sub(mail.len());
-        if !replies.refusals.is_empty() {
-            let root = self.client.repo().map(|repo| repo.root().to_owned()).unwrap_or_default();
-            let refusal = answer.refusal.insert(wording::refusal(&replies.refusals, &root, room * 2 / 3));
-            room -= refusal.len();
-        }
+        answer.refusal = match &replies {
+            Replies { forbidden, .. } if !forbidden.is_empty() => Some(wording::forbidden(forbidden, room * 2 / 3)),
+            Replies { refusals, .. } if !refusals.is_empty() => {
+                let root = self.client.repo().map(|repo| repo.root().to_owned()).unwrap_or_default();
+                Some(wording::refusal(refusals, &root, room * 2 / 3))
+            }
+            Replies { stops, .. } if !stops.is_empty() => Some(wording::stop(stops, room * 2 / 3)),
+            _ => None,
+        };
+        room -= answer.refusal.as_ref().map_or(0, String::len);
         let briefs =
             (replies.briefing_is_due || matches!(event.kind, Kind::SubagentStart)) && self.client.is_in_repository();
         let warnings = wording::warnings(&replies.warnings, if briefs { room / 3 } else { room });
@@ -176,57 +288,13 @@ impl Hook<'_> {
             return Answer { notice: warnings, ..answer };
         }
         if briefs {
-            let folder = self.client.repo().map(|repo| repo.current_folder().to_owned()).unwrap_or_default();
-            answer.context = match self.client().board(false) {
-                Ok(board) => briefing(&board, &folder, room - warnings.len()),
+            let timeout = self.time_for_git();
+            answer.context = match briefing::of(self.client(), timeout, room - warnings.len()) {
+                Ok(briefing) => briefing,
                 Err(problem) => wording::warnings(&[format!("the board was not read: {problem}")], room / 3),
             };
         }
         answer.context += &(warnings + &mail);
         answer
     }
-}
-
-/// The report for `event`, without its edited paths.
-fn request_for(event: &Event, is_first: bool) -> ReportRequest {
-    let (state, reason) = match &event.kind {
-        Kind::Start | Kind::StillIdle => (Some(SessionState::Idle), ""),
-        Kind::Prompt | Kind::AfterTool { .. } => (Some(SessionState::Working), ""),
-        Kind::BeforeTool { tool, .. } => (Some(SessionState::InTool), tool.as_str()),
-        Kind::Waiting(reason) => (Some(SessionState::Waiting), reason.as_str()),
-        Kind::TurnEnd(reason) | Kind::Limited { reason, .. } => (Some(SessionState::Idle), reason.as_str()),
-        Kind::End => (None, "ended"),
-        Kind::Compacting { .. } | Kind::Compacted | Kind::SubagentStart | Kind::Other => (None, ""),
-    };
-    let takes_warnings = event.carries_context && is_first;
-    ReportRequest {
-        event: event.name.clone(),
-        takes_warnings,
-        state: state.map(SessionState::as_str).unwrap_or_default().into(),
-        reason: reason.into(),
-        starts: matches!(event.kind, Kind::Start | Kind::Compacted),
-        ends: matches!(event.kind, Kind::End),
-        compacts: matches!(event.kind, Kind::Compacting { is_certain: true }),
-        may_compact: matches!(event.kind, Kind::Compacting { is_certain: false }),
-        message_bytes: if takes_warnings { MESSAGE_BYTES } else { 0 },
-        // A tool that is about to run is not kept waiting for the whole board.
-        takes_briefing: takes_warnings && !matches!(event.kind, Kind::BeforeTool { .. }),
-        turn_succeeded: matches!(&event.kind, Kind::TurnEnd(error) if error.is_empty()),
-        in_background: is_in_background(event),
-        transcript: event.transcript.clone(),
-        limit: if let Kind::Limited { limit, .. } = &event.kind { Some(limit_met(limit)) } else { None },
-        ..ReportRequest::default()
-    }
-}
-
-/// Codex starts a session at its first prompt, so a process that has the session's terminal is in the foreground then.
-fn is_in_background(event: &Event) -> Option<bool> {
-    let can_tell = event.agent.client == AgentClient::Codex.name() && matches!(event.kind, Kind::Start);
-    can_tell.then(|| !mesh_os::process::is_in_foreground(event.agent.pid))
-}
-
-/// A time of day is resolved here, since the hook has the client's time zone and the node may not.
-fn limit_met(met: &Limit) -> LimitMet {
-    let reset = limit::end_of(met, |reset| mesh_os::reset_time(reset, mesh_os::wall_time()));
-    LimitMet { reset_ms: reset.map(|time| time.0) }
 }

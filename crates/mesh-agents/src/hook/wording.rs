@@ -1,20 +1,32 @@
 //! Refusals and warnings for a model. They are worded as facts, since a client may take a command for an injection.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use mesh_client::describe::{self, address, some_of};
 use mesh_core::text::shell_word;
-use mesh_proto::{Footprint, Objection};
+use mesh_proto::{Footprint, Objection, SubagentOverlap};
 
 use crate::page::{Page, intent};
 
-/// One line for all the paths that meet one claim or one footprint.
-pub fn objections(objections: &[Objection]) -> Vec<String> {
-    describe::grouped(objections).iter().map(|group| line(group)).collect()
+/// One line for all the paths that meet one claim or one footprint. `remarks` adds to some, by their keys.
+pub fn objections(objections: &[Objection], remarks: &BTreeMap<String, String>) -> Vec<String> {
+    let line = |group: &Vec<&Objection>| {
+        let remark = remarks.get(&group[0].told_key());
+        let is_unanimous = group.iter().all(|other| remarks.get(&other.told_key()) == remark);
+        let remark = remark.filter(|_| is_unanimous).map(|remark| format!("; {remark}"));
+        objection(group) + &remark.unwrap_or_default()
+    };
+    describe::grouped(objections).iter().map(line).collect()
 }
 
-fn line(group: &[&Objection]) -> String {
+pub fn subagent(other: &SubagentOverlap) -> String {
+    let verb = if other.claimed { "claimed" } else { "edited" };
+    format!("{} was {verb} by another subagent of this session, {}; the last write wins", other.path, other.subagent)
+}
+
+/// What `group`, which meets one claim or one footprint in one way, runs into.
+pub fn objection(group: &[&Objection]) -> String {
     let first = group[0];
     let paths = some_of(group.iter().map(|objection| &objection.path), 3);
     let theirs = match &first.claim {
@@ -51,7 +63,7 @@ pub fn warnings(warnings: &[String], room: usize) -> String {
 pub fn refusal(refusals: &[Objection], root: &Path, room: usize) -> String {
     let mut page = Page::new(room);
     page.line("meshctl refused this edit.");
-    page.list(objections(refusals).into_iter(), room / 2, "board");
+    page.list(objections(refusals, &BTreeMap::new()).into_iter(), room / 2, "board");
     let whole = |objection: &Objection| shell_word(&root.join(&objection.path).to_string_lossy()).into_owned();
     let first = |kind| {
         refusals
@@ -70,6 +82,23 @@ pub fn refusal(refusals: &[Objection], root: &Path, room: usize) -> String {
         let mode = if scope.mode == "exclusive" { " --exclusive" } else { "" };
         page.line(format!("`meshctl claim --scope{mode} {}` widens the scope.", whole(outside)));
     }
+    page.into_text()
+}
+
+/// A refusal for the hook's own `reasons`.
+pub fn forbidden(reasons: &[String], room: usize) -> String {
+    let mut page = Page::new(room);
+    page.line("meshctl refused this.");
+    page.list(reasons.iter().cloned(), room, "board");
+    page.into_text()
+}
+
+/// A refusal that a second try overrides.
+pub fn stop(reasons: &[String], room: usize) -> String {
+    let mut page = Page::new(room);
+    page.line("meshctl stopped this edit once, before it was made.");
+    page.list(reasons.iter().map(|reason| format!("{reason}.")), room * 2 / 3, "conflicts");
+    page.line("The same edit goes ahead if it is repeated. `meshctl send SESSION \"...\"` reaches another session.");
     page.into_text()
 }
 

@@ -59,6 +59,15 @@ pub struct CollisionsInput {
     pub folder: WorkingFolder,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ConflictsInput {
+    /// Files, folders or globs. With none, all.
+    pub paths: Vec<String>,
+    #[serde(flatten)]
+    pub folder: WorkingFolder,
+}
+
 #[derive(Deserialize, JsonSchema)]
 pub struct NumberInput {
     /// A series from .mesh.toml, such as "adr".

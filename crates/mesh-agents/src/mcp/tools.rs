@@ -3,7 +3,6 @@
 use mesh_client::git::{self, NextOptions};
 use mesh_client::{ClaimOptions, ReleaseOptions, Result, Wanted, describe};
 use mesh_core::problem::Problem;
-use mesh_core::target::Checkout;
 use mesh_git::collisions::CollisionOptions;
 use mesh_proto::{Claim, ClaimReply};
 use rmcp::handler::server::wrapper::Parameters;
@@ -11,11 +10,12 @@ use rmcp::model::CallToolResult;
 use rmcp::{tool, tool_router};
 
 use super::inputs::{
-    ClaimInput, CollisionsInput, InboxInput, NumberInput, ReleaseInput, SendInput, TargetsInput, WorkingFolder,
+    ClaimInput, CollisionsInput, ConflictsInput, InboxInput, NumberInput, ReleaseInput, SendInput, TargetsInput,
+    WorkingFolder,
 };
 use super::tasks::{TaskAdd, TaskTake, TaskUpdate, TasksInput};
-use super::{ANSWER_BYTES, Context, Server, text};
-use crate::briefing::briefing;
+use super::{ANSWER_BYTES, Context, LONGEST_WAIT, Server, text};
+use crate::briefing;
 use crate::page::{self, quoted};
 
 const INBOX_BYTES: u32 = 24_000;
@@ -28,10 +28,7 @@ impl Server {
         annotations(read_only_hint = true)
     )]
     async fn board(&self, Parameters(folder): Parameters<WorkingFolder>, context: Context) -> CallToolResult {
-        self.answer(&context, &folder, 0, |client| {
-            Ok(briefing(&client.board(false)?, client.repo()?.current_folder(), ANSWER_BYTES))
-        })
-        .await
+        self.answer(&context, &folder, 0, |client| briefing::of(client, LONGEST_WAIT / 2, ANSWER_BYTES)).await
     }
 
     #[tool(
@@ -102,6 +99,19 @@ impl Server {
             let lines = git::describe::collisions(&found, "collision", false, false);
             let gaps = git::describe::collision_gaps(&found);
             Ok(text(lines, &gaps, "collisions") + if found.refused { step } else { "" })
+        })
+        .await
+    }
+
+    #[tool(
+        description = "Show whose unlanded changes git would not merge with this checkout's, and in which lines.",
+        annotations(read_only_hint = true)
+    )]
+    async fn conflicts(&self, Parameters(input): Parameters<ConflictsInput>, context: Context) -> CallToolResult {
+        let ConflictsInput { paths, folder } = input;
+        self.answer(&context, &folder, 0, move |client| {
+            let found = client.conflicts(&client.targets(&paths)?)?;
+            Ok(text(git::describe::conflicts(&found), &found.gaps, "conflicts"))
         })
         .await
     }

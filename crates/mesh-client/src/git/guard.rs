@@ -1,5 +1,7 @@
 //! Whether some changes may be made, committed or pushed.
 
+use std::collections::BTreeSet;
+
 use mesh_core::problem::{Code, Exit, Problem};
 use mesh_core::series::{Clash, OrderFault};
 use mesh_core::target::Target;
@@ -88,6 +90,24 @@ impl Client {
             }
         }
         self.judge(found)
+    }
+
+    /// Those of `paths` that git ignores, and that would be refused only for a scope or as a whole folder.
+    ///
+    /// Starts git only if there are such refusals.
+    pub fn ignored_yet_refused(&self, paths: &[Target]) -> Result<BTreeSet<String>> {
+        let objections = self.ask_guard(paths)?.objections;
+        let is_held_file = |path: &str| {
+            let is_held = |other: &Objection| other.path == path && other.kind.starts_with("held");
+            !path.ends_with('/') && objections.iter().any(is_held)
+        };
+        let refused = objections.iter().filter(|objection| objection.refuses).map(|objection| objection.path.as_str());
+        let in_doubt: Vec<&str> = refused.filter(|path| !is_held_file(path)).collect();
+        if in_doubt.is_empty() {
+            Ok(BTreeSet::new())
+        } else {
+            self.repo()?.ignored_among(&in_doubt).map_err(git_problem)
+        }
     }
 
     /// Remembers who is beginning a merge. In a linked worktree, one begun with no session is anyone's to conclude.

@@ -1,6 +1,7 @@
 //! The actions that rest on git's history.
 
 mod branches;
+mod conflicts;
 pub mod describe;
 mod guard;
 pub(crate) mod land;
@@ -9,6 +10,7 @@ mod number_check;
 mod number_fix;
 mod numbers;
 
+pub use self::conflicts::{Conflict, Conflicts, Pairing};
 pub use self::guard::{Changes, Checked, Guarded};
 pub use self::land::{
     CheckLog, FailedCheck, LandJob, LandOutcome, LandRequest, Landed, PullRequest, ReviewComment, SEATED_COMMAND,

@@ -11,15 +11,12 @@ use crate::describe::{branches, some_of};
 use crate::{Client, Result, git_problem};
 
 impl Client {
-    /// The `paths` that the cache cannot rule out, which is all of them if a branch has moved. Starts no process.
-    pub fn possibly_on_branches(&self, mut paths: Vec<Target>) -> Vec<Target> {
-        let remembered = || Additions::remembered(self.repo().ok()?, self.config().ok()?, &self.cache()?);
-        if !paths.is_empty()
-            && let Some(additions) = remembered()
-        {
-            paths.retain(|path| additions.may_include(path));
+    /// The `paths` that the cache cannot rule out. Starts no process, or one just after a branch has moved.
+    pub fn possibly_on_branches(&self, paths: Vec<Target>) -> Vec<Target> {
+        match (self.repo(), self.config(), self.cache()) {
+            (Ok(repo), Ok(config), Some(cache)) if !paths.is_empty() => Additions::sift(repo, config, &cache, paths),
+            _ => paths,
         }
-        paths
     }
 
     /// Caches the repository's id, and lets [`Self::possibly_on_branches`] clear paths until a branch next moves.

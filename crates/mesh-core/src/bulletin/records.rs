@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::claim::{Claim, Owner, Targets};
+use crate::conflict::{Changes, Side};
 use crate::event::Event;
 use crate::ids::{ClaimId, NodeId};
 use crate::ledger::Reservation;
@@ -56,6 +57,9 @@ pub struct Footprint {
     #[serde(default)]
     pub unreadable: Option<String>,
     pub changed: WallTime,
+    /// The same changes by line. An older node sends none, and neither does a repository that keeps them at home.
+    #[serde(default, skip_serializing_if = "Changes::is_empty")]
+    pub lines: Changes,
 }
 
 /// A number given out with no leader, which may repeat.
@@ -172,6 +176,10 @@ impl Record {
 }
 
 impl Footprint {
+    pub fn side(&self) -> Side {
+        Side::new(self.lines.clone(), self.paths.iter().map(Target::path))
+    }
+
     pub fn editors_of<'a>(&'a self, path: &Target) -> impl Iterator<Item = &'a Name> {
         self.editors
             .iter()

@@ -47,6 +47,12 @@ impl Told {
         self.is_owed_briefing = true;
     }
 
+    /// A context that has just begun is too short to have been compacted.
+    pub fn begin(&mut self, now: WallTime) {
+        self.begin_afresh();
+        self.doubted = Some(now);
+    }
+
     pub fn may_have_compacted(&mut self, now: WallTime) {
         if self.doubted.is_none_or(|last| now.since(last) >= DOUBTFUL_COMPACTIONS_APART) {
             self.doubted = Some(now);
@@ -80,5 +86,14 @@ mod tests {
             std::mem::take(&mut told.is_owed_briefing)
         });
         assert_eq!(earns, [true, false, false, true, false]);
+    }
+
+    #[test]
+    fn a_doubtful_compaction_just_after_the_start_earns_none() {
+        let mut told = Told::default();
+        told.begin(WallTime(0));
+        assert!(std::mem::take(&mut told.is_owed_briefing));
+        told.may_have_compacted(WallTime(500));
+        assert!(!told.is_owed_briefing);
     }
 }

@@ -4,7 +4,7 @@ use super::{TargetError, quoted};
 use crate::limits;
 
 /// Every spelling that `text` stands for, in order. Braces without a comma are plain characters.
-pub(super) fn expand(text: &str) -> Result<Vec<String>, TargetError> {
+pub fn expand(text: &str) -> Result<Vec<String>, TargetError> {
     if text.len() > limits::TARGET_BYTES {
         return Err(TargetError::TooLong(quoted(text)));
     }

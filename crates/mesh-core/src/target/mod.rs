@@ -1,6 +1,6 @@
 //! Paths and globs inside a repository, and whether two of them overlap.
 
-mod braces;
+pub mod braces;
 mod index;
 mod pattern;
 
@@ -122,6 +122,11 @@ impl Target {
     /// Exactly this file, whatever characters its name holds.
     pub fn file(path: &str) -> Self {
         Spelling { path: path.to_owned(), beneath: false, literal: true }.into()
+    }
+
+    /// A path as a footprint spells it: a file, or a folder that stands for very many.
+    pub fn changed(path: &str) -> Self {
+        if path.ends_with('/') || path == "." { Self::folder(path.trim_end_matches('.')) } else { Self::file(path) }
     }
 
     /// Exactly this folder and everything beneath it.

@@ -68,7 +68,7 @@ fn a_call_without_an_id_belongs_to_the_session_of_its_nearest_ancestor() {
 
 fn survey(clone: &mut CloneState, changed: &[&str], next_fence: u64, now: u64) {
     let paths = changed.iter().map(|path| Target::file(path)).collect();
-    let site = SurveyedSite { place: owner("ada@1").place, paths, unreadable: None };
+    let site = SurveyedSite { place: owner("ada@1").place, paths, ..SurveyedSite::default() };
     let survey = CloneSurvey { clone: "/a/.git".into(), exists: true, shared: Vec::new(), sites: vec![site] };
     clone.apply(survey, next_fence, Moment(now));
 }

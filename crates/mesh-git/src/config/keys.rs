@@ -57,6 +57,7 @@ pub(crate) const KEYS: &[Key] = &[
     key(Section::Series, "range", 1, "range = [1, 999]"),
     key(Section::Series, "max_gap", 1, "max_gap = 100"),
     key(Section::Series, "baseline", 1, "baseline = [\"docs/adr/0007-a.md\", \"docs/adr/0007-b.md\"]"),
+    key(Section::Top, "stop_conflicts", 2, "stop_conflicts = false"),
     key(Section::Series, "ordered", 2, "ordered = true"),
     key(Section::Series, "kind", 2, "kind = \"django\""),
     key(Section::Series, "regenerate", 2, "regenerate = \"make migration\""),
@@ -113,6 +114,10 @@ impl KnownKeys<'_> {
         };
 
         let mut found = unknown(file, Section::Top);
+        // Level 1 knows this key, but only as true or false.
+        if self.level < 2 && file.get("footprints").is_some_and(|value| value.is_str()) {
+            found.push("footprints".to_owned());
+        }
         for (name, section) in [("worktree", Section::Worktree), ("land", Section::Land)] {
             let table = file.get(name).filter(|_| self.contains(Section::Top, name));
             if let Some(table) = table.and_then(|item| item.as_table_like()) {

@@ -39,6 +39,10 @@ pub struct Config {
     /// Whether the guard fails when it cannot see the board.
     pub strict: bool,
     pub footprints: bool,
+    /// Whether footprints say which lines have changed.
+    pub line_ranges: bool,
+    /// Whether an agent's edit to lines that another has changed is stopped once, or only warned of.
+    pub stop_conflicts: bool,
     pub stale_after: Duration,
     /// The command that `land` runs when given none.
     pub check: Option<String>,
@@ -57,6 +61,8 @@ impl Default for Config {
             exclude: Vec::new(),
             strict: false,
             footprints: true,
+            line_ranges: true,
+            stop_conflicts: true,
             stale_after: Duration::from_secs(90 * 86_400),
             check: None,
             series: Vec::new(),
@@ -96,6 +102,11 @@ impl Config {
 
     pub fn is_shared(&self, path: &Target) -> bool {
         self.shared.iter().any(|shared| shared.contains(path))
+    }
+
+    /// Whether a landing resolves a conflict in this file by keeping both sides' lines.
+    pub fn is_union(&self, path: &Target) -> bool {
+        self.land.union.iter().any(|union| union.contains(path))
     }
 }
 

@@ -85,7 +85,13 @@ fn apply_one(setting: &Setting, config: &mut Config, problems: &mut Vec<Problem>
         "shared" => config.shared = setting.targets()?,
         "exclude" => config.exclude = setting.targets().and_then(|_| setting.texts())?,
         "strict" => config.strict = setting.flag()?,
-        "footprints" => config.footprints = setting.flag()?,
+        "footprints" if setting.item.as_str() == Some("paths") => {
+            (config.footprints, config.line_ranges) = (true, false)
+        }
+        "footprints" => {
+            config.footprints = setting.item.as_bool().ok_or_else(|| setting.must_be("true, false or \"paths\""))?;
+        }
+        "stop_conflicts" => config.stop_conflicts = setting.flag()?,
         "stale_after" => config.stale_after = setting.duration()?,
         "check" => config.check = Some(setting.text()?),
         "series" => config.series = series::read_all(setting, problems)?,

@@ -2,27 +2,35 @@
 
 pub(crate) mod committed;
 mod fold;
+mod lines;
+mod parked;
 mod tracker;
 mod watch;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
+use mesh_core::conflict::{Changes, Side};
 use mesh_core::target::Target;
 use serde::Serialize;
 
 pub use self::fold::MOST_TARGETS;
-pub use self::tracker::{Entry, Survey, Tracker};
+use self::lines::{LineReader, Lineage};
+pub use self::parked::branch_footprints;
+pub use self::tracker::{Entry, Survey, Tracker, Written};
 pub use self::watch::{Signal, Watch, each_unignored_folder, git_watches, signal};
 use crate::history::{History, Scan};
 use crate::refs::Refs;
+use crate::sandbox::Sandbox;
 use crate::status::Status;
-use crate::{CONFIG_FILE, Config, GitError, Oid, Repo, Result, guard, worktrees};
+use crate::{CONFIG_FILE, Config, Oid, Repo, Result, guard};
 
 /// Beyond this many changed paths, one look at everything is cheaper.
 const MOST_PATHSPECS: usize = 100;
 const MOST_IGNORED: usize = 1_000;
+/// How many of a checkout's own files one comparison reads by line.
+const MOST_COMPARED: usize = 5_000;
 
 /// How long a branch that is not checked out keeps its footprint after its last commit.
 pub const RECENT: Duration = Duration::from_secs(14 * 86_400);
@@ -41,6 +49,7 @@ pub struct FootprintReader {
     cache: Option<PathBuf>,
     /// `None` until a read succeeds, and again after one fails.
     state: Option<State>,
+    lines: LineReader,
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +57,7 @@ struct State {
     branch: Option<String>,
     head: Option<Oid>,
     base: Option<Oid>,
+    lineage: Option<Lineage>,
     committed: BTreeSet<String>,
     uncommitted: BTreeSet<String>,
     /// Ignored paths that were seen to change, so that a growing log costs one look and not one for each line.
@@ -57,7 +67,7 @@ struct State {
 
 impl FootprintReader {
     pub fn new(repo: Repo, cache: Option<PathBuf>) -> Self {
-        Self { repo, cache, state: None }
+        Self { repo, cache, state: None, lines: LineReader::default() }
     }
 
     pub fn repo(&self) -> &Repo {
@@ -68,9 +78,35 @@ impl FootprintReader {
     pub fn read(&mut self) -> Result<Footprint> {
         let previous = self.state.take().unwrap_or_default();
         let config = self.repo.config()?;
-        if !config.footprints {
-            return Ok(Footprint::default());
-        }
+        if config.footprints { self.read_all(previous, config) } else { Ok(Footprint::default()) }
+    }
+
+    /// All that it has changed, for a comparison. The blobs of its files go to `sandbox`.
+    pub(crate) fn side(mut self, sandbox: &Sandbox<'_>) -> Result<Side> {
+        self.read_all(State::default(), self.repo.config()?)?;
+        let Some(state) = &self.state else { return Ok(Side::default()) };
+        let paths: Vec<&str> = state.committed.union(&state.uncommitted).map(String::as_str).collect();
+        let compared = &paths[..paths.len().min(MOST_COMPARED)];
+
+        let changes = match &state.lineage {
+            Some(lineage) => self.lines.read(&self.repo, lineage, compared, &state.uncommitted, Some(sandbox)),
+            None => Ok(Changes::default()),
+        };
+        let changes = changes.inspect_err(|error| tracing::debug!(%error, "our changes are compared by path alone"));
+        Ok(Side::new(changes.unwrap_or_default(), paths))
+    }
+
+    /// The changed lines of `footprint`, which is its latest.
+    fn lines(&mut self, footprint: &Footprint) -> Changes {
+        let Some(State { lineage: Some(lineage), uncommitted, .. }) = &self.state else { return Changes::default() };
+        or_no_lines(self.lines.read(&self.repo, lineage, &files_in(&footprint.paths), uncommitted, None))
+    }
+
+    fn uncommitted_paths(&self) -> Vec<Target> {
+        self.state.as_ref().map(|state| fold::fold(&state.uncommitted)).unwrap_or_default()
+    }
+
+    fn read_all(&mut self, previous: State, config: Config) -> Result<Footprint> {
         // Until `git worktree add` has written the index, every file would count as deleted.
         if self.repo.is_linked_worktree() && !self.repo.git_dir().join("index").exists() {
             return Ok(Footprint { branch: self.repo.branch(), paths: Vec::new() });
@@ -79,19 +115,20 @@ impl FootprintReader {
         let head = refs.get("HEAD");
         let base = head.map(|_| refs.base(&self.repo, &config, None)).transpose()?;
         let base_commit = base.as_ref().map(|base| base.commit);
-        let committed = match head.zip(base) {
-            _ if (head, base_commit) == (previous.head, previous.base) => previous.committed,
+        let (lineage, committed) = match head.zip(base) {
+            _ if (head, base_commit) == (previous.head, previous.base) => (previous.lineage, previous.committed),
             Some((head, base)) if head != base.commit => {
                 let scan = Scan { repo: &self.repo, cache: self.cache.as_deref(), progress: None };
                 let history = History::load(scan, &base, vec![head], &mut |_| {})?;
-                committed::paths(scan, &history, &[history.node(head)?])?.pop().unwrap_or_default()
+                let tip = history.node(head)?;
+                (Lineage::of(&history, tip), committed::paths(scan, &history, &[tip])?.pop().unwrap_or_default())
             }
-            _ => BTreeSet::new(),
+            _ => (head.map(Lineage::on_base), BTreeSet::new()),
         };
         let uncommitted = self.uncommitted(Status::read(&self.repo, [])?)?;
         let branch = self.repo.branch();
         let ignored = BTreeSet::new();
-        Ok(self.keep(State { branch, head, base: base_commit, committed, uncommitted, ignored, config }))
+        Ok(self.keep(State { branch, head, base: base_commit, lineage, committed, uncommitted, ignored, config }))
     }
 
     /// Whether the settings, the branch, its commit and the base are those of the last reading.
@@ -157,30 +194,13 @@ impl FootprintReader {
     }
 }
 
-/// The footprints of local branches that no worktree has checked out and that had a commit within `recent`.
-/// Branches with nothing unlanded, and those that `.mesh.toml` excludes, are left out.
-pub fn branch_footprints(repo: &Repo, cache: Option<&Path>, recent: Duration) -> Result<Vec<Footprint>> {
-    parked_branches(repo, &Refs::read(repo)?, cache, recent)
+/// The files among `paths`. A folder stands for more files than are described.
+fn files_in(paths: &[Target]) -> Vec<&str> {
+    paths.iter().filter(|path| !path.covers_beneath()).map(Target::path).collect()
 }
 
-fn parked_branches(repo: &Repo, refs: &Refs, cache: Option<&Path>, recent: Duration) -> Result<Vec<Footprint>> {
-    let config = repo.config()?;
-    let checked_out: BTreeSet<String> = worktrees(repo)?.into_iter().filter_map(|worktree| worktree.branch).collect();
-    let excluded = Target::parse_all(&config.exclude, &mesh_core::target::NoCheckout).map_err(GitError::BadExclude)?;
-    let is_wanted =
-        |name: &str| !checked_out.contains(name) && !excluded.iter().any(|glob| glob.contains(&Target::file(name)));
-    let local = refs.all().filter_map(|(name, tip)| Some((name.strip_prefix("refs/heads/")?, tip)));
-    let branches: Vec<(&str, Oid)> = local.filter(|(name, _)| is_wanted(name)).collect();
-    if !config.footprints || branches.is_empty() {
-        return Ok(Vec::new());
-    }
-    let scan = Scan { repo, cache, progress: None };
-    let tips = branches.iter().map(|&(_, tip)| tip).collect();
-    let history = History::load(scan, &refs.base(repo, &config, None)?, tips, &mut |_| {})?;
-    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(recent).as_secs();
-    let nodes = branches.into_iter().filter_map(|(name, tip)| Some((name, history.graph.node(tip)?)));
-    let (names, tips): (Vec<_>, Vec<_>) = nodes.filter(|&(_, tip)| history.graph[tip].time >= since as i64).unzip();
-    let unlanded =
-        names.into_iter().zip(committed::paths(scan, &history, &tips)?).filter(|(_, paths)| !paths.is_empty());
-    Ok(unlanded.map(|(name, paths)| Footprint { branch: Some(name.to_owned()), paths: fold::fold(&paths) }).collect())
+/// Without lines, a footprint still names its paths, and every verdict on them is "unknown".
+fn or_no_lines(read: Result<Changes>) -> Changes {
+    let read = read.inspect_err(|error| tracing::debug!(%error, "a footprint goes without its lines"));
+    read.unwrap_or_default().bounded()
 }

@@ -79,6 +79,12 @@ pub fn marks(repo: &Repo) -> Result<Vec<(PathBuf, &'static str)>> {
     Ok(scripts.map(|script| (script, "meshctl git-hook")).chain(setting).collect())
 }
 
+/// Whether the hook that was installed as `script` still runs, though the pre-commit framework may have moved it.
+pub fn still_runs(script: &Path) -> bool {
+    let place = script.parent().zip(script.file_stem().and_then(|name| name.to_str()));
+    place.is_some_and(|(folder, hook)| in_place::installed_at(folder, hook).is_some())
+}
+
 /// Installs the hooks for every worktree of the clone. Returns the steps, which are none if all is in place.
 pub fn install(repo: &Repo, dry_run: bool) -> Result<Vec<Step>> {
     let configured = hooks_paths(repo)?;

@@ -4,6 +4,7 @@
 mod additions;
 mod collisions;
 mod config;
+mod conflicts;
 mod fixture;
 mod footprint;
 mod guard;

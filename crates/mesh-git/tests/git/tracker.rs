@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use mesh_git::footprint::{Entry, Survey, Tracker};
 
-use crate::support::{Dir, formats, paths};
+use crate::support::{Dir, LINES, formats, paths};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -177,4 +177,70 @@ fn a_path_in_no_checkout_gets_an_empty_survey_and_a_dropped_tracker_stops() {
     assert_eq!(tracked.until("").0.clone, work.beside("gone").path);
     drop(tracked.tracker);
     assert_eq!(tracked.surveys.recv_timeout(TIMEOUT), Err(RecvTimeoutError::Disconnected));
+}
+
+#[test]
+fn a_footprints_lines_follow_each_save_a_rename_and_a_parked_branch() {
+    let work = Dir::repository();
+    work.commit(&[("a", LINES), ("b", LINES.to_uppercase().as_str())]);
+    let topic = work.worktree("topic");
+    let tracked = Tracked::new(&work);
+    let reads = |expected: &str| {
+        let mut seen = Vec::new();
+        while seen.last().is_none_or(|last| last != expected) {
+            let survey =
+                tracked.surveys.recv_timeout(TIMEOUT).unwrap_or_else(|_| panic!("{expected} is not in {seen:#?}"));
+            let files = survey.entries.iter().flat_map(|entry| &entry.lines.files).map(|(source, file)| {
+                let starts: Vec<_> = file.hunks.iter().flatten().map(|hunk| hunk.start + 1).collect();
+                format!("{source}>{} {starts:?}", file.after.as_ref().map_or("", |_| file.path(source)))
+            });
+            seen.push(files.collect::<Vec<_>>().join(", "));
+        }
+    };
+
+    topic.write("a", &LINES.replace('3', "three"));
+    reads("a>a [3]");
+    topic.write("a", &LINES.replace('6', "sixth"));
+    topic.write("b", &LINES.to_uppercase().replace('2', "two"));
+    reads("a>a [6], b>b [2]");
+    fs::remove_file(topic.path.join("a")).unwrap();
+    reads("a> [], b>b [2]");
+    topic.write("c", LINES);
+    reads("a>c [], b>b [2]");
+    topic.write("c", &LINES.replace('4', "four"));
+    reads("a>c [4], b>b [2]");
+    topic.git("restore a");
+    reads("b>b [2], c>c [1]");
+
+    topic.commit(&[("b", &LINES.to_uppercase().replace('5', "five"))]);
+    topic.git("switch -q --detach main");
+    reads("c>c [1], b>b [5]");
+    work.write(".mesh.toml", "footprints = \"paths\"\n");
+    reads("");
+}
+
+#[test]
+fn every_write_between_two_marks_is_listed_at_once_and_no_other() {
+    let work = Dir::repository();
+    work.commit(&[("src/a", ""), ("src/b", ""), (".gitignore", "target/\nnested/\n")]);
+    work.write("target/old", "");
+    let tracked = Tracked::new(&work);
+    tracked.until("work:main");
+
+    work.write("src/before", "");
+    let mark = tracked.tracker.mark(TIMEOUT);
+    work.write("src/a", "changed");
+    work.write("new/deep/file", "");
+    work.write("target/ignored", "");
+    fs::remove_file(work.path.join("src/b")).unwrap();
+    work.git("worktree add -q nested/tree");
+
+    let written = tracked.tracker.written_since(mark, &work.path, TIMEOUT);
+    assert_eq!(
+        (Vec::from_iter(written.files), written.is_complete),
+        (["new/deep/file", "src/a", "src/b"].map(String::from).into(), true)
+    );
+
+    (0..1_100).for_each(|number| work.write(&format!("src/{number}"), ""));
+    assert!(!tracked.tracker.written_since(mark, &work.path, TIMEOUT).is_complete);
 }

@@ -3,13 +3,14 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use mesh_core::footprint::{CloneSurvey, SurveyedSite};
 use mesh_core::session::Place;
 use mesh_core::task::TaskId;
 use mesh_git::Repo;
-use mesh_git::footprint::{Survey, Tracker};
+use mesh_git::footprint::{Survey, Tracker, Written};
 use mesh_os::Home;
 use mesh_os::installed::{self, Installed};
 use tokio::sync::{Mutex, mpsc};
@@ -23,7 +24,7 @@ const QUEUED_SURVEYS: usize = 16;
 
 pub(crate) struct GitCheckouts {
     home: Home,
-    tracker: Tracker,
+    tracker: Arc<Tracker>,
     surveys: Mutex<mpsc::Receiver<CloneSurvey>>,
 }
 
@@ -35,7 +36,7 @@ impl GitCheckouts {
                 debug!("a survey was dropped, as the node is stopping");
             }
         };
-        let tracker = Tracker::start(home.cache(), report)?;
+        let tracker = Arc::new(Tracker::start(home.cache(), report)?);
         Ok(Self { home: home.clone(), tracker, surveys: Mutex::new(surveys) })
     }
 }
@@ -60,6 +61,18 @@ impl Checkouts for GitCheckouts {
         self.surveys.lock().await.recv().await
     }
 
+    async fn mark(&self, timeout: Duration) -> u64 {
+        let tracker = self.tracker.clone();
+        let mark = spawn_blocking(move || tracker.mark(timeout)).await;
+        mark.inspect_err(|error| warn!(%error, "the start of a command was not marked")).unwrap_or_default()
+    }
+
+    async fn written_since(&self, mark: u64, checkout: &str, timeout: Duration) -> Written {
+        let (tracker, checkout) = (self.tracker.clone(), checkout.to_owned());
+        let written = spawn_blocking(move || tracker.written_since(mark, Path::new(&checkout), timeout)).await;
+        written.inspect_err(|error| warn!(%error, "what a command wrote was not read")).unwrap_or_default()
+    }
+
     async fn find_worktree(&self, search: WorktreeSearch) -> Result<Option<Worktree>, String> {
         let cache = self.home.cache();
         let found = spawn_blocking(move || worktrees::find(&search, &cache)).await;
@@ -78,14 +91,16 @@ impl Checkouts for GitCheckouts {
 
     async fn missing_hooks(&self) -> io::Result<Vec<Installed>> {
         let home = self.home.clone();
-        Ok(spawn_blocking(move || installed::missing(&home)).await?)
+        let is_gone = |hooks: &Installed| hooks.what != "git" || !mesh_git::hooks::still_runs(&hooks.file);
+        Ok(spawn_blocking(move || installed::missing(&home).into_iter().filter(is_gone).collect()).await?)
     }
 }
 
-/// Adds the repository's name and its `shared` files, from the first checkout that can be read.
+/// Adds the repository's name and its `shared` and `union` files, from the first checkout that can be read.
 fn with_config(survey: Survey) -> CloneSurvey {
     let repo = survey.entries.iter().find_map(|entry| Repo::discover(entry.checkout.as_ref()?).ok());
-    let shared = repo.as_ref().and_then(|repo| repo.config().ok()).map(|config| config.shared);
+    let shared =
+        repo.as_ref().and_then(|repo| repo.config().ok()).map(|config| [config.shared, config.land.union].concat());
     let repo_name: Arc<str> = repo.map(|repo| repo.name()).unwrap_or_default().into();
 
     let sites = survey.entries.into_iter().map(|entry| SurveyedSite {
@@ -96,6 +111,8 @@ fn with_config(survey: Survey) -> CloneSurvey {
             branch: entry.branch.unwrap_or_default().into(),
         },
         paths: entry.paths,
+        uncommitted: entry.uncommitted,
+        lines: entry.lines,
         unreadable: entry.unreadable,
     });
     CloneSurvey {

@@ -26,6 +26,7 @@ use mesh_core::lifetime::{Doubt, Liveness};
 use mesh_core::session::Place;
 use mesh_core::task::{LogEnd, TaskId};
 use mesh_core::time::{Moment, WallTime};
+use mesh_git::footprint::Written;
 use mesh_ledger::Disk;
 use mesh_net::{Config, Discovery, ExpectedPeer, Host, Identity};
 use mesh_os::Home;
@@ -197,6 +198,12 @@ pub(crate) trait Checkouts: Send + Sync + 'static {
 
     /// `None` once no more will come.
     async fn next_survey(&self) -> Option<CloneSurvey>;
+
+    /// A position after every write that has been made so far. Waits up to `timeout` for the system to report them.
+    async fn mark(&self, timeout: Duration) -> u64;
+
+    /// The files in `checkout` that were written since `mark`. Waits in the same way.
+    async fn written_since(&self, mark: u64, checkout: &str, timeout: Duration) -> Written;
 
     /// Where a task's worktree is now. `None` if it is missing; an error says why that cannot be told.
     async fn find_worktree(&self, search: WorktreeSearch) -> Result<Option<Worktree>, String>;

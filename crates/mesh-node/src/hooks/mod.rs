@@ -3,11 +3,17 @@
 //! A hook that times out lets its edit through. So nothing here waits for more than half of the hook's timeout.
 
 mod activity;
+mod commands;
+mod neighbours;
 mod night;
 mod objections;
 mod report;
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use mesh_core::writings::Writings;
+use parking_lot::Mutex;
 
 pub(crate) use self::activity::HookActivity;
 use crate::Result;
@@ -19,7 +25,12 @@ use crate::queries::Queries;
 use crate::sessions::Sessions;
 use crate::store::Store;
 
+/// How long git has to see an edit that may still wait for its user's consent.
+const ANNOUNCED_EDIT_SHOWS_WITHIN: Duration = Duration::from_secs(120);
+const MADE_EDIT_SHOWS_WITHIN: Duration = Duration::from_secs(8);
+
 pub(crate) struct Hooks {
+    writings: Mutex<Writings>,
     activity: Arc<HookActivity>,
     mesh: Arc<Mesh>,
     inbox: Arc<Inbox>,
@@ -40,6 +51,7 @@ impl Hooks {
         clock: &Arc<dyn Clock>,
     ) -> Result<Self> {
         Ok(Self {
+            writings: Mutex::default(),
             activity: Arc::new(HookActivity::load(store, clock)?),
             mesh: mesh.clone(),
             inbox: inbox.clone(),

@@ -1,28 +1,25 @@
 //! One hook event: the session's new state, the edits that it announces, and what is news to it.
 
-use std::time::Duration;
-
 use mesh_core::claim::Owner;
 use mesh_core::lifetime::SessionEnd;
 use mesh_core::local_session::{LocalSession, Told};
 use mesh_core::mail::{HandedOver, Room};
 use mesh_core::session::{Name, SessionState};
+use mesh_core::target::Target;
 use mesh_core::text::clip;
 use mesh_core::time::WallTime;
-use mesh_proto::{Caller, Path, ReportReply, ReportRequest, WarningList, WarningsRequest};
+use mesh_proto::{Caller, Path, ReportReply, ReportRequest, SubagentOverlap, WarningList, WarningsRequest};
 use tokio::time::{Instant, timeout_at};
 use tracing::debug;
 
-use super::{Hooks, objections};
+use super::neighbours::writer;
+use super::{ANNOUNCED_EDIT_SHOWS_WITHIN, Hooks, MADE_EDIT_SHOWS_WITHIN};
 use crate::{Result, inbox};
 
 /// The prefix of the keys under which a session is told that the board is incomplete.
 const GAPS: &str = "gaps/";
 const REASON_BYTES: usize = 200;
 const PATH_BYTES: usize = 4_096;
-/// How long git has to see an edit that may still wait for its user's consent.
-const ANNOUNCED_EDIT_SHOWS_WITHIN: Duration = Duration::from_secs(120);
-const MADE_EDIT_SHOWS_WITHIN: Duration = Duration::from_secs(8);
 
 impl Hooks {
     pub async fn report(&self, mut request: ReportRequest) -> Result<ReportReply> {
@@ -49,13 +46,19 @@ impl Hooks {
             reply.gaps = self.mesh.gaps_in(&snapshot, &caller, false);
         }
 
-        let is_refused = reply.objections.iter().any(|objection| objection.refuses);
+        let subagent = caller.agent.as_ref().map_or("", |agent| &agent.subagent);
+        let mut is_refused = request.is_refused || reply.objections.iter().any(|objection| objection.refuses);
+        if !is_refused && !request.stop_once.is_empty() {
+            let keys = std::mem::take(&mut request.stop_once).into_iter();
+            reply.unwarned = self
+                .sessions
+                .update_local(name, |local| keys.filter(|key| local.told.is_news(subagent, key)).collect());
+            is_refused = !reply.unwarned.is_empty();
+        }
         if is_refused {
             request.warn_once.clear();
         } else {
-            let edited = Path::read_all(std::mem::take(&mut request.edited));
-            self.footprints.note_edits(&owner, edits, ANNOUNCED_EDIT_SHOWS_WITHIN);
-            self.footprints.note_edits(&owner, edited, MADE_EDIT_SHOWS_WITHIN);
+            reply.subagents = self.note_tool(&caller, &owner, edits, &mut request).await;
         }
         self.note_state(name, &request, is_refused);
 
@@ -65,7 +68,6 @@ impl Hooks {
         };
         reply.messages = inbox::shown(&handed);
 
-        let subagent = caller.agent.as_ref().map_or("", |agent| &agent.subagent);
         let now = self.clock.steady_date();
         self.sessions.update_local(name, |local| {
             local.reported = now;
@@ -80,6 +82,31 @@ impl Hooks {
             keep_only_news(&mut local.told, subagent, request, &handed.left, &mut reply);
         });
         Ok(reply)
+    }
+
+    /// Remembers what a tool that goes ahead writes and claims. Returns where other subagents are at work too.
+    async fn note_tool(
+        &self,
+        caller: &Caller,
+        owner: &Owner,
+        edits: Vec<Target>,
+        request: &mut ReportRequest,
+    ) -> Vec<SubagentOverlap> {
+        let writer = writer(caller, owner);
+        let edited = Path::read_all(std::mem::take(&mut request.edited));
+        let claims = Path::read_all(std::mem::take(&mut request.claims));
+        let overlaps = [(&edits, false), (&edited, false), (&claims, true)];
+        let overlaps = overlaps.map(|(paths, is_claim)| self.note_writings(&writer, paths, is_claim)).concat();
+        self.writings.lock().note_lines(&owner.session.name, std::mem::take(&mut request.written_lines));
+
+        if request.begins_command.is_empty() {
+            self.footprints.note_edits(owner, edits, ANNOUNCED_EDIT_SHOWS_WITHIN);
+        } else {
+            self.footprints.note_writes(owner, edits, ANNOUNCED_EDIT_SHOWS_WITHIN);
+            self.begin_command(caller, owner, &request.begins_command).await;
+        }
+        self.footprints.note_edits(owner, edited, MADE_EDIT_SHOWS_WITHIN);
+        overlaps
     }
 
     /// Keeps warnings for an event that can carry them, or hands over those that were kept.
@@ -147,14 +174,28 @@ impl Hooks {
     fn subagents_part(&self, request: ReportRequest, name: &Name) -> ReportRequest {
         let was_waiting = self.sessions.record(name).is_some_and(|session| session.state == SessionState::Waiting);
         let ends_the_wait = was_waiting && SessionState::parse(&request.state) == Some(SessionState::Working);
-        let ReportRequest { state, edits, edited, new_folders, shared, warn_once, takes_warnings, .. } = request;
-        let state = if ends_the_wait { state } else { String::new() };
-        ReportRequest { state, edits, edited, new_folders, shared, warn_once, takes_warnings, ..Default::default() }
+        ReportRequest {
+            state: if ends_the_wait { request.state } else { String::new() },
+            edits: request.edits,
+            edited: request.edited,
+            new_folders: request.new_folders,
+            shared: request.shared,
+            warn_once: request.warn_once,
+            stop_once: request.stop_once,
+            is_refused: request.is_refused,
+            begins_command: request.begins_command,
+            written_lines: request.written_lines,
+            claims: request.claims,
+            takes_warnings: request.takes_warnings,
+            ..ReportRequest::default()
+        }
     }
 }
 
 fn note_compaction(told: &mut Told, request: &ReportRequest, now: WallTime) {
-    if request.starts || request.compacts {
+    if request.starts {
+        told.begin(now);
+    } else if request.compacts {
         told.begin_afresh();
     } else if request.may_compact {
         told.may_have_compacted(now);
@@ -164,8 +205,9 @@ fn note_compaction(told: &mut Told, request: &ReportRequest, now: WallTime) {
 /// Drops from `reply` what this context has heard before, and adds what waited for it.
 fn keep_only_news(told: &mut Told, subagent: &str, request: ReportRequest, unread: &[u64], reply: &mut ReportReply) {
     reply.briefing_is_due = request.takes_briefing && std::mem::take(&mut told.is_owed_briefing);
-    reply.objections.retain(|objection| objection.refuses || told.is_news(subagent, &objections::key_of(objection)));
-    reply.unwarned = request.warn_once.into_iter().filter(|key| told.is_news(subagent, key)).collect();
+    reply.objections.retain(|objection| objection.refuses || told.is_news(subagent, &objection.told_key()));
+    reply.unwarned.extend(request.warn_once.into_iter().filter(|key| told.is_news(subagent, key)));
+    reply.subagents.retain(|other| told.is_news(subagent, &other.told_key()));
 
     if !reply.gaps.is_empty() && !told.is_news(subagent, &format!("{GAPS}{}", reply.gaps.len())) {
         reply.gaps.clear();

@@ -83,7 +83,7 @@ macro_rules! from_caller {
 }
 
 from_caller! {
-    AwaitRequest, BoardRequest, ClaimRef, DutyRequest, GuardRequest, HistoryRequest, ImportRequest, InboxRequest,
+    AwaitRequest, BoardRequest, ClaimRef, CommandEndRequest, InspectRequest, DutyRequest, GuardRequest, HistoryRequest, ImportRequest, InboxRequest,
     NudgeRequest, NumbersRequest, OfferRequest, ReleaseNumberRequest, ReleaseRequest, RemoveDutyRequest, ReportRequest,
     ReserveRequest, SendRequest, SessionChange, SupervisorReport, TaskChange, TaskLogRequest, TasksRequest,
     TransferRequest, WhoRequest,

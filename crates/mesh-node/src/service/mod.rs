@@ -126,6 +126,10 @@ impl node_server::Node for Service {
         self.answer(self.node.queries.guard(read(request)?)).await
     }
 
+    async fn lines(&self, request: Request<Caller>) -> Answer<LinesReply> {
+        self.answer(self.node.queries.lines(read(request)?)).await
+    }
+
     async fn board(&self, request: Request<BoardRequest>) -> Answer<BoardReply> {
         self.answer(self.node.queries.board(read(request)?)).await
     }
@@ -259,6 +263,16 @@ impl node_server::Node for Service {
     async fn report(&self, request: Request<ReportRequest>) -> Answer<ReportReply> {
         let request = read(request)?;
         self.finish(|node| async move { node.hooks.report(request).await }).await
+    }
+
+    async fn inspect(&self, request: Request<InspectRequest>) -> Answer<InspectReply> {
+        let request = read(request)?;
+        self.finish(|node| async move { node.hooks.inspect(request).await }).await
+    }
+
+    async fn end_command(&self, request: Request<CommandEndRequest>) -> Answer<CommandEndReply> {
+        let request = read(request)?;
+        self.finish(|node| async move { node.hooks.end_command(request).await }).await
     }
 
     async fn warnings(&self, request: Request<WarningsRequest>) -> Answer<WarningList> {

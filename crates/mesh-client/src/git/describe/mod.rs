@@ -1,6 +1,7 @@
 //! What git's answers mean, in words, for people and for agents. Whoever shows a line must escape it.
 
 mod collisions;
+mod conflicts;
 mod guard;
 mod landing;
 mod numbers;
@@ -9,6 +10,7 @@ mod order;
 use mesh_git::Freshness;
 
 pub use self::collisions::{collision_gaps, collisions, collisions_step, finding, finding_identity};
+pub use self::conflicts::{conflict, conflict_steps, conflicts};
 pub use self::guard::{guard_steps, objections};
 pub use self::landing::landed;
 pub(crate) use self::landing::landing_facts;

@@ -8,17 +8,19 @@ use mesh_core::problem::{Code, Exit, Problem};
 use mesh_core::target::Target;
 use mesh_git::Oid;
 use mesh_git::land::{Plan, Trial};
-use mesh_proto::ClaimReply;
+use mesh_proto::{ClaimReply, QueueEntry};
 
 use super::holders::Holders;
 use super::{Answer, LONGEST_WAIT, LandJob, LandOutcome, Question, SEATED_COMMAND, Say, Verdict, attempt};
 use super::{handoff_failed, read, write};
+use crate::git::describe;
 use crate::run::Ran;
 use crate::run::early::Ended;
 use crate::{ClaimOptions, Client, Options, Result, Wanted, git_problem};
 
 /// `--timeout 0s` means that the seat is not waited for, and not that there is no leader.
 const SHORTEST_SEARCH_FOR_A_LEADER: Duration = Duration::from_secs(1);
+const CONFLICTS_NAMED: usize = 8;
 
 /// How one claim on the seat ended.
 enum Turnout {
@@ -65,6 +67,7 @@ impl Client {
             return Ok(refusal);
         }
 
+        self.warn_of_those_ahead(plan, say);
         question.is_base_fresh = false;
         let began = Instant::now();
         loop {
@@ -77,6 +80,23 @@ impl Client {
                     say("note: this landing slept for longer than its TTL, so it queues again".into())
                 }
             }
+        }
+    }
+
+    /// Says now what the queue would otherwise find only when this landing's turn has come.
+    fn warn_of_those_ahead(&self, plan: &Plan, say: Say<'_>) {
+        let asker = self.with_options(Options { timeout: None, ..self.options.clone() });
+        let conflicts = || {
+            let mut queue = asker.merge_queue()?.queue;
+            queue.push(QueueEntry { node: asker.status()?.node, branch: plan.branch.clone(), ..QueueEntry::default() });
+            Ok::<_, Problem>(asker.queue_conflicts(&queue)?.pop().unwrap_or_default())
+        };
+        match conflicts() {
+            Ok(conflicts) => {
+                let lines = conflicts.iter().take(CONFLICTS_NAMED).map(describe::conflict);
+                lines.for_each(|line| say(format!("warning: ahead in the queue, {line}")));
+            }
+            Err(problem) => tracing::debug!(%problem, "those ahead were not compared; the merge shows any conflict"),
         }
     }
 

@@ -6,9 +6,10 @@ pub const READING_GIT: [&str; 7] =
 /// These clients' editing tools can neither move nor delete a file.
 const EDITING_GIT: [&str; 2] = ["git mv", "git rm"];
 
-const MESHCTL: [&str; 8] = [
+const MESHCTL: [&str; 9] = [
     "meshctl board",
     "meshctl claim",
+    "meshctl conflicts",
     "meshctl number next",
     "meshctl task add",
     "meshctl task ask",
@@ -18,7 +19,7 @@ const MESHCTL: [&str; 8] = [
 ];
 
 /// The MCP tools that do no more than those commands.
-pub const MCP_TOOLS: [&str; 6] = ["board", "claim", "next_number", "task_add", "tasks", "who"];
+pub const MCP_TOOLS: [&str; 7] = ["board", "claim", "conflicts", "next_number", "task_add", "tasks", "who"];
 
 /// What a worker may run besides [`READING_GIT`].
 pub fn worker_commands(check: Option<&str>) -> Vec<&str> {

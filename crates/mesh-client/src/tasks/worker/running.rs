@@ -19,6 +19,7 @@ use super::output::Output;
 use super::watching::{Stopped, Watched, Watcher};
 use super::{Letter, Worker, pushing};
 use crate::Result;
+use crate::WORKTREE_VARIABLE;
 use crate::client::nonzero_millis;
 use crate::git::land::REVIEWED_VARIABLE;
 use crate::run::Ran;
@@ -120,7 +121,7 @@ impl Worker<'_> {
         }
 
         command.env("MESH_TASK", task.id.to_string()).env("MESH_ATTEMPT", task.attempts.to_string());
-        command.env("MESH_BRIEF", &brief_file);
+        command.env("MESH_BRIEF", &brief_file).env(WORKTREE_VARIABLE, tree.root());
         command.envs(self.job.policy.review.then_some((REVIEWED_VARIABLE, "1")));
         let texts = [("TITLE", &*task.title), ("ROLE", &task.role), ("MODEL", model), ("DIFFICULTY", &task.difficulty)];
         command.envs(texts.map(|(name, text)| (format!("MESH_TASK_{name}"), text.replace('\0', ""))));

@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use mesh_core::conflict::Changes;
+use mesh_core::target::Target;
+
 use super::Entry;
 use super::watches::{Held, Watches};
 use crate::footprint::watch::each_unignored_folder;
@@ -25,6 +28,8 @@ pub(super) struct TrackedCheckout {
     changed: BTreeSet<PathBuf>,
     staleness: Staleness,
     footprint: Footprint,
+    uncommitted: Vec<Target>,
+    lines: Changes,
     failure: Option<String>,
 }
 
@@ -46,6 +51,8 @@ impl TrackedCheckout {
             held: Held::default(),
             changed: BTreeSet::new(),
             staleness: Staleness::FilesAndFolders,
+            uncommitted: Vec::new(),
+            lines: Changes::default(),
             failure: None,
         }
     }
@@ -115,6 +122,8 @@ impl TrackedCheckout {
                 self.forget(watches);
             }
             self.footprint = if staleness == Staleness::Nothing { reader.refresh(&changed) } else { reader.read() }?;
+            self.uncommitted = reader.uncommitted_paths();
+            self.lines = reader.lines(&self.footprint);
             self.reader = Some(reader);
             watched
         });
@@ -139,7 +148,15 @@ impl TrackedCheckout {
 
     pub fn entry(&self) -> Entry {
         let Footprint { branch, paths } = self.footprint.clone();
-        Entry { checkout: Some(self.worktree.root.clone()), branch, paths, unreadable: self.failure.clone() }
+        Entry {
+            checkout: Some(self.worktree.root.clone()),
+            branch,
+            paths,
+            uncommitted: self.uncommitted.clone(),
+            // Lines that may be out of date could pass for no conflict.
+            lines: if self.has_failed() { Changes::default() } else { self.lines.clone() },
+            unreadable: self.failure.clone(),
+        }
     }
 
     fn watch(&mut self, repo: &Repo, changed: &[PathBuf], staleness: Staleness, watches: &mut Watches) -> Result<()> {

@@ -4,13 +4,16 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use mesh_core::conflict::Changes;
+
 use super::Entry;
 use super::checkout::{Staleness, TrackedCheckout};
 use super::watches::{Held, Watches};
-use crate::footprint::{Footprint, RECENT, Signal, git_watches, parked_branches, signal};
+use crate::footprint::parked::ParkedReader;
+use crate::footprint::{Signal, git_watches, signal};
 use crate::refs::Refs;
 use crate::worktree::checkout_roots;
-use crate::{CONFIG_FILE, Repo, Result, worktrees};
+use crate::{Additions, CONFIG_FILE, Repo, Result, worktrees};
 
 /// What failed is tried again after a wait that doubles between these.
 const FIRST_RETRY: Duration = Duration::from_secs(2);
@@ -28,8 +31,12 @@ pub(super) struct TrackedClone {
     id: String,
     held: Held,
     checkouts: Vec<TrackedCheckout>,
-    branches: Vec<Footprint>,
+    branches: Vec<Entry>,
+    branch_reader: ParkedReader,
     opted_out: bool,
+    shares_lines: bool,
+    /// A branch has moved since the hooks' list of added paths was last brought up to date.
+    additions_in_doubt: bool,
     /// Why the git folder could not be watched or read.
     failure: Option<String>,
     layout_in_doubt: bool,
@@ -50,7 +57,10 @@ impl TrackedClone {
             held: Held::default(),
             checkouts: Vec::new(),
             branches: Vec::new(),
+            branch_reader: ParkedReader::default(),
             opted_out: false,
+            shares_lines: false,
+            additions_in_doubt: false,
             failure: None,
             layout_in_doubt: true,
             refs_in_doubt: true,
@@ -86,7 +96,7 @@ impl TrackedClone {
                     None => self.layout_in_doubt = true,
                 }
             }
-            Some(Signal::Refs) => self.refs_in_doubt = true,
+            Some(Signal::Refs) => (self.refs_in_doubt, self.additions_in_doubt) = (true, true),
             Some(Signal::Worktrees) => self.layout_in_doubt = true,
             Some(Signal::Everything) => self.invalidate_all(now),
             None => {}
@@ -137,6 +147,15 @@ impl TrackedClone {
         Some(self.reported.insert(news).clone())
     }
 
+    /// Spares an agent's hook the reading of the branches, before its first new file after one has moved.
+    pub fn read_ahead(&mut self) {
+        if std::mem::take(&mut self.additions_in_doubt)
+            && let Err(error) = Additions::refresh_if_used(&self.anchor, &self.cache)
+        {
+            tracing::debug!(%error, "the branches were not read ahead, so the next hook reads them");
+        }
+    }
+
     fn read(&mut self, watches: &mut Watches) -> Result<()> {
         let is_away = |checkout: &TrackedCheckout| !checkout.worktree.root.exists();
         let mut laid_out = Ok(());
@@ -164,7 +183,7 @@ impl TrackedClone {
         }
         if let Some(refs) = refs {
             self.id = self.anchor.id(&self.cache)?;
-            self.branches = parked_branches(&self.anchor, &refs?, Some(&self.cache), RECENT)?;
+            self.branches = self.branch_reader.read(&self.anchor, &refs?, &self.cache)?;
         }
         laid_out
     }
@@ -198,6 +217,8 @@ impl TrackedClone {
         // One checkout's setting covers the whole clone. Otherwise a branch from before the opt-out would still publish
         // its footprint.
         let opted_out = opened.iter().any(|repo| repo.config().map_or(self.opted_out, |config| !config.footprints));
+        self.shares_lines =
+            opened.iter().all(|repo| repo.config().map_or(self.shares_lines, |config| config.line_ranges));
         if std::mem::replace(&mut self.opted_out, opted_out) != opted_out {
             self.checkouts.iter_mut().for_each(|checkout| checkout.invalidate(Staleness::FilesAndFolders));
         }
@@ -208,10 +229,12 @@ impl TrackedClone {
     }
 
     fn entries(&self) -> Vec<Entry> {
-        let parked = self.branches.iter().cloned();
-        let parked =
-            parked.map(|Footprint { branch, paths }| Entry { checkout: None, branch, paths, unreadable: None });
-        let all = self.checkouts.iter().map(TrackedCheckout::entry).chain(parked).filter(|_| !self.opted_out);
-        all.map(|entry| Entry { unreadable: entry.unreadable.or_else(|| self.failure.clone()), ..entry }).collect()
+        let all = self.checkouts.iter().map(TrackedCheckout::entry).chain(self.branches.iter().cloned());
+        let published = |entry: Entry| Entry {
+            lines: if self.shares_lines && self.failure.is_none() { entry.lines } else { Changes::default() },
+            unreadable: entry.unreadable.or_else(|| self.failure.clone()),
+            ..entry
+        };
+        all.filter(|_| !self.opted_out).map(published).collect()
     }
 }

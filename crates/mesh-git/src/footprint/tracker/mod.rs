@@ -4,6 +4,7 @@ mod checkout;
 mod clone;
 mod inbox;
 mod watches;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,11 +12,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use mesh_core::conflict::Changes;
 use mesh_core::target::Target;
 
 use self::clone::TrackedClone;
 use self::inbox::{Inbox, Pending};
-use self::watches::Watches;
+use self::watches::{Held, Watches};
+use self::writes::WriteLog;
+pub use self::writes::Written;
 use crate::Repo;
 
 /// How long events gather before they are read. After a slow reading they gather for as long as it took.
@@ -25,6 +29,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// Watches clones on a thread of its own, until it is dropped.
 pub struct Tracker {
     inbox: Arc<Inbox>,
+    writes: Arc<WriteLog>,
 }
 
 /// All that one clone has not landed.
@@ -41,12 +46,15 @@ pub struct Survey {
     pub entries: Vec<Entry>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Entry {
     /// `None` for a branch that is not checked out.
     pub checkout: Option<PathBuf>,
     pub branch: Option<String>,
     pub paths: Vec<Target>,
+    /// Those of `paths` that differ from the checkout's last commit.
+    pub uncommitted: Vec<Target>,
+    pub lines: Changes,
     /// Why it cannot be read or watched. `paths` are then the last known.
     pub unreadable: Option<String>,
 }
@@ -55,10 +63,25 @@ impl Tracker {
     /// `report` is called on the tracker's thread, after each reading that differs from the one before.
     pub fn start(cache: PathBuf, report: impl Fn(Survey) + Send + 'static) -> io::Result<Self> {
         let inbox = Arc::new(Inbox::default());
-        let watches = Watches::new(inbox.clone()).map_err(io::Error::other)?;
+        let writes = Arc::new(WriteLog::new(&cache)?);
+        let mut watches = Watches::new(inbox.clone(), writes.clone()).map_err(io::Error::other)?;
+        if let Err(error) = watches.watch(&mut Held::default(), writes.cookie_folder(), false) {
+            tracing::warn!(%error, "the last files that a command writes may be missed");
+        }
+
         let worker = Worker { inbox: inbox.clone(), watches, cache, clones: BTreeMap::new(), report: Box::new(report) };
         thread::Builder::new().name("footprints".to_owned()).spawn(move || worker.run())?;
-        Ok(Self { inbox })
+        Ok(Self { inbox, writes })
+    }
+
+    /// A position after every write that has been made so far. Waits up to `timeout` for the system to report them.
+    pub fn mark(&self, timeout: Duration) -> u64 {
+        self.writes.mark(timeout)
+    }
+
+    /// The files in `checkout` that were written, made or removed since `mark`. Waits as [`Self::mark`] does.
+    pub fn written_since(&self, mark: u64, checkout: &Path, timeout: Duration) -> Written {
+        self.writes.since(mark, checkout, timeout)
     }
 
     /// Begins to watch every worktree of the clone that holds `checkout`. Idempotent and instant.
@@ -102,6 +125,7 @@ impl Worker {
                     self.clones.insert(folder, clone);
                 }
             }
+            self.clones.values_mut().for_each(TrackedClone::read_ahead);
             pause = began.elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use notify::{ErrorKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::inbox::Inbox;
+use super::writes::WriteLog;
 use crate::{GitError, Result};
 
 pub(super) struct Watches {
@@ -20,10 +21,16 @@ pub(super) struct Watches {
 pub(super) struct Held(BTreeSet<PathBuf>);
 
 impl Watches {
-    pub fn new(inbox: Arc<Inbox>) -> notify::Result<Self> {
+    pub fn new(inbox: Arc<Inbox>, writes: Arc<WriteLog>) -> notify::Result<Self> {
         // Reads are left out, or the tracker's own git would wake it.
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
-        Ok(Self { watcher: RecommendedWatcher::new(move |event| inbox.event(event), config)?, holders: HashMap::new() })
+        let deliver = move |event| {
+            if !writes.take_cookie(&event) {
+                writes.note(&event);
+                inbox.event(event);
+            }
+        };
+        Ok(Self { watcher: RecommendedWatcher::new(deliver, config)?, holders: HashMap::new() })
     }
 
     /// Asks the system even for a folder that is held already, since a new folder may have taken its name.

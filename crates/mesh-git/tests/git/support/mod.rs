@@ -1,6 +1,7 @@
 //! Scratch repositories whose git reads none of this machine's settings.
 
 pub mod fixture;
+pub mod pairs;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -197,7 +198,7 @@ impl Dir {
             self.run(&["--literal-pathspecs", "add", "--", file]);
         }
         let message = format!("change {files:?} on {}", self.git("branch --show-current"));
-        self.run(&["commit", "-q", "--allow-empty", "-m", &message]);
+        self.run(&["commit", "-q", "--allow-empty", "-m", &mesh_core::text::clip(&message, 1_000)]);
         self.git("rev-parse HEAD")
     }
 

@@ -9,6 +9,7 @@ use mesh_core::footprint::{CloneSurvey, SurveyedSite};
 use mesh_core::session::Place;
 use mesh_core::target::{NoCheckout, Target};
 use mesh_core::task::TaskId;
+use mesh_git::footprint::Written;
 use mesh_os::installed::Installed;
 use tokio::time::sleep;
 
@@ -41,9 +42,17 @@ impl Checkouts for SimCheckouts {
                 branch: BRANCH.into(),
             },
             paths: Target::parse_all(changed, &NoCheckout).unwrap(),
-            unreadable: None,
+            ..SurveyedSite::default()
         };
         Some(CloneSurvey { sites: vec![site], clone: CHECKOUT.into(), exists: true, shared: Vec::new() })
+    }
+
+    async fn mark(&self, _: Duration) -> u64 {
+        0
+    }
+
+    async fn written_since(&self, _: u64, _: &str, _: Duration) -> Written {
+        Written::default()
     }
 
     async fn find_worktree(&self, _: WorktreeSearch) -> Result<Option<Worktree>, String> {

@@ -12,6 +12,7 @@ use mesh_git::Strategy;
 use mesh_proto::QueueEntry;
 
 use crate::commands::{Context, DONE, exit_if};
+use serde_json::json;
 
 /// Land a branch through the merge queue: fetch, merge, check and push. A failure changes nothing
 #[derive(clap::Args)]
@@ -87,12 +88,24 @@ impl SeatedArgs {
 }
 
 fn show_queue(cx: &Context) -> Result<ExitCode> {
-    let reply = cx.client.merge_queue()?;
-    cx.out.show(&reply, |text| {
+    let mut reply = cx.client.merge_queue()?;
+    let conflicts = cx.client.queue_conflicts(&reply.queue).unwrap_or_else(|problem| {
+        reply.gaps.push(format!("the changed lines were not compared: {}", problem.message));
+        vec![Vec::new(); reply.queue.len()]
+    });
+
+    let mut document = json!(reply);
+    for (position, of_entry) in conflicts.iter().enumerate() {
+        document["queue"][position]["conflicts"] = json!(of_entry);
+    }
+    cx.out.show(&document, |text| {
         text.lines(gaps(&reply.gaps));
         match reply.queue.is_empty() {
             true => text.line("nobody is landing"),
             false => text.table(reply.queue.iter().map(row).collect::<Vec<_>>()),
+        }
+        for (entry, of_entry) in reply.queue.iter().zip(&conflicts) {
+            text.lines(of_entry.iter().map(|conflict| format!("{}: {}", entry.branch, describe::conflict(conflict))));
         }
     });
     DONE

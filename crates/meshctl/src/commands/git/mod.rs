@@ -3,6 +3,7 @@
 mod annotate;
 mod check;
 mod collisions;
+mod conflicts;
 mod hook;
 mod init;
 pub mod land;
@@ -17,6 +18,7 @@ use super::Context;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Collisions(collisions::Args),
+    Conflicts(conflicts::Args),
     Number(number::Args),
     Check(check::Args),
     Land(land::Args),
@@ -31,6 +33,7 @@ impl Command {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         match self {
             Self::Collisions(args) => args.run(cx),
+            Self::Conflicts(args) => args.run(cx),
             Self::Number(args) => args.run(cx),
             Self::Check(args) => args.run(cx),
             Self::Land(args) => args.run(cx),

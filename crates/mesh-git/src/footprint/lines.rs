@@ -1,0 +1,157 @@
+//! The changed lines of a worktree or a branch. Only the files that were written since the last look are read again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use mesh_core::conflict::{Changes, Files, LARGEST_FILE, MOST_COMMITS};
+
+use crate::file::{TICK, changed_at};
+use crate::graph::Node;
+use crate::history::History;
+use crate::sandbox::Sandbox;
+use crate::{Oid, Repo, Result, patch};
+
+/// How a commit is related to the base.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Lineage {
+    pub head: Oid,
+    pub fork: Oid,
+    /// The latest that the base lacks, the newest first.
+    commits: Vec<Oid>,
+}
+
+impl Lineage {
+    pub fn on_base(head: Oid) -> Self {
+        Self { head, fork: head, commits: Vec::new() }
+    }
+
+    /// `None` if it shares no commit with the base.
+    pub fn of(history: &History, tip: Node) -> Option<Self> {
+        let id = |node: Node| history.graph[node].id;
+        let commits = history.own_commits(tip).into_iter().rev().take(MOST_COMMITS).map(id).collect();
+        Some(Self { head: id(tip), fork: id(history.fork_point(tip)?), commits })
+    }
+
+    fn with(&self, files: Files) -> Changes {
+        Changes { fork: self.fork.to_string(), commits: self.commits.iter().map(Oid::to_string).collect(), files }
+    }
+
+    /// What its commits did to `paths`.
+    pub fn committed_changes(&self, repo: &Repo, paths: &[&str]) -> Result<Changes> {
+        if paths.is_empty() {
+            return Ok(self.with(Files::new()));
+        }
+        let diff = repo.git_configured(&[&patch::size_limit()], "diff-tree").arg("-r");
+        Ok(self.with(patch::read(diff, &operands(&[self.fork, self.head], paths))?))
+    }
+}
+
+/// Where a changed file's present version is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Source {
+    Head,
+    /// With the time of its last change, unless that is too recent to tell it from the next.
+    Disk(Option<Duration>),
+    Deleted,
+    TooLarge,
+}
+
+impl Source {
+    fn on_disk(path: &Path) -> Self {
+        match path.symlink_metadata() {
+            Ok(file) if file.len() > LARGEST_FILE && file.is_file() => Self::TooLarge,
+            Ok(file) => {
+                let changed = changed_at(&file);
+                let is_settled = (UNIX_EPOCH + changed).elapsed().is_ok_and(|age| age > TICK);
+                // A submodule's folder does not change with its commit.
+                Self::Disk((is_settled && !file.is_dir()).then_some(changed))
+            }
+            Err(_) => Self::Deleted,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct LineReader {
+    lineage: Option<Lineage>,
+    sources: BTreeMap<String, Source>,
+    files: Files,
+}
+
+impl LineReader {
+    /// The changes to `paths`. The blobs of the files that it reads go to `sandbox`, if one is given.
+    pub fn read(
+        &mut self,
+        repo: &Repo,
+        lineage: &Lineage,
+        paths: &[&str],
+        uncommitted: &BTreeSet<String>,
+        sandbox: Option<&Sandbox<'_>>,
+    ) -> Result<Changes> {
+        // After a failure nothing is known.
+        let mut known = std::mem::take(self);
+        if known.lineage.as_ref() != Some(lineage) {
+            known = Self::default();
+        }
+        let source_of = |path: &str| match uncommitted.contains(path) {
+            true => Source::on_disk(&repo.root().join(path)),
+            false => Source::Head,
+        };
+        let all = paths.iter().map(|&path| (path.to_owned(), source_of(path)));
+        let sources: BTreeMap<_, _> = all.filter(|(_, source)| *source != Source::TooLarge).collect();
+
+        let stale = known.stale(&sources);
+        let mut files = known.files;
+        files.retain(|source, file| [source, file.path(source)].iter().all(|path| !stale.contains(*path)));
+        let unread: Vec<&str> = stale.iter().map(String::as_str).filter(|path| sources.contains_key(*path)).collect();
+        if !unread.is_empty() {
+            let on_disk: Vec<&str> = unread.iter().copied().filter(|path| sources[*path] != Source::Head).collect();
+            files.extend(match sandbox {
+                Some(sandbox) => diff(sandbox, lineage, &unread, &on_disk)?,
+                None => diff(&Sandbox::new(repo)?, lineage, &unread, &on_disk)?,
+            });
+        }
+
+        *self = Self { lineage: Some(lineage.clone()), sources, files };
+        Ok(lineage.with(self.files.clone()))
+    }
+
+    /// The paths whose last reading no longer holds.
+    fn stale(&self, sources: &BTreeMap<String, Source>) -> BTreeSet<String> {
+        let differs = |path: &&String| {
+            let source = sources.get(*path);
+            source != self.sources.get(*path) || source == Some(&Source::Disk(None))
+        };
+        let mut stale: BTreeSet<String> = sources.keys().chain(self.sources.keys()).filter(differs).cloned().collect();
+
+        // Git finds a rename among all the files that went and came, so those are read together.
+        let has_removal =
+            self.files.values().any(|file| file.removes()) || sources.values().any(|source| *source == Source::Deleted);
+        if has_removal && !stale.is_empty() {
+            let came_or_went = self.files.iter().filter(|(_, file)| file.removes() || file.creates());
+            stale.extend(came_or_went.flat_map(|(source, file)| [source.clone(), file.path(source).to_owned()]));
+        }
+        stale
+    }
+}
+
+/// Compares the fork with an index that holds only `paths`, so that the cost does not grow with the repository.
+fn diff(sandbox: &Sandbox<'_>, lineage: &Lineage, paths: &[&str], on_disk: &[&str]) -> Result<Files> {
+    // Git converts a file's line ends according to the version that the index has, so each begins as committed.
+    let committed = sandbox.git("ls-tree").args(["-r", "-z"]).args(operands(&[lineage.head], paths)).output()?;
+    sandbox.git("update-index").args(["-z", "--index-info"]).output_for(&committed)?;
+    sandbox.stage_from_disk(on_disk)?;
+
+    let diff = sandbox.git_configured(&[&patch::size_limit()], "diff-index").arg("--cached");
+    let mut files = patch::read(diff, &operands(&[lineage.fork], paths))?;
+    // A pathspec also matches what lies beneath it, where a file has become a folder.
+    let wanted: BTreeSet<&str> = paths.iter().copied().collect();
+    files.retain(|source, _| wanted.contains(source.as_str()));
+    Ok(files)
+}
+
+fn operands(commits: &[Oid], paths: &[&str]) -> Vec<String> {
+    let pathspecs = paths.iter().map(|path| format!(":(literal,top){path}"));
+    commits.iter().map(Oid::to_string).chain(["--".to_owned()]).chain(pathspecs).collect()
+}
