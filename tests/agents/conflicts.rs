@@ -55,6 +55,9 @@ fn uncommitted_changes_on_two_machines_get_one_verdict_in_every_view() {
     let verdict = format!("conflict: f.txt, line 12, with {} on studio, branch pool", theirs.name);
     laptop.ctl("conflicts f.txt").exits(3).says(&verdict).says(&format!("meshctl send {}@studio", theirs.name));
     assert_eq!(laptop.ctl("conflicts src/").ok().out, "no conflicts\n");
+    laptop.sh("git mv f.txt moved.txt").ok();
+    laptop.ctl("conflicts f.txt").exits(3).says("moved.txt (elsewhere f.txt), line 12");
+    laptop.sh("git mv moved.txt f.txt").ok();
     laptop.ctl("who f.txt").ok().says(&verdict);
     eventually(|| theirs.after_tool(), |told| told.contains("it conflicts in line 10"));
     assert_holds(&Claude::start(&laptop, "s-2").briefing, &[&verdict]);
@@ -159,6 +162,14 @@ fn in_one_checkout_a_session_is_stopped_at_its_neighbours_lines_and_not_at_its_o
     let reason = format!("f.txt, line 10: written by {} in this checkout", first.name);
     second.edit("f.txt", "first's", "overwritten").was_refused(&[&reason]);
     second.edit("f.txt", "first's", "overwritten").was_silent();
+
+    // Lines that a script wrote are not put down to the neighbour.
+    studio.write("../script", "sed -i 's/line 20;/by script/' f.txt");
+    second.bash("sh ../script").was_silent();
+    second.edit("f.txt", "by script", "by hand").was_silent();
+    second.bash("git show HEAD:f.txt > f.txt").was_refused(&["stopped this edit once", "All of it would be replaced"]);
+    second.bash("git restore ./f.txt").was_refused(&["stopped this edit once", "has written f.txt too"]);
+    second.bash("git restore ./f.txt").was_silent();
 }
 
 #[test]

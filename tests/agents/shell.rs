@@ -9,8 +9,8 @@ use super::conflicts::{sees_change, world_with};
 fn a_command_that_writes_a_held_file_is_refused_and_one_that_reads_it_is_not() {
     let studio = world_with("").node("studio");
     let claude = Claude::start(&studio, "s-1");
-    studio.claim("rival", "-x src/lib.rs '**/*.sql'");
-    studio.sh("ln -s src/lib.rs link; mkdir build; touch build/a.o").ok();
+    studio.claim("rival", "-x src/lib.rs '**/*.sql' 'src/cache/*' 'src/*.orig'");
+    studio.sh("ln -s src/lib.rs link; mkdir build src/cache; touch build/a.o src/cache/a; echo cache >> .git/info/exclude").ok();
 
     for command in [
         "sed -i s/b/c/ src/lib.rs",
@@ -22,7 +22,14 @@ fn a_command_that_writes_a_held_file_is_refused_and_one_that_reads_it_is_not() {
     ] {
         claude.bash(command).was_refused(&["src/lib.rs: ", "is held by rival"]);
     }
-    for command in ["cat src/lib.rs > copy", "sed -n 1p src/lib.rs", "cp src/lib.rs copy", "rm link", "rm -r build"] {
+    for command in [
+        "cat src/lib.rs > copy",
+        "sed -n 1p src/lib.rs",
+        "cp src/lib.rs copy",
+        "rm link",
+        "rm -r build",
+        "rm -rf src/cache src/*.orig",
+    ] {
         claude.bash(command).was_silent();
     }
     assert_eq!(studio.sh("cat src/lib.rs").ok().out, "b\n");
@@ -76,6 +83,21 @@ fn a_neighbours_edit_during_a_command_is_not_put_down_to_that_command() {
     holder.shell("claim -x f.txt").ok();
     let command = json!({ "tool_name": "Bash", "tool_input": { "command": "make test" } });
     other.tool(command, || holder.edit("f.txt", "line 1;", "mine").was_silent()).was_silent();
+
+    studio.write("../script", "echo more >> f.txt");
+    let command = json!({ "tool_name": "Bash", "tool_input": { "command": "make test" } });
+    other.tool(command, || holder.bash("sh ../script").was_silent()).was_silent();
+    holder.bash("git restore f.txt").was_silent();
+}
+
+#[test]
+fn a_command_that_writes_very_many_files_is_remarked_on_only_if_someone_could_be_in_its_way() {
+    let studio = world_with("").node("studio");
+    let claude = Claude::start(&studio, "s-1");
+    studio.write("../script", "for n in $(seq 1100); do echo $1 > src/$n; done");
+    claude.bash("sh ../script a").was_silent();
+    studio.claim("rival", "docs/");
+    claude.bash("sh ../script b").was_done(&["more files than were followed"]);
 }
 
 #[test]
@@ -86,6 +108,9 @@ fn no_session_wipes_what_another_has_not_committed() {
     studio.write("../script", "echo precious > src/new.rs");
     owner.bash("sh ../script").was_silent();
 
+    studio.sh("echo build >> .git/info/exclude; mkdir src/build; cd src/build; touch $(seq 300)").ok();
+    other.bash("git checkout -q main").was_silent();
+
     let whose = format!("{} has uncommitted changes in this checkout", owner.name);
     for (command, safe_form) in [
         ("git reset --hard", "git restore -- FILE"),
@@ -94,6 +119,8 @@ fn no_session_wipes_what_another_has_not_committed() {
         ("cd src && git clean -fd", "git clean -f -- FILE"),
         ("git stash && git pull", "git stash push -- FILE"),
         ("git switch -f main", "git switch BRANCH"),
+        ("git checkout $(git diff --name-only)", "git restore -- FILE"),
+        ("rm -r src", "removed by name"),
     ] {
         other.bash(command).was_refused(&[&whose, safe_form]);
         other.bash(command).was_refused(&[&whose]);
@@ -133,7 +160,7 @@ fn a_worker_is_refused_outside_its_worktree_and_any_other_session_in_one_is_stop
         });
         studio.ctl(&format!("hook claude {LONG_TIMEOUT}")).env("MESH_WORKTREE", &tree).input(event.to_string()).ok().out
     };
-    for command in ["echo x > f.txt", "echo x > f.txt", "rm ../sibling/f.txt", "git reset --hard"] {
+    for command in ["echo x > f.txt", "echo x > f.txt", "rm ../sibling/f.txt", "git reset --hard", "git commit -am x"] {
         assert_holds(&as_worker(command), &["deny", &own]);
     }
     for command in ["cat f.txt > ../tree/copy", "echo x > ../tree/data/shared", "echo x > ../elsewhere"] {
@@ -145,4 +172,10 @@ fn a_worker_is_refused_outside_its_worktree_and_any_other_session_in_one_is_stop
     claude.folder = tree;
     claude.edit("../work/f.txt", "line 1;", "x").was_refused(&["stopped this edit once", &own]);
     claude.edit("../work/f.txt", "line 1;", "x").was_silent();
+
+    studio.write("../script", "echo x > stray.txt; echo x > data/ignored");
+    claude.bash("cd ../work && cat f.txt").was_silent();
+    let told =
+        claude.bash("cd ../work && sh ../script").was_done(&["work/stray.txt changed while that command ran", &own]);
+    assert!(!told.contains("ignored"), "{told}");
 }

@@ -72,9 +72,11 @@ impl Client {
     }
 
     /// Says that the shell command with this id has ended, and learns what stands against the files that it wrote.
-    pub fn end_command(&self, id: &str) -> Result<CommandEndReply> {
+    ///
+    /// It also learns what was written meanwhile in `other_checkouts`, given by their roots.
+    pub fn end_command(&self, id: &str, other_checkouts: Vec<String>) -> Result<CommandEndReply> {
         let shared = mesh_proto::Path::all(&self.config()?.shared);
-        let request = CommandEndRequest { caller: Some(self.caller()?), command: id.into(), shared };
+        let request = CommandEndRequest { caller: Some(self.caller()?), command: id.into(), shared, other_checkouts };
         self.ask(async |node| node.end_command(request).await)
     }
 

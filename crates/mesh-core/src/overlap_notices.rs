@@ -73,7 +73,8 @@ impl Overlaps {
 /// The conflicts that are certain without git: in files that both changed from one version, with no commit in common.
 fn conflicts_in(ours: &Footprint, overlap: &Overlap<'_>) -> BTreeMap<String, Finding> {
     let (ours, theirs) = (ours.side(), overlap.theirs.side());
-    if overlap.neighbour.is_some() || ours.shared_commit(&theirs).is_some() {
+    let may_be_stacked = ours.shared_commit(&theirs).is_some() || ours.changes.is_long() || theirs.changes.is_long();
+    if overlap.neighbour.is_some() || may_be_stacked {
         return BTreeMap::new();
     }
     let conflicts = compare(&ours, &theirs).into_iter().filter(|finding| finding.reason.verdict() == Verdict::Conflict);
@@ -121,7 +122,11 @@ impl Notice<'_> {
             None => format!("{} on {}", theirs.place.checkout, self.board.ledger.node_name(node)),
         };
         let branch = &theirs.place.branch;
-        let branch = if branch.is_empty() { String::new() } else { format!(", on branch {branch}") };
+        let place = match neighbour {
+            Some(_) => ", in this same checkout".to_owned(),
+            None if branch.is_empty() => String::new(),
+            None => format!(", on branch {branch}"),
+        };
         let outcome = match conflict {
             Some(Finding { lines, reason, .. }) if lines.is_empty() => format!("; it conflicts: {}", reason.describe()),
             Some(Finding { lines, .. }) => format!("; it conflicts in {}", describe_lines(lines)),
@@ -129,7 +134,7 @@ impl Notice<'_> {
         };
 
         let files = Targets::of_paths(self.ours.place.repo.clone(), paths.iter().copied().cloned().collect());
-        let text = format!("{} is also being changed by {who}{branch}{outcome}", files.summary());
+        let text = format!("{} is also being changed by {who}{place}{outcome}", files.summary());
         Some(Event { repo: files.repo, subject: first.path().into(), ..Event::new(self.at, "footprint_overlap", text) })
     }
 

@@ -1,8 +1,8 @@
 //! What the agents on one machine have lately set out to write, by which neighbours in one checkout are told apart.
 //!
-//! It is kept in memory only. After a restart a session may be stopped once at lines of its own.
+//! It is kept in memory only. After a restart, an edit to a file that two neighbours have written may go unstopped.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use crate::session::Name;
@@ -11,7 +11,7 @@ use crate::time::Moment;
 
 const PATHS_KEPT: usize = 4_096;
 const LINES_KEPT: usize = 32_768;
-const COMMANDS_KEPT: usize = 256;
+const COMMANDS_KEPT: usize = 1_024;
 /// No event says that a subagent has finished, so its files count as its own for this long.
 const SUBAGENT_WORKS_FOR: Duration = Duration::from_secs(30 * 60);
 
@@ -36,10 +36,12 @@ pub struct Writing {
 /// A shell command that has begun.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Command {
-    pub session: Name,
+    pub writer: Writer,
     /// By which its end is recognised.
     pub id: String,
     pub began: Moment,
+    /// A command that its user denies never ends.
+    pub ended: Option<Moment>,
     /// The file watcher's position when it began.
     pub mark: u64,
 }
@@ -74,8 +76,21 @@ impl Writings {
         }
     }
 
-    pub fn lines_of(&self, session: &Name) -> Vec<u64> {
-        self.lines.iter().filter(|(writer, _)| writer == session).flat_map(|(_, digests)| digests).copied().collect()
+    /// The lines that one of `sessions` wrote, and `other` did not.
+    pub fn lines_only_of(&self, sessions: &[Name], other: &Name) -> Vec<u64> {
+        let of = |sessions: &[Name]| -> BTreeSet<u64> {
+            self.lines
+                .iter()
+                .filter(|(writer, _)| sessions.contains(writer))
+                .flat_map(|(_, lines)| lines)
+                .copied()
+                .collect()
+        };
+        if sessions.is_empty() {
+            Vec::new()
+        } else {
+            of(sessions).difference(&of(std::slice::from_ref(other))).copied().collect()
+        }
     }
 
     /// What other subagents of `writer`'s session have at `path`. The session itself directs them, and is no rival.
@@ -99,14 +114,29 @@ impl Writings {
     }
 
     pub fn begin(&mut self, command: Command) {
-        // One that was never run leaves its entry behind.
-        self.end(&command.session, &command.id);
+        self.commands.retain(|known| !known.is_open(&command.writer.session, &command.id));
         push_bounded(&mut self.commands, command, COMMANDS_KEPT);
     }
 
-    pub fn end(&mut self, session: &Name, id: &str) -> Option<Command> {
-        let position = self.commands.iter().position(|known| known.session == *session && known.id == id)?;
-        self.commands.remove(position)
+    pub fn end(&mut self, session: &Name, id: &str, now: Moment) -> Option<Command> {
+        let command = self.commands.iter_mut().find(|known| known.is_open(session, id))?;
+        command.ended = Some(now);
+        Some(command.clone())
+    }
+
+    /// The other sessions' commands that may have run in the same checkout at the same time as `command`.
+    pub fn beside(&self, command: &Command) -> Vec<Command> {
+        let is_neighbour =
+            |other: &Writer| other.checkout == command.writer.checkout && other.session != command.writer.session;
+        let overlaps =
+            |other: &&Command| is_neighbour(&other.writer) && other.ended.is_none_or(|end| end >= command.began);
+        self.commands.iter().filter(overlaps).cloned().collect()
+    }
+}
+
+impl Command {
+    fn is_open(&self, session: &Name, id: &str) -> bool {
+        self.ended.is_none() && self.writer.session == *session && self.id == id
     }
 }
 

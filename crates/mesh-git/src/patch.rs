@@ -67,12 +67,16 @@ fn read_patches(output: &[u8]) -> Option<HashMap<BlobPair, Vec<Hunk>>> {
         if let Some(ids) = line.strip_prefix(b"index ") {
             let (before, after) = str::from_utf8(ids).ok()?.split_whitespace().next()?.split_once("..")?;
             pair = (blob(before), blob(after));
-            patches.insert(pair.clone(), Vec::new());
+            // Git merges a submodule by its history, and not by the one line that stands for it.
+            if !ids.ends_with(b" 160000\n") {
+                patches.insert(pair.clone(), Vec::new());
+            }
         } else if line.starts_with(b"Binary files ") {
             patches.remove(&pair);
         } else if let Some(ranges) = line.strip_prefix(b"@@ -") {
             let body = std::iter::from_fn(|| lines.next_if(|line| b" +-\\\n".contains(&line[0])));
-            patches.get_mut(&pair)?.extend(read_hunks(lines_before(ranges)?, body));
+            let hunks = read_hunks(lines_before(ranges)?, body);
+            patches.entry(pair.clone()).and_modify(|known| known.extend(hunks));
         }
     }
     Some(patches)

@@ -18,11 +18,12 @@ impl Viewer<'_> {
         footprint: &bulletin::Footprint,
         shown: impl Fn(&Target) -> bool,
     ) -> LineFootprint {
-        let Changes { fork, commits, files } = &footprint.lines;
+        let Changes { fork, commits, files, restored } = &footprint.lines;
         let files =
             files.iter().filter(|(source, file)| [source, file.path(source)].map(Target::file).iter().any(&shown));
         let files = files.map(|(source, file)| (source.clone(), file.clone())).collect();
-        let lines = codec::encode(&Changes { fork: fork.clone(), commits: commits.clone(), files });
+        let lines =
+            codec::encode(&Changes { fork: fork.clone(), commits: commits.clone(), files, restored: restored.clone() });
 
         let editors = footprint.editors.iter().map(|(session, edited)| SessionPaths {
             session: session.to_string(),

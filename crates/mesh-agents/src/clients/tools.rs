@@ -21,9 +21,7 @@ impl Tools {
         let tool = text(input, "tool_name");
         let arguments = &input["tool_input"];
         let call = if tool == self.shell {
-            let folder = ["workdir", "dir_path", "working_directory", "cwd"].map(|field| text(arguments, field));
-            let folder = cwd(input).join(folder.into_iter().find(|folder| !folder.is_empty()).unwrap_or_default());
-            ToolCall { command_id: Some(command_id(input)), ..shell::read(text(arguments, "command"), &folder) }
+            command(input)
         } else if is_claim(tool) {
             let paths = arguments["paths"].as_array().into_iter().flatten().filter_map(Value::as_str);
             let folder = cwd(input).join(text(arguments, "cwd"));
@@ -36,9 +34,11 @@ impl Tools {
 
     pub fn after(&self, input: &Value) -> Kind {
         let tool = text(input, "tool_name");
-        let writes = self.edits(tool, &input["tool_input"]).unwrap_or_default();
-        let command_id = (tool == self.shell).then(|| command_id(input));
-        Kind::AfterTool { call: ToolCall { command_id, ..ToolCall::writing(writes) } }
+        let call = match tool == self.shell {
+            true => ToolCall { writes: Vec::new(), wipes: Vec::new(), ..command(input) },
+            false => ToolCall::writing(self.edits(tool, &input["tool_input"]).unwrap_or_default()),
+        };
+        Kind::AfterTool { call }
     }
 
     fn edits(&self, tool: &str, arguments: &Value) -> Result<Vec<Write>, String> {
@@ -72,10 +72,15 @@ fn change(arguments: &Value) -> Change {
     edits.iter().map(replacement).collect::<Option<_>>().map_or(Change::Unknown, Change::Replace)
 }
 
-/// Gemini CLI gives a call no id, so its text has to do.
-fn command_id(input: &Value) -> String {
-    let ids = [text(input, "tool_use_id"), text(&input["tool_input"], "command"), "command"];
-    ids.into_iter().find(|id| !id.is_empty()).unwrap_or_default().to_owned()
+fn command(input: &Value) -> ToolCall {
+    let arguments = &input["tool_input"];
+    let folders = ["workdir", "dir_path", "working_directory", "cwd"].map(|field| text(arguments, field));
+    let folder = cwd(input).join(folders.into_iter().find(|folder| !folder.is_empty()).unwrap_or_default());
+
+    // Gemini CLI gives a call no id, so its text has to do.
+    let ids = [text(input, "tool_use_id"), text(arguments, "command"), "command"];
+    let command_id = ids.into_iter().find(|id| !id.is_empty()).map(str::to_owned);
+    ToolCall { command_id, ..shell::read(text(arguments, "command"), &folder) }
 }
 
 /// Whether it is the `claim` tool of meshctl's MCP server.

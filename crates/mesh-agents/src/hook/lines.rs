@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use mesh_client::{Client, Result};
 use mesh_core::conflict::{FileChange, Hunk, LARGEST_FILE, Lines, Verdict, describe_lines, reached_by_edit};
@@ -19,8 +19,6 @@ use super::edits::Edits;
 use super::findings::{Findings, Note};
 use crate::tool::Change;
 
-/// After this long, a comparison settles for larger hunks.
-const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 /// How many of one rival's hunks in one file are remembered as told.
 const MOST_KEYS: usize = 16;
 /// How many files of one tool are compared by line.
@@ -41,15 +39,23 @@ struct Check<'a> {
     cache: Option<&'a Path>,
     is_stopping: bool,
     others: &'a InspectReply,
+    deadline: Instant,
     findings: &'a mut Findings,
 }
 
-pub fn check(client: &Client, edits: &Edits, findings: &mut Findings) -> Result<()> {
+/// What it has not compared by `deadline` gets only the node's warning that the file is someone else's too.
+pub fn check(client: &Client, edits: &Edits, deadline: Instant, findings: &mut Findings) -> Result<()> {
     let (repo, config) = (client.repo()?, client.config()?);
     let others = client.inspect(&edits.files)?;
     let cache = client.cache();
-    let mut check =
-        Check { repo, cache: cache.as_deref(), is_stopping: config.stop_conflicts, others: &others, findings };
+    let mut check = Check {
+        repo,
+        cache: cache.as_deref(),
+        is_stopping: config.stop_conflicts,
+        others: &others,
+        deadline,
+        findings,
+    };
 
     let mut files = Vec::from_iter(&edits.changes);
     files.sort_by_cached_key(|(path, _)| !check.is_contested(path));
@@ -61,10 +67,10 @@ pub fn check(client: &Client, edits: &Edits, findings: &mut Findings) -> Result<
             continue;
         }
         let starts_process = changes.iter().any(|change| matches!(change, Change::Sed(_)));
-        if (check.is_contested(path) || !starts_process)
-            && let Some(edit) = Edit::foresee(repo.root(), path, changes)
-        {
-            check.edit(&edit);
+        let is_worth_it = Instant::now() < deadline && (check.is_contested(path) || !starts_process);
+        match is_worth_it.then(|| Edit::foresee(repo.root(), path, changes, deadline)).flatten() {
+            Some(edit) => check.edit(&edit),
+            None => check.unforeseen(path, changes),
         }
     }
     Ok(())
@@ -72,7 +78,7 @@ pub fn check(client: &Client, edits: &Edits, findings: &mut Findings) -> Result<
 
 impl<'a> Edit<'a> {
     /// `None` if only running the tool would tell, or if the file is not text.
-    fn foresee(root: &Path, path: &'a str, changes: &[Change]) -> Option<Self> {
+    fn foresee(root: &Path, path: &'a str, changes: &[Change], deadline: Instant) -> Option<Self> {
         let mut content = Vec::new();
         match root.join(path).symlink_metadata() {
             Ok(file) if file.is_file() => {
@@ -82,13 +88,10 @@ impl<'a> Edit<'a> {
             Err(_) => {}
         }
         let before = has_lines(&content).then(|| String::from_utf8_lossy(&content).replace("\r\n", "\n"))?;
-        let after = changes.iter().try_fold(before.clone(), |text, change| change.apply(&text))?;
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        let after = changes.iter().try_fold(before.clone(), |text, change| change.apply(&text, time_left()))?;
         let deletes = changes.last() == Some(&Change::Delete);
         Some(Self { path, lines: line_digests(before.as_bytes()), before, after, deletes })
-    }
-
-    fn hunks(&self) -> Vec<Hunk> {
-        hunks(&self.lines, &self.after)
     }
 
     /// The digests of the lines of which there are more afterwards.
@@ -116,10 +119,28 @@ impl Check<'_> {
     fn edit(&mut self, edit: &Edit<'_>) {
         self.findings.written_lines.extend(edit.added_lines());
         if self.is_contested(edit.path) {
-            let hunks = edit.hunks();
+            let hunks = hunks(&edit.lines, &edit.after, self.deadline);
             self.others.rivals.iter().for_each(|rival| self.against_checkout(edit, &hunks, rival));
             self.against_neighbours(edit, &hunks);
         }
+    }
+
+    /// Whatever takes the place of a whole file, a neighbour's uncommitted lines in it are gone.
+    fn unforeseen(&mut self, path: &str, changes: &[Change]) {
+        let neighbours = self.neighbours_at(path).join(", ");
+        let replaces =
+            changes.iter().any(|change| matches!(change, Change::Overwrite | Change::Content(_) | Change::Delete));
+        if replaces && !neighbours.is_empty() {
+            let text = format!(
+                "{path}: written by {neighbours} in this checkout, and not committed. All of it would be replaced"
+            );
+            self.stop_for_neighbours(path, Note::new(format!("neighbour/{path}"), text));
+        }
+    }
+
+    fn stop_for_neighbours(&mut self, path: &str, note: Note) {
+        self.findings.stop(note, self.is_stopping);
+        self.findings.covered.extend(self.others.here.as_ref().map(|here| here.told_key(Verdict::SameFile, path)));
     }
 
     fn against_checkout(&mut self, edit: &Edit<'_>, hunks: &[Hunk], rival: &LineFootprint) {
@@ -162,7 +183,7 @@ impl Check<'_> {
             Some(blob) => self.repo.blob_lines(Oid::from_hex(blob)?, self.cache)?,
             None => Vec::new(),
         };
-        let drift = self::hunks(&their_version, &edit.before);
+        let drift = self::hunks(&their_version, &edit.before, self.deadline);
         Some(reached_by_edit(theirs.hunks.as_ref()?, &drift, hunks))
     }
 
@@ -173,13 +194,16 @@ impl Check<'_> {
             return;
         }
         let is_ours_too = self.others.own.iter().any(|file| file.path == edit.path);
-        let own: HashSet<u64> = self.others.own_lines.iter().copied().filter(|_| is_ours_too).collect();
+        let seen_written: HashSet<&u64> = self.others.neighbours_lines.iter().collect();
         let committed = self.repo.committed_lines(edit.path).unwrap_or_default();
 
         let is_overwritten =
             |line: u32| hunks.iter().any(|hunk| (hunk.start..hunk.start + hunk.removed).contains(&line));
-        let uncommitted = differences(&committed, &edit.lines).flat_map(|difference| difference.new_range());
-        let theirs = uncommitted.filter(|line| !own.contains(&edit.lines[*line])).map(|line| line as u32);
+        let uncommitted =
+            differences(&committed, &edit.lines, self.deadline).flat_map(|difference| difference.new_range());
+        let theirs = uncommitted
+            .filter(|line| !is_ours_too || seen_written.contains(&edit.lines[*line]))
+            .map(|line| line as u32);
         let overwritten: Vec<u32> = theirs.filter(|line| is_overwritten(*line)).collect();
 
         let runs = overwritten.chunk_by(|line, next| line + 1 == *next);
@@ -192,10 +216,7 @@ impl Check<'_> {
                 edit.path,
                 describe_lines(&lines)
             );
-            self.findings.stop(Note { keys: runs.take(MOST_KEYS).map(key).collect(), text }, self.is_stopping);
-            self.findings
-                .covered
-                .extend(self.others.here.as_ref().map(|here| here.told_key(Verdict::SameFile, edit.path)));
+            self.stop_for_neighbours(edit.path, Note { keys: runs.take(MOST_KEYS).map(key).collect(), text });
         }
     }
 }
@@ -206,18 +227,18 @@ fn party(theirs: &Footprint, session: Option<&String>) -> String {
     if branch.is_empty() { who } else { format!("{who}, on branch {branch}") }
 }
 
-fn differences(old: &[u64], new: &[u64]) -> impl Iterator<Item = DiffOp> + use<> {
-    let operations =
-        similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + DIFF_TIMEOUT));
+/// At `deadline` it settles for larger differences.
+fn differences(old: &[u64], new: &[u64], deadline: Instant) -> impl Iterator<Item = DiffOp> + use<> {
+    let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(deadline));
     operations.into_iter().filter(|operation| operation.tag() != DiffTag::Equal)
 }
 
 /// The hunks that turn the lines with these digests into `new`.
-fn hunks(old: &[u64], new: &str) -> Vec<Hunk> {
+fn hunks(old: &[u64], new: &str, deadline: Instant) -> Vec<Hunk> {
     let lines: Vec<&str> = new.split_inclusive('\n').collect();
     let hunk = |difference: DiffOp| {
         let replaced = difference.old_range();
         Hunk::new(replaced.start as u32, replaced.len() as u32, lines[difference.new_range()].concat().as_bytes())
     };
-    differences(old, &line_digests(new.as_bytes())).map(hunk).collect()
+    differences(old, &line_digests(new.as_bytes()), deadline).map(hunk).collect()
 }

@@ -88,7 +88,7 @@ fn check_wipes(
         let mut hook = Hook { client: client_in(folder, event, options)?, event, deadline };
         if hook.client.is_in_repository() {
             let timeout = hook.time_for_git();
-            findings.refusals = wipes::refusal(hook.client(), wipe, timeout)?;
+            wipes::check(hook.client(), wipe, timeout, findings)?;
         }
     }
     Ok(())
@@ -197,9 +197,11 @@ impl Hook<'_> {
         let timeout = self.time_for_git();
         let event = self.event;
         let examined = match &event.kind {
-            Kind::BeforeTool { .. } if !edits.files.is_empty() => lines::check(self.client(), edits, findings),
-            Kind::AfterTool { call: ToolCall { command_id: Some(id), .. } } => {
-                aftermath::check(self.client(), id, timeout, findings)
+            Kind::BeforeTool { .. } if !edits.files.is_empty() => {
+                lines::check(self.client(), edits, Instant::now() + timeout, findings)
+            }
+            Kind::AfterTool { call: ToolCall { command_id: Some(id), visits, .. } } => {
+                aftermath::check(self.client(), id, visits, timeout, findings)
             }
             _ => Ok(()),
         };

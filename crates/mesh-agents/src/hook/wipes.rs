@@ -5,16 +5,18 @@ use std::time::Duration;
 use mesh_client::describe::some_of;
 use mesh_client::{Client, Result};
 use mesh_core::target::{Checkout, Target};
+use mesh_git::Repo;
 use mesh_git::versions::Uncommitted;
 use mesh_proto::{InspectReply, Path};
 
+use super::findings::{Findings, Note};
 use crate::tool::{Wipe, WipeKind};
 
-/// Why `wipe` is refused, a sentence each. `client` stands where git would run, and git gets `timeout` to list the files.
-pub fn refusal(client: &Client, wipe: &Wipe, timeout: Duration) -> Result<Vec<String>> {
+/// `client` stands where git would run, and git gets `timeout` to list the files.
+pub fn check(client: &Client, wipe: &Wipe, timeout: Duration, findings: &mut Findings) -> Result<()> {
     let InspectReply { neighbours, own, .. } = client.inspect(&[])?;
     if neighbours.is_empty() {
-        return Ok(Vec::new());
+        return Ok(());
     }
     let written: Vec<(&str, Vec<Target>)> =
         neighbours.iter().map(|other| (other.session.as_str(), Path::read_all(other.paths.clone()))).collect();
@@ -25,22 +27,33 @@ pub fn refusal(client: &Client, wipe: &Wipe, timeout: Duration) -> Result<Vec<St
     });
     let is_among = |file: &Uncommitted, paths: &[Target]| paths.contains(&Target::file(&file.path));
 
+    let is_ours = |file: &Uncommitted| own.iter().any(|path| path.path == file.path);
+    let named = named_files(client.repo()?, wipe);
+    let is_named = |file: &Uncommitted| named.contains(&file.path);
+
     let mut reasons = Vec::new();
     for (session, files) in &written {
-        let theirs: Vec<_> = at_stake.iter().filter(|file| is_among(file, files)).map(|file| &file.path).collect();
+        // Naming a file that both have written is all that the session can do to undo its own part.
+        let all = at_stake.iter().filter(|file| is_among(file, files));
+        let (both, theirs): (Vec<_>, Vec<_>) = all.partition(|file| is_ours(file) && is_named(file));
         if !theirs.is_empty() {
-            reasons.push(format!("{session} has uncommitted changes in this checkout: {}.", some_of(theirs, 5)));
+            let files = some_of(theirs.iter().map(|file| &file.path), 5);
+            reasons.push(format!("{session} has uncommitted changes in this checkout: {files}."));
+        }
+        for Uncommitted { path, .. } in both {
+            let text =
+                format!("{session} has written {path} too, in this checkout. Its uncommitted changes would be wiped");
+            findings.stops.push(Note::new(format!("wipe/{session}/{path}"), text));
         }
     }
 
     // No hook saw who wrote these. Naming such a file is the way to say that it is one's own.
-    let own = Path::read_all(own);
-    let folder = std::path::Path::new(client.repo()?.current_folder());
-    let is_named = |file: &Uncommitted| wipe.pathspecs.iter().any(|typed| folder.join(typed) == *file.path);
-    let is_lost =
-        |file: &Uncommitted| if file.is_untracked { wipe.takes_untracked } else { wipe.kind != WipeKind::Clean };
-    let unowned: Vec<_> =
-        at_stake.iter().filter(|file| is_lost(file) && !is_named(file) && !is_among(file, &own)).collect();
+    let is_lost = |file: &Uncommitted| match wipe.kind {
+        WipeKind::RemoveFolder => false,
+        _ if file.is_untracked => wipe.takes_untracked,
+        kind => kind != WipeKind::Clean,
+    };
+    let unowned: Vec<_> = at_stake.iter().filter(|file| is_lost(file) && !is_named(file) && !is_ours(file)).collect();
     if reasons.is_empty() && !unowned.is_empty() {
         let sessions = some_of(written.iter().map(|(session, _)| session), 3);
         let files = some_of(unowned.iter().map(|file| &file.path), 5);
@@ -48,9 +61,17 @@ pub fn refusal(client: &Client, wipe: &Wipe, timeout: Duration) -> Result<Vec<St
     }
 
     if !reasons.is_empty() {
-        reasons.push(format!("The command could wipe that work. {}", safe_form(wipe.kind)));
+        reasons
+            .push(format!("Commands that wipe work are refused where they reach such files. {}", safe_form(wipe.kind)));
     }
-    Ok(reasons)
+    findings.refusals.extend(reasons);
+    Ok(())
+}
+
+/// The pathspecs of `wipe`, from the checkout's root.
+fn named_files(repo: &Repo, wipe: &Wipe) -> Vec<String> {
+    let folder = repo.root().join(repo.current_folder());
+    wipe.pathspecs.iter().filter_map(|typed| repo.relative(&folder.join(typed).to_string_lossy())).collect()
 }
 
 /// The uncommitted files that `wipe` reaches. `None` if git does not say in time.
@@ -68,5 +89,7 @@ fn safe_form(kind: WipeKind) -> &'static str {
         WipeKind::Stash => "`git stash push -- FILE...` takes only the files that it names.",
         WipeKind::ForcedSwitch => "`git switch BRANCH` without force keeps it, and so does `git worktree add`.",
         WipeKind::RemoveWorktree => "`git worktree remove` without force goes ahead once it is committed.",
+        WipeKind::Abort => "It goes ahead once that work is committed or stashed; `meshctl send` reaches the session.",
+        WipeKind::RemoveFolder => "Files and folders beside them can be removed by name.",
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use mesh_client::describe::{self, address, some_of};
 use mesh_core::text::shell_word;
-use mesh_proto::{Footprint, Objection, SubagentOverlap};
+use mesh_proto::{Claim, Footprint, Objection, SubagentOverlap};
 
 use crate::page::{Page, intent};
 
@@ -25,12 +25,16 @@ pub fn subagent(other: &SubagentOverlap) -> String {
     format!("{} was {verb} by another subagent of this session, {}; the last write wins", other.path, other.subagent)
 }
 
+pub fn claim(claim: &Claim) -> String {
+    format!("{}{}", describe::claim(claim), intent(claim))
+}
+
 /// What `group`, which meets one claim or one footprint in one way, runs into.
 pub fn objection(group: &[&Objection]) -> String {
     let first = group[0];
     let paths = some_of(group.iter().map(|objection| &objection.path), 3);
     let theirs = match &first.claim {
-        Some(claim) => format!("{}{}", describe::claim(claim), intent(claim)),
+        Some(theirs) => claim(theirs),
         None => {
             let changed =
                 group.iter().flat_map(|objection| &objection.footprint).flat_map(|theirs| theirs.paths.clone());

@@ -8,16 +8,14 @@ use mesh_git::{GitError, Repo};
 
 use super::edits::{Location, locate};
 use super::findings::{Findings, Note};
-use crate::tool::ToolCall;
+use crate::tool::{ToolCall, WipeKind};
 
 /// A supervised worker is always refused. Any other session is stopped once, since its user may have asked for it.
 pub fn check(cwd: &Path, call: &ToolCall, findings: &mut Findings) -> Result<(), GitError> {
-    let assigned = std::env::var_os(WORKTREE_VARIABLE).filter(|root| !root.is_empty()).map(PathBuf::from);
-    let Ok(own) = Repo::discover(assigned.as_deref().unwrap_or(cwd)) else { return Ok(()) };
-    if !own.is_linked_worktree() {
-        return Ok(());
-    }
-    let Some((other, path)) = first_stray(&own, cwd, call)? else { return Ok(()) };
+    let Some(own) = own_worktree(cwd) else { return Ok(()) };
+    let is_worker = [WORKTREE_VARIABLE, "MESH_TASK"].iter().any(|name| std::env::var_os(name).is_some());
+    let git_changes = if is_worker { &call.git_changes[..] } else { &[] };
+    let Some((other, path)) = first_stray(&own, cwd, call, git_changes)? else { return Ok(()) };
 
     let inside = path.strip_prefix(other.root()).unwrap_or(&path);
     let text = format!(
@@ -26,7 +24,7 @@ pub fn check(cwd: &Path, call: &ToolCall, findings: &mut Findings) -> Result<(),
         own.root().display(),
         own.root().join(inside).display()
     );
-    if assigned.is_some() || std::env::var_os("MESH_TASK").is_some() {
+    if is_worker {
         findings.refusals.push(format!("{text}. A task's worker writes only there."));
     } else {
         let is_stopping = own.lenient().config()?.stop_conflicts;
@@ -35,18 +33,42 @@ pub fn check(cwd: &Path, call: &ToolCall, findings: &mut Findings) -> Result<(),
     Ok(())
 }
 
+/// The linked worktree that was assigned to the session, or else the one in which it stands.
+pub fn own_worktree(cwd: &Path) -> Option<Repo> {
+    let assigned = std::env::var_os(WORKTREE_VARIABLE).filter(|root| !root.is_empty()).map(PathBuf::from);
+    Repo::discover(assigned.as_deref().unwrap_or(cwd)).ok().filter(Repo::is_linked_worktree)
+}
+
+/// The other checkouts of the clone of `own` in which `places` lie.
+pub fn siblings_at<'a>(own: &Repo, places: impl IntoIterator<Item = &'a PathBuf>) -> Vec<Repo> {
+    let checkout = |place: &PathBuf| Repo::discover(place.ancestors().find(|folder| folder.is_dir())?).ok();
+    let mut siblings: Vec<Repo> =
+        places.into_iter().filter_map(checkout).filter(|other| is_sibling(own, other)).collect();
+    siblings.sort_by(|one, other| one.root().cmp(other.root()));
+    siblings.dedup_by(|one, other| one.root() == other.root());
+    siblings
+}
+
+fn is_sibling(own: &Repo, other: &Repo) -> bool {
+    other.common_dir() == own.common_dir() && other.root() != own.root()
+}
+
 /// The first place in another checkout of the clone that `call` changes, with that checkout.
-fn first_stray(own: &Repo, cwd: &Path, call: &ToolCall) -> Result<Option<(Repo, PathBuf)>, GitError> {
-    let is_sibling = |other: &Repo| other.common_dir() == own.common_dir() && other.root() != own.root();
+fn first_stray(
+    own: &Repo,
+    cwd: &Path,
+    call: &ToolCall,
+    git_changes: &[PathBuf],
+) -> Result<Option<(Repo, PathBuf)>, GitError> {
     for write in &call.writes {
         let Some(Location { repo, real, spelt }) = locate(cwd, write)? else { continue };
         // `[worktree] link` shares some folders with the root checkout on purpose.
         let is_through_link = own.relative(&spelt.to_string_lossy()).is_some() && !real.starts_with(own.root());
-        if is_sibling(&repo) && !is_through_link && !real.starts_with(own.common_dir()) {
+        if is_sibling(own, &repo) && !is_through_link && !real.starts_with(own.common_dir()) {
             return Ok(Some((repo, real)));
         }
     }
 
-    let mut wiped = call.wipes.iter().filter_map(|wipe| Repo::discover(&cwd.join(&wipe.folder)).ok());
-    Ok(wiped.find(is_sibling).map(|other| (other.clone(), other.root().to_owned())))
+    let by_git = call.wipes.iter().filter(|wipe| wipe.kind != WipeKind::RemoveFolder).map(|wipe| &wipe.folder);
+    Ok(siblings_at(own, by_git.chain(git_changes)).pop().map(|other| (other.clone(), other.root().to_owned())))
 }

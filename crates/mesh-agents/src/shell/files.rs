@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::words::Scope;
-use crate::tool::{Change, ToolCall, Write};
+use crate::tool::{Change, ToolCall, Wipe, WipeKind, Write};
 
 /// How many writes of one command are checked beforehand.
 const MOST_WRITES: usize = 1_000;
 /// A folder with more entries than this is checked as a whole.
 const MOST_IN_FOLDER: usize = 200;
+const MOST_VISITS: usize = 32;
 
 pub fn write(call: &mut ToolCall, scope: &Scope, word: &str, change: Change) {
     if let Some(path) = scope.path(word).filter(|path| !path.is_dir()) {
@@ -20,7 +21,20 @@ pub fn write(call: &mut ToolCall, scope: &Scope, word: &str, change: Change) {
 
 pub fn remove(call: &mut ToolCall, scope: &Scope, word: &str, is_recursive: bool) {
     let Some(path) = scope.path(word).filter(|path| is_recursive || !is_folder(path)) else { return };
+    // A glob that matched nothing.
+    if word.contains(['*', '?']) && !path.exists() {
+        return;
+    }
     for file in files_in(&path) {
+        if is_folder(&file) {
+            let pathspecs = vec![".".to_owned()];
+            call.wipes.push(Wipe {
+                kind: WipeKind::RemoveFolder,
+                folder: file.clone(),
+                pathspecs,
+                takes_untracked: true,
+            });
+        }
         push(call, file, Change::Delete);
     }
 }
@@ -35,7 +49,7 @@ pub fn transfer(call: &mut ToolCall, scope: &Scope, sources: &[String], destinat
     for word in sources {
         let Some(source) = scope.path(word) else {
             if !is_inside {
-                write(call, scope, destination.word, Change::Unknown);
+                write(call, scope, destination.word, Change::Overwrite);
             }
             continue;
         };
@@ -45,11 +59,22 @@ pub fn transfer(call: &mut ToolCall, scope: &Scope, sources: &[String], destinat
 
         for file in files_in(&source) {
             if let Some((arrival, beneath)) = arrival.as_ref().zip(file.strip_prefix(&source).ok()) {
-                push(call, arrival.components().chain(beneath.components()).collect(), Change::Unknown);
+                push(call, arrival.components().chain(beneath.components()).collect(), Change::Overwrite);
             }
             if moves {
                 push(call, file, Change::MoveAway);
             }
+        }
+    }
+}
+
+/// Notes where a program runs, and the places elsewhere that its `arguments` name.
+pub fn visit(call: &mut ToolCall, scope: &Scope, arguments: &[String]) {
+    let leaves = |word: &&str| word.starts_with('/') || word.starts_with("..");
+    let named = arguments.iter().map(|word| word.rsplit('=').next().unwrap_or(word)).filter(leaves);
+    for place in named.chain(["."]).filter_map(|word| scope.path(word)) {
+        if call.visits.len() < MOST_VISITS && !call.visits.contains(&place) {
+            call.visits.push(place);
         }
     }
 }

@@ -10,6 +10,7 @@ mod programs;
 mod tests;
 mod words;
 
+use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
 use tree_sitter::{Node, Parser};
@@ -19,20 +20,22 @@ use self::words::{Scope, UNKNOWN};
 use crate::tool::{Change, ToolCall};
 
 const LONGEST_SCRIPT: usize = 1 << 20;
-/// Each `&&` of a list is one level.
 const DEEPEST: usize = 400;
 /// Loops repeat their bodies, so the length of a script does not bound the work.
 const MOST_STEPS: usize = 100_000;
+const BYTES_PER_STEP: usize = 32;
 
 /// What `script` does if it starts in `folder`.
 pub fn read(script: &str, folder: &Path) -> ToolCall {
-    let mut walk = Walk { call: ToolCall::default(), depth: 0, steps: 0 };
+    let mut walk = Walk { call: ToolCall::default(), functions: HashMap::new(), depth: 0, steps: 0 };
     walk.script(script, &mut Scope::new(folder));
     walk.call
 }
 
 struct Walk {
     call: ToolCall,
+    /// The text of each function's body.
+    functions: HashMap<String, String>,
     depth: usize,
     steps: usize,
 }
@@ -55,6 +58,20 @@ impl<'a> Syntax<'a> {
 
     fn children(self) -> Vec<Self> {
         self.node.named_children(&mut self.node.walk()).map(|node| Self { node, ..self }).collect()
+    }
+
+    /// The same with punctuation.
+    fn tokens(self) -> Vec<Self> {
+        self.node.children(&mut self.node.walk()).map(|node| Self { node, ..self }).collect()
+    }
+
+    /// The commands of a list or a pipeline. The grammar nests a list to the left, one level for each command.
+    fn parts(self) -> Vec<Self> {
+        let mut parts = VecDeque::from(self.children());
+        while let Some(inner) = parts.pop_front_if(|first| self.kind() == "list" && first.kind() == "list") {
+            inner.children().into_iter().rev().for_each(|part| parts.push_front(part));
+        }
+        parts.into()
     }
 
     fn fields(self, name: &str) -> Vec<Self> {
@@ -86,6 +103,8 @@ struct Output {
 
 impl Walk {
     fn script(&mut self, source: &str, scope: &mut Scope) {
+        // A function may be called again and again.
+        self.steps += source.len() / BYTES_PER_STEP;
         let mut parser = Parser::new();
         if source.len() <= LONGEST_SCRIPT
             && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok()
@@ -116,7 +135,7 @@ impl Walk {
             "command" => self.command(Some(statement), redirects, scope),
             // The grammar binds a redirection to a whole list or pipeline, and the shell to its last command.
             kind @ ("list" | "pipeline" | "negated_command") => {
-                let parts = statement.children();
+                let parts = statement.parts();
                 for (position, &part) in parts.iter().enumerate() {
                     let redirects = if position + 1 == parts.len() { redirects } else { &[] };
                     match kind {
@@ -143,7 +162,10 @@ impl Walk {
     fn compound(&mut self, statement: Syntax<'_>, scope: &mut Scope) {
         let children = statement.children();
         match statement.kind() {
-            "function_definition" => {}
+            "function_definition" => {
+                let parts = statement.field("name").zip(statement.field("body"));
+                self.functions.extend(parts.map(|(name, body)| (name.text().to_owned(), body.text().to_owned())));
+            }
             "subshell" | "command_substitution" | "process_substitution" => {
                 self.statements(&children, &mut scope.clone())
             }
@@ -190,7 +212,7 @@ impl Walk {
 
         let invocation = Invocation::new(&words, redirections.input.as_deref());
         self.write_outputs(&redirections, invocation.output(), scope);
-        match invocation.script() {
+        match self.functions.get(&invocation.name).cloned().or_else(|| invocation.script()) {
             Some(script) => self.script(&script, &mut scope.clone()),
             None => invocation.run(scope, &mut self.call),
         }
@@ -234,8 +256,7 @@ impl Walk {
 
 /// The file that a redirection writes, unless it reads, or only joins two descriptors.
 fn output(redirect: Syntax<'_>, file: String) -> Option<Output> {
-    let mut cursor = redirect.node.walk();
-    let operator = redirect.node.children(&mut cursor).find(|child| !child.is_named())?.kind();
+    let operator = redirect.tokens().into_iter().find(|token| !token.node.is_named())?.kind();
     let writes =
         matches!(operator, ">" | ">>" | ">|" | "&>" | "&>>") || (operator == ">&" && file.parse::<u32>().is_err());
     let is_standard_output = redirect.field("descriptor").is_none_or(|descriptor| descriptor.text() == "1");

@@ -8,7 +8,7 @@ use crate::tool::{Change, ToolCall, patch};
 
 /// One program with its arguments, once any that merely run it have been taken off.
 pub struct Invocation<'a> {
-    name: String,
+    pub name: String,
     arguments: Vec<String>,
     /// The text on its standard input, if that is known.
     input: Option<&'a str>,
@@ -96,13 +96,14 @@ impl<'a> Invocation<'a> {
         match self.name.as_str() {
             "cd" | "pushd" => {
                 let folder = operands().pop().unwrap_or_else(|| scope.variable("HOME"));
-                scope.change_folder(if folder == "-" { UNKNOWN } else { &folder });
+                scope.change_folder(&folder);
             }
-            "popd" => scope.change_folder(UNKNOWN),
+            "popd" => scope.change_folder("-"),
             "read" => operands().iter().for_each(|variable| scope.set(variable, UNKNOWN.to_owned())),
             _ => {
                 let mut scope = scope.clone();
                 self.folder.iter().for_each(|folder| scope.change_folder(folder));
+                files::visit(call, &scope, &self.arguments);
                 self.write(&scope, call);
             }
         }
@@ -124,7 +125,7 @@ impl<'a> Invocation<'a> {
             "touch" => {
                 write_all(&read(&["-d", "--date", "-r", "--reference", "-t"]).operands, Change::Append("".into()))
             }
-            "truncate" => write_all(&read(&["-s", "--size", "-r", "--reference"]).operands, Change::Unknown),
+            "truncate" => write_all(&read(&["-s", "--size", "-r", "--reference"]).operands, Change::Overwrite),
             "dd" => {
                 let outputs = self.arguments.iter().filter_map(|word| word.strip_prefix("of=")).map(str::to_owned);
                 write_all(&outputs.collect::<Vec<_>>(), Change::Unknown);

@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -43,7 +44,7 @@ impl Project {
 
     /// What the first written file would hold, if it held `before`.
     fn result(&self, script: &str, before: &str) -> Option<String> {
-        self.read(script).writes[0].change.apply(before)
+        self.read(script).writes[0].change.apply(before, Duration::from_secs(2))
     }
 }
 
@@ -144,7 +145,9 @@ fn paths_follow_cd_quotes_variables_and_globs() {
         ("files='a.rs b.rs'; rm $files", "a.rs b.rs"),
         ("for f in *.rs; do sed -i 1d \"$f\"; done", "a.rs b.rs"),
         ("for f in $(ls); do rm $f; done; rm ${NOT_SET_ANYWHERE}/a.rs ${x:-a.rs}", ""),
-        ("rm src/*/*.rs '*.rs'", "*.rs src/deep/y.rs"),
+        ("rm src/*/*.rs *.orig; touch '*.rs'", "*.rs src/deep/y.rs"),
+        ("cd src; cd -; pushd out; popd; rm a.rs", "a.rs"),
+        ("clean() { rm a.rs; }; clean", "a.rs"),
         ("rm {a,b}.rs", "a.rs b.rs"),
         ("ls | xargs rm; ls | xargs -I{} cp {} {}.bak", ""),
     ]);
@@ -175,6 +178,10 @@ fn a_sed_script_that_would_do_more_than_edit_is_not_run() {
         assert!(!witness.exists(), "{script}");
     }
     assert_eq!(project.result("sed -i ':a;ba' a.rs", "one\n"), None);
+    assert_eq!(
+        project.read("sed -Ei s/^7$/m/ a.rs").writes[0].change,
+        Change::Sed(vec!["-E".into(), "--expression=s/^7$/m/".into()])
+    );
 }
 
 #[test]
@@ -201,12 +208,18 @@ fn git_commands_that_wipe_are_told_from_those_that_do_not() {
         ("git stash save later", "Stash :"),
         ("git switch --discard-changes main", "ForcedSwitch :"),
         ("git checkout -f main", "ForcedSwitch :"),
+        ("git checkout gone.rs", "Restore :gone.rs"),
+        ("git checkout $(git diff --name-only)", "Restore :"),
+        ("git checkout-index -af", "Restore :"),
+        ("git read-tree --reset -u HEAD", "Reset :"),
+        ("git rebase --abort", "Abort :"),
+        ("cd \"$(dirname x)\" && git restore a.rs", "Restore :"),
     ] {
         assert_eq!(wipe(script), expected, "{script}");
     }
     for harmless in [
         "git reset HEAD~1",
-        "git checkout main",
+        "git rebase --continue",
         "git checkout -b topic origin/main",
         "git restore --staged .",
         "git clean -nd",
@@ -226,7 +239,8 @@ fn a_huge_or_broken_script_is_read_within_bounds() {
     let loops = "for a in 1 2 3 4 5 6 7 8 9; do ".repeat(12) + "x=$x$x$a; rm a.rs" + &"; done".repeat(12);
     assert_eq!(project.read(&loops).writes.len(), 1_000);
     assert_eq!(project.writes(&("(".repeat(50_000) + "rm a.rs" + &")".repeat(50_000))), "");
-    assert_eq!(project.writes(&("true && ".repeat(200) + "rm a.rs")), "a.rs");
+    assert_eq!(project.writes(&("rm a.rs".to_owned() + &" && true".repeat(5_000))), "a.rs");
+    assert_eq!(project.writes("again() { again; again; }; rm a.rs; again"), "a.rs");
     assert_eq!(project.writes("x='eval $x'; eval $x; rm a.rs"), "a.rs");
     assert_eq!(project.writes("rm a.rs\necho 'never closed"), "a.rs");
 }

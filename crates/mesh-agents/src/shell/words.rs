@@ -21,6 +21,10 @@ const LONGEST_VALUE: usize = 64 * 1_024;
 pub struct Scope {
     /// `None` after a `cd` to somewhere unknown.
     folder: Option<PathBuf>,
+    /// The one before the last `cd`.
+    previous: Option<PathBuf>,
+    /// Where the script began.
+    pub start: PathBuf,
     variables: BTreeMap<String, String>,
 }
 
@@ -58,7 +62,8 @@ impl Word {
 
 impl Scope {
     pub fn new(folder: &Path) -> Self {
-        Self { folder: Some(Path::new(".").join(folder)), variables: BTreeMap::new() }
+        let start = Path::new(".").join(folder);
+        Self { folder: Some(start.clone()), previous: None, start, variables: BTreeMap::new() }
     }
 
     /// The path that `word` names from here, if both are known.
@@ -71,7 +76,8 @@ impl Scope {
     }
 
     pub fn change_folder(&mut self, word: &str) {
-        self.folder = self.path(word);
+        let next = if word == "-" { self.previous.take() } else { self.path(word) };
+        self.previous = std::mem::replace(&mut self.folder, next);
     }
 
     pub fn set(&mut self, name: &str, value: String) {
@@ -125,7 +131,7 @@ impl Scope {
 
     fn evaluate(&self, syntax: Syntax<'_>) -> Word {
         let mut word = Word::default();
-        let parts = if syntax.kind() == "concatenation" { syntax.children() } else { vec![syntax] };
+        let parts = if syntax.kind() == "concatenation" { syntax.tokens() } else { vec![syntax] };
         for (position, part) in parts.into_iter().enumerate() {
             let text = part.text();
             match part.kind() {
@@ -134,6 +140,8 @@ impl Scope {
                     word.push_bare(&text[1..]);
                 }
                 "word" | "number" => word.push_bare(text),
+                // One that begins no expansion is a plain character.
+                _ if text == "$" => word.push_bare(text),
                 "raw_string" => word.push_quoted(without_quotes(text)),
                 "string" => word.push_quoted(&self.double_quoted(part)),
                 _ => word.push_bare(&self.substitute(part).replace('\\', "\\\\")),

@@ -8,12 +8,12 @@ use mesh_core::conflict::LARGEST_FILE;
 
 use super::patch::{self, Chunk};
 
-const SED_TIMEOUT: Duration = Duration::from_millis(300);
-
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change {
     /// Only running the tool would tell.
     Unknown,
+    /// The same, but nothing of the old contents is read.
+    Overwrite,
     Content(String),
     Append(String),
     Replace(Vec<Replacement>),
@@ -39,7 +39,7 @@ impl Change {
             // Whatever is appended, it is known where.
             text if appends => Self::Append(text.unwrap_or_else(|| "\u{fffd}\n".into())),
             Some(text) => Self::Content(text),
-            None => Self::Unknown,
+            None => Self::Overwrite,
         }
     }
 
@@ -48,15 +48,17 @@ impl Change {
         matches!(self, Self::Delete | Self::MoveAway)
     }
 
-    /// The text after this change, if that can be told. A deleted file is empty. Only [`Self::Sed`] starts a process.
-    pub fn apply(&self, before: &str) -> Option<String> {
+    /// The text after this change, if that can be told. A deleted file is empty.
+    ///
+    /// Only [`Self::Sed`] starts a process, which is stopped after `timeout`.
+    pub fn apply(&self, before: &str, timeout: Duration) -> Option<String> {
         match self {
-            Self::Unknown | Self::MoveAway => None,
+            Self::Unknown | Self::Overwrite | Self::MoveAway => None,
             Self::Content(text) => Some(text.replace("\r\n", "\n")),
             Self::Append(text) => Some(format!("{before}{text}")),
             Self::Replace(all) => all.iter().try_fold(before.to_owned(), |text, replacement| replacement.apply(&text)),
             Self::Patch(chunks) => patch::apply(chunks, before),
-            Self::Sed(arguments) => run_sed(arguments, before),
+            Self::Sed(arguments) => run_sed(arguments, before, timeout),
             Self::Delete => Some(String::new()),
         }
     }
@@ -76,7 +78,7 @@ impl Replacement {
 }
 
 /// With `--sandbox`, GNU sed refuses a script that would run a command or open a file. Any other sed refuses the flag.
-fn run_sed(arguments: &[String], text: &str) -> Option<String> {
+fn run_sed(arguments: &[String], text: &str, timeout: Duration) -> Option<String> {
     let mut command = Command::new("sed");
     command.arg("--sandbox").args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut sed = command.spawn().inspect_err(|error| tracing::debug!(%error, "sed's result is not foreseen")).ok()?;
@@ -84,7 +86,7 @@ fn run_sed(arguments: &[String], text: &str) -> Option<String> {
     let (mut input, output) = sed.stdin.take().zip(sed.stdout.take())?;
     let text = text.to_owned();
     std::thread::spawn(move || input.write_all(text.as_bytes()).is_ok());
-    let read = mesh_os::within(SED_TIMEOUT, move || std::io::read_to_string(output.take(LARGEST_FILE + 1)).ok());
+    let read = mesh_os::within(timeout, move || std::io::read_to_string(output.take(LARGEST_FILE + 1)).ok());
     let result = read.flatten().filter(|result| result.len() as u64 <= LARGEST_FILE);
 
     if result.is_none()

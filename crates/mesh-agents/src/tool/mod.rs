@@ -16,6 +16,10 @@ pub struct ToolCall {
     pub wipes: Vec<Wipe>,
     /// Files, folders and globs that it claims through meshctl, each with the folder from which it is meant.
     pub claims: Vec<(PathBuf, String)>,
+    /// The folders in which a command changes git's index, branch or history.
+    pub git_changes: Vec<PathBuf>,
+    /// Places outside its first folder in which a command runs something, or that it names.
+    pub visits: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -24,11 +28,11 @@ pub struct Write {
     pub change: Change,
 }
 
-/// A git command that throws uncommitted changes away, or takes them out of the checkout.
+/// A command that throws uncommitted changes away, or takes them out of the checkout.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Wipe {
     pub kind: WipeKind,
-    /// Where git runs.
+    /// Where git runs, or the folder that is removed.
     pub folder: PathBuf,
     /// With none, the whole checkout.
     pub pathspecs: Vec<String>,
@@ -43,6 +47,10 @@ pub enum WipeKind {
     Stash,
     ForcedSwitch,
     RemoveWorktree,
+    /// `git rebase --abort` and its like, which reset the files too.
+    Abort,
+    /// Of a folder that is too large to check file by file.
+    RemoveFolder,
 }
 
 impl ToolCall {

@@ -32,6 +32,8 @@ pub struct Conflict {
     pub reason: Reason,
     /// `None` for the base, and for a branch that is not checked out.
     pub checkout: Option<String>,
+    /// Where the file was before, and where they have it, if either side has moved it.
+    pub other_paths: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -42,6 +44,8 @@ pub struct Conflicts {
     pub base: String,
     /// Whether the base has commits that this checkout lacks.
     pub base_moved: bool,
+    /// Whether someone else has started from a commit of the base that this clone lacks.
+    pub needs_fetch: bool,
     pub complete: bool,
     pub gaps: Vec<String>,
     /// Everything that this checkout has changed and not landed.
@@ -57,16 +61,36 @@ pub struct Pairing {
 }
 
 impl Conflict {
-    fn with(theirs: &LineFootprint, Finding { path, reason, lines }: Finding) -> Self {
+    fn with(theirs: &LineFootprint, Finding { path, other_paths, reason, lines }: Finding) -> Self {
         let Footprint { node, branch, checkout, .. } = theirs.footprint.clone().unwrap_or_default();
         let session = theirs.session_at(&path).cloned();
         let checkout = Some(checkout).filter(|checkout| !checkout.is_empty());
-        Self { path, node: Some(node), branch, session, verdict: reason.verdict(), lines, reason, checkout }
+        Self {
+            path,
+            node: Some(node),
+            branch,
+            session,
+            verdict: reason.verdict(),
+            lines,
+            reason,
+            checkout,
+            other_paths,
+        }
     }
 
-    fn with_base(name: &str, Finding { path, reason, lines }: Finding) -> Self {
+    fn with_base(name: &str, Finding { path, other_paths, reason, lines }: Finding) -> Self {
         let branch = name.to_owned();
-        Self { path, node: None, branch, session: None, verdict: reason.verdict(), lines, reason, checkout: None }
+        Self {
+            path,
+            node: None,
+            branch,
+            session: None,
+            verdict: reason.verdict(),
+            lines,
+            reason,
+            checkout: None,
+            other_paths,
+        }
     }
 
     /// Whether the other party is this footprint.
@@ -103,7 +127,9 @@ impl Client {
 
         let is_asked =
             |path: &str| paths.is_empty() || paths.iter().any(|asked| asked.overlaps(&Target::changed(path)));
-        found.conflicts.retain(|conflict| is_asked(&conflict.path));
+        found
+            .conflicts
+            .retain(|conflict| is_asked(&conflict.path) || conflict.other_paths.iter().any(|path| is_asked(path)));
         found.conflicts.sort_by_cached_key(|one| (one.verdict, one.path.clone(), one.node.clone(), one.branch.clone()));
         Ok(Conflicts { complete: gaps.is_empty(), gaps, ..found })
     }
@@ -183,9 +209,12 @@ fn compare_checkout(repo: &Repo, cache: Option<&Path>, footprints: &[LineFootpri
 
     let changed: Vec<String> = ours.paths().map(str::to_owned).collect();
     let is_rival = |theirs: &&LineFootprint| theirs.footprint.as_ref().is_some_and(|listed| !listed.ours);
-    for theirs in footprints.iter().filter(is_rival).filter(|_| !changed.is_empty()) {
-        let findings = comparer.between(&ours, &theirs.side())?;
-        conflicts.extend(findings.into_iter().map(|finding| Conflict::with(theirs, finding)));
+    let rivals: Vec<&LineFootprint> = footprints.iter().filter(is_rival).filter(|_| !changed.is_empty()).collect();
+    let sides: Vec<Side> = rivals.iter().map(|theirs| theirs.side()).collect();
+    for (theirs, side) in rivals.into_iter().zip(&sides) {
+        conflicts.extend(comparer.between(&ours, side)?.into_iter().map(|finding| Conflict::with(theirs, finding)));
     }
-    Ok(Conflicts { conflicts, base, base_moved: with_base.has_moved, changed, ..Conflicts::default() })
+
+    let needs_fetch = comparer.lacks_a_fork(&sides)?;
+    Ok(Conflicts { conflicts, base, base_moved: with_base.has_moved, needs_fetch, changed, ..Conflicts::default() })
 }

@@ -92,17 +92,17 @@ impl Client {
         self.judge(found)
     }
 
-    /// Those of `paths` that git ignores, and that would be refused only for a scope or as a whole folder.
+    /// Those of `paths` that git ignores, and that would be refused although no claim names them outright.
     ///
     /// Starts git only if there are such refusals.
     pub fn ignored_yet_refused(&self, paths: &[Target]) -> Result<BTreeSet<String>> {
         let objections = self.ask_guard(paths)?.objections;
-        let is_held_file = |path: &str| {
-            let is_held = |other: &Objection| other.path == path && other.kind.starts_with("held");
-            !path.ends_with('/') && objections.iter().any(is_held)
+        let is_named = |path: &str| {
+            let mut claims = objections.iter().filter(|other| other.path == path).flat_map(|other| &other.claim);
+            claims.any(|claim| !claim.ours && claim.paths.iter().any(|held| held == path))
         };
         let refused = objections.iter().filter(|objection| objection.refuses).map(|objection| objection.path.as_str());
-        let in_doubt: Vec<&str> = refused.filter(|path| !is_held_file(path)).collect();
+        let in_doubt: Vec<&str> = refused.filter(|path| !is_named(path)).collect();
         if in_doubt.is_empty() {
             Ok(BTreeSet::new())
         } else {

@@ -1,11 +1,11 @@
 //! The verdict on each file that two sides have both changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::hunk::{changed_lines, conflicting_lines};
-use super::{FileChange, Lines, Side};
+use super::{FileChange, Lines, ObjectId, Side};
 
 /// Ordered as they are shown: the gravest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -43,6 +43,8 @@ pub enum Reason {
 pub struct Finding {
     /// As our side has it.
     pub path: String,
+    /// Where the file was before, and where they have it, if either side has moved it.
+    pub other_paths: Vec<String>,
     pub reason: Reason,
     /// Those of our version that conflict.
     pub lines: Vec<Lines>,
@@ -80,7 +82,7 @@ impl Reason {
             Self::DeletedThere => "it is changed here and deleted there",
             Self::MovedApart => "it was moved to two different paths",
             Self::FileAndFolder => "one has a file where the other has a folder",
-            Self::NoLines => "one side has no line ranges for it, as for a binary or large file",
+            Self::NoLines => "one side gives no line ranges for it: it is binary, past a limit, or they are not shared",
             Self::OtherVersion => "they changed a version that this clone cannot place; `git fetch` may bring it",
             Self::MergeDriver => "it has a merge driver of its own",
             Self::OtherLines => "in other lines",
@@ -98,35 +100,43 @@ pub fn compare(ours: &Side, theirs: &Side) -> Vec<Finding> {
     let present = their_files.iter().filter(|(_, file)| file.after.is_some());
     let by_path: BTreeMap<&str, &FileChange> = present.map(|(source, file)| (file.path(source), file)).collect();
 
+    // If the two are not aligned, the base may have moved a file between their forks.
+    let unaligned = their_files.values().filter(|_| ours.changes.fork != theirs.changes.fork);
+    let their_versions: BTreeSet<&ObjectId> = unaligned.flat_map(|file| &file.before).collect();
+
     let mut findings = BTreeMap::new();
     for (source, our) in &ours.changes.files {
         let path = our.path(source);
         let their = their_files.get(source);
-        let same_source = their.map(|their| compare_file(our, their));
         let other_source = by_path.get(path).filter(|other| their != Some(**other));
-        let other_source = other_source.and_then(|their| compare_paths(our, their));
-        let nested = (our.creates() && is_nested(path, &by_path)).then_some(Reason::FileAndFolder);
-        let hidden = (theirs.hides(source) || theirs.hides(path)).then_some(Reason::NoLines);
+        let has_same_version = our.before.as_ref().is_some_and(|version| their_versions.contains(version));
+        let is_hidden = theirs.hides(source) || theirs.hides(path) || (our.creates() && theirs.hides_nested(path));
+        let reasons = [
+            other_source.and_then(|their| compare_paths(our, their)),
+            (our.creates() && is_nested(path, &by_path)).then_some(Reason::FileAndFolder),
+            is_hidden.then_some(Reason::NoLines),
+            (their.is_none() && has_same_version).then_some(Reason::OtherVersion),
+        ];
 
-        let lines = || our.hunks.as_deref().map(changed_lines).unwrap_or_default();
-        let others = [other_source, nested, hidden].into_iter().flatten().map(|reason| (reason, lines()));
-        if let Some(gravest) = same_source.into_iter().chain(others).min_by_key(|(reason, _)| reason.verdict()) {
-            findings.insert(path, gravest);
-        }
+        let all_lines = || our.hunks.as_deref().map(changed_lines).unwrap_or_default();
+        let others = reasons.into_iter().flatten().map(|reason| (reason, all_lines()));
+        let all = their.map(|their| compare_file(our, their)).into_iter().chain(others);
+        let Some((reason, lines)) = all.min_by_key(|(reason, _)| reason.verdict()) else { continue };
+
+        let names = BTreeSet::from([source.as_str(), their.map_or(source.as_str(), |their| their.path(source))]);
+        let other_paths = names.into_iter().filter(|name| *name != path).map(str::to_owned).collect();
+        let lines = if reason.verdict() == Verdict::Conflict { lines } else { Vec::new() };
+        findings.insert(path, Finding { path: path.to_owned(), other_paths, reason, lines });
     }
 
     let hidden_by_us = theirs.paths().filter(|path| ours.hides(path));
     let hidden_by_both = ours.undescribed.iter().map(String::as_str).filter(|path| theirs.hides(path));
     for path in hidden_by_us.chain(hidden_by_both) {
-        findings.entry(path).or_insert((Reason::NoLines, Vec::new()));
+        let unknown =
+            Finding { path: path.to_owned(), other_paths: Vec::new(), reason: Reason::NoLines, lines: Vec::new() };
+        findings.entry(path).or_insert(unknown);
     }
-
-    let finding = |(path, (reason, lines)): (&str, (Reason, Vec<Lines>))| Finding {
-        path: path.to_owned(),
-        reason,
-        lines: if reason.verdict() == Verdict::Conflict { lines } else { Vec::new() },
-    };
-    findings.into_iter().map(finding).collect()
+    findings.into_values().collect()
 }
 
 /// Two changes to what was one file.

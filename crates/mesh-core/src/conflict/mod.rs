@@ -4,7 +4,7 @@ mod compare;
 mod hunk;
 mod side;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,8 @@ pub struct Changes {
     /// Its latest commits since then, the newest first.
     pub commits: Vec<ObjectId>,
     pub files: Files,
+    /// Paths that git lists as changed, but that are on disk as they were at the fork.
+    pub restored: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -52,7 +54,12 @@ pub struct FileChange {
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty()
+        self.files.is_empty() && self.restored.is_empty()
+    }
+
+    /// Whether it may have more commits than it names.
+    pub fn is_long(&self) -> bool {
+        self.commits.len() >= MOST_COMMITS
     }
 
     /// Drops the hunks of the files that have the most, until the rest are within [`MOST_HUNKS`].

@@ -16,7 +16,7 @@ impl Side {
     /// `paths` are all that it has changed, as a footprint spells them.
     pub fn new<'a>(changes: Changes, paths: impl IntoIterator<Item = &'a str>) -> Self {
         let side = Self { changes, undescribed: BTreeSet::new() };
-        let described: BTreeSet<&str> = side.paths().collect();
+        let described: BTreeSet<&str> = side.paths().chain(side.changes.restored.iter().map(String::as_str)).collect();
         let undescribed = paths.into_iter().filter(|path| !described.contains(path)).map(str::to_owned).collect();
         Self { undescribed, ..side }
     }
@@ -30,6 +30,26 @@ impl Side {
     /// The newest unlanded commit that both have, as when one branch is stacked on the other.
     pub fn shared_commit(&self, other: &Self) -> Option<&ObjectId> {
         self.changes.commits.iter().find(|commit| other.changes.commits.contains(commit))
+    }
+
+    /// Lists as changed each of the `inherited` files that it has put back as it was at its fork.
+    ///
+    /// They are no change to the base, but they undo a commit that it shares with another side.
+    pub fn with_undone(&self, drift: &Files, inherited: &Files) -> Self {
+        let listed: BTreeSet<&str> = self.paths().collect();
+        let inherited: BTreeSet<&str> =
+            inherited.iter().flat_map(|(source, file)| [source, file.path(source)]).collect();
+        let mut side = self.clone();
+        for (source, first) in drift {
+            let path = first.path(source);
+            if !listed.contains(path) && !self.hides(path) && inherited.contains(path) {
+                let kept = first.after.clone();
+                let unchanged =
+                    FileChange { before: kept.clone(), after: kept, moved_to: None, hunks: Some(Vec::new()) };
+                side.changes.files.insert(path.to_owned(), unchanged);
+            }
+        }
+        side
     }
 
     /// Each of its files that `drift` changed too: that change, and its own. See [`Self::after`].
@@ -64,6 +84,14 @@ impl Side {
 
         let files = self.changes.files.iter().map(combine).collect();
         Self { changes: Changes { files, ..Changes::default() }, undescribed: self.undescribed.clone() }
+    }
+
+    /// Whether it may have put a file at a folder above `path`, or beneath `path`.
+    pub(super) fn hides_nested(&self, path: &str) -> bool {
+        let folder = format!("{path}/");
+        let is_beneath =
+            self.undescribed.range(folder.clone()..).next().is_some_and(|other| other.starts_with(&folder));
+        is_beneath || path.match_indices('/').any(|(end, _)| self.undescribed.contains(&path[..end]))
     }
 
     /// Whether it may have changed `path` in a way that it does not describe.

@@ -33,8 +33,23 @@ impl Lineage {
         Some(Self { head: id(tip), fork: id(history.fork_point(tip)?), commits })
     }
 
+    /// The same as it will be once the open merge, if any, has brought in a later part of the base.
+    pub fn with_open_merge(&self, repo: &Repo, base: Oid) -> Result<Self> {
+        let mut lineage = self.clone();
+        for merged in repo.open_merge()?.into_iter().flat_map(|merge| merge.heads) {
+            let fork = repo.git("merge-base").args([merged.to_string(), base.to_string()]).answer()?;
+            if let Some(fork) = fork.and_then(Oid::from_hex)
+                && repo.is_ancestor(lineage.fork, fork)?
+            {
+                lineage.fork = fork;
+            }
+        }
+        Ok(lineage)
+    }
+
     fn with(&self, files: Files) -> Changes {
-        Changes { fork: self.fork.to_string(), commits: self.commits.iter().map(Oid::to_string).collect(), files }
+        let commits = self.commits.iter().map(Oid::to_string).collect();
+        Changes { fork: self.fork.to_string(), commits, files, ..Changes::default() }
     }
 
     /// What its commits did to `paths`.
@@ -113,8 +128,19 @@ impl LineReader {
             });
         }
 
+        let mut changes = lineage.with(files.clone());
+        let described: BTreeSet<&str> = files.iter().flat_map(|(source, file)| [source, file.path(source)]).collect();
+        // Git finds no file under a name that was not UTF-8.
+        let is_restored =
+            |path: &&String| !described.contains(path.as_str()) && !path.contains(char::REPLACEMENT_CHARACTER);
+        changes.restored = sources.keys().filter(is_restored).cloned().collect();
+        // What looks deleted may have become one of the files that were too large to read.
+        if sources.len() < paths.len() {
+            changes.files.retain(|_, file| file.after.is_some());
+        }
+
         *self = Self { lineage: Some(lineage.clone()), sources, files };
-        Ok(lineage.with(self.files.clone()))
+        Ok(changes)
     }
 
     /// The paths whose last reading no longer holds.

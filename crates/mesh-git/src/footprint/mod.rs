@@ -24,7 +24,7 @@ use crate::history::{History, Scan};
 use crate::refs::Refs;
 use crate::sandbox::Sandbox;
 use crate::status::Status;
-use crate::{CONFIG_FILE, Config, Oid, Repo, Result, guard};
+use crate::{Base, CONFIG_FILE, Config, Oid, Repo, Result, guard};
 
 /// Beyond this many changed paths, one look at everything is cheaper.
 const MOST_PATHSPECS: usize = 100;
@@ -58,11 +58,21 @@ struct State {
     head: Option<Oid>,
     base: Option<Oid>,
     lineage: Option<Lineage>,
+    /// The same, counting a merge that is open.
+    merged_lineage: Option<Lineage>,
     committed: BTreeSet<String>,
+    /// What the branch changes that a rebase is in the middle of. Its lines are not known until that ends.
+    rebasing: BTreeSet<String>,
     uncommitted: BTreeSet<String>,
     /// Ignored paths that were seen to change, so that a growing log costs one look and not one for each line.
     ignored: BTreeSet<PathBuf>,
     config: Config,
+}
+
+impl State {
+    fn paths(&self) -> BTreeSet<&String> {
+        self.committed.iter().chain(&self.uncommitted).chain(&self.rebasing).collect()
+    }
 }
 
 impl FootprintReader {
@@ -84,22 +94,23 @@ impl FootprintReader {
     /// All that it has changed, for a comparison. The blobs of its files go to `sandbox`.
     pub(crate) fn side(mut self, sandbox: &Sandbox<'_>) -> Result<Side> {
         self.read_all(State::default(), self.repo.config()?)?;
-        let Some(state) = &self.state else { return Ok(Side::default()) };
-        let paths: Vec<&str> = state.committed.union(&state.uncommitted).map(String::as_str).collect();
-        let compared = &paths[..paths.len().min(MOST_COMPARED)];
-
-        let changes = match &state.lineage {
-            Some(lineage) => self.lines.read(&self.repo, lineage, compared, &state.uncommitted, Some(sandbox)),
-            None => Ok(Changes::default()),
-        };
+        let paths: Vec<String> = self.state.iter().flat_map(State::paths).cloned().collect();
+        let changes = self.read_lines(paths.iter().map(String::as_str).take(MOST_COMPARED).collect(), Some(sandbox));
         let changes = changes.inspect_err(|error| tracing::debug!(%error, "our changes are compared by path alone"));
-        Ok(Side::new(changes.unwrap_or_default(), paths))
+        Ok(Side::new(changes.unwrap_or_default(), paths.iter().map(String::as_str)))
     }
 
     /// The changed lines of `footprint`, which is its latest.
     fn lines(&mut self, footprint: &Footprint) -> Changes {
-        let Some(State { lineage: Some(lineage), uncommitted, .. }) = &self.state else { return Changes::default() };
-        or_no_lines(self.lines.read(&self.repo, lineage, &files_in(&footprint.paths), uncommitted, None))
+        or_no_lines(self.read_lines(files_in(&footprint.paths), None))
+    }
+
+    fn read_lines(&mut self, mut paths: Vec<&str>, sandbox: Option<&Sandbox<'_>>) -> Result<Changes> {
+        let Some(State { merged_lineage: Some(lineage), uncommitted, rebasing, .. }) = &self.state else {
+            return Ok(Changes::default());
+        };
+        paths.retain(|path| !rebasing.contains(*path));
+        self.lines.read(&self.repo, lineage, &paths, uncommitted, sandbox)
     }
 
     fn uncommitted_paths(&self) -> Vec<Target> {
@@ -115,20 +126,45 @@ impl FootprintReader {
         let head = refs.get("HEAD");
         let base = head.map(|_| refs.base(&self.repo, &config, None)).transpose()?;
         let base_commit = base.as_ref().map(|base| base.commit);
-        let (lineage, committed) = match head.zip(base) {
+        let (lineage, committed) = match head.zip(base.as_ref()) {
             _ if (head, base_commit) == (previous.head, previous.base) => (previous.lineage, previous.committed),
-            Some((head, base)) if head != base.commit => {
-                let scan = Scan { repo: &self.repo, cache: self.cache.as_deref(), progress: None };
-                let history = History::load(scan, &base, vec![head], &mut |_| {})?;
-                let tip = history.node(head)?;
-                (Lineage::of(&history, tip), committed::paths(scan, &history, &[tip])?.pop().unwrap_or_default())
-            }
-            _ => (head.map(Lineage::on_base), BTreeSet::new()),
+            Some((head, base)) => self.read_commits(head, base)?,
+            None => (None, BTreeSet::new()),
         };
-        let uncommitted = self.uncommitted(Status::read(&self.repo, [])?)?;
+        let merged = lineage.as_ref().zip(base_commit).map(|(lineage, base)| lineage.with_open_merge(&self.repo, base));
+
+        // A branch is elsewhere than HEAD only while it is being rebased.
         let branch = self.repo.branch();
-        let ignored = BTreeSet::new();
-        Ok(self.keep(State { branch, head, base: base_commit, lineage, committed, uncommitted, ignored, config }))
+        let tip = branch.as_ref().and_then(|branch| refs.get(&format!("refs/heads/{branch}")));
+        let rebasing = match tip.filter(|tip| Some(*tip) != head).zip(base.as_ref()) {
+            Some((tip, base)) => self.read_commits(tip, base)?.1,
+            None => BTreeSet::new(),
+        };
+
+        let state = State {
+            branch,
+            head,
+            base: base_commit,
+            merged_lineage: merged.transpose()?,
+            lineage,
+            committed,
+            rebasing,
+            uncommitted: self.uncommitted(Status::read(&self.repo, [])?)?,
+            ignored: BTreeSet::new(),
+            config,
+        };
+        Ok(self.keep(state))
+    }
+
+    /// How `tip` is related to the base, and the paths that it changed and that have not landed.
+    fn read_commits(&self, tip: Oid, base: &Base) -> Result<(Option<Lineage>, BTreeSet<String>)> {
+        if tip == base.commit {
+            return Ok((Some(Lineage::on_base(tip)), BTreeSet::new()));
+        }
+        let scan = Scan { repo: &self.repo, cache: self.cache.as_deref(), progress: None };
+        let history = History::load(scan, base, vec![tip], &mut |_| {})?;
+        let tip = history.node(tip)?;
+        Ok((Lineage::of(&history, tip), committed::paths(scan, &history, &[tip])?.pop().unwrap_or_default()))
     }
 
     /// Whether the settings, the branch, its commit and the base are those of the last reading.
@@ -137,6 +173,7 @@ impl FootprintReader {
             let tip = state.branch.as_ref().and_then(|branch| refs.get(&format!("refs/heads/{branch}")));
             let base = refs.base(&self.repo, &state.config, None).ok().map(|base| base.commit);
             (tip, base, self.repo.branch()) == (state.head, state.base, state.branch.clone())
+                && state.rebasing.is_empty()
                 && self.repo.config().is_ok_and(|config| config == state.config)
         })
     }
@@ -190,7 +227,7 @@ impl FootprintReader {
 
     fn keep(&mut self, state: State) -> Footprint {
         let state = self.state.insert(state);
-        Footprint { branch: state.branch.clone(), paths: fold::fold(state.committed.union(&state.uncommitted)) }
+        Footprint { branch: state.branch.clone(), paths: fold::fold(state.paths()) }
     }
 }
 

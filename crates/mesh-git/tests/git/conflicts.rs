@@ -19,6 +19,12 @@ fn shown(findings: Vec<Finding>) -> String {
     all.collect::<Vec<_>>().join("; ")
 }
 
+#[track_caller]
+fn sh(work: &Dir, line: &str) {
+    let output = work.command("sh").args(["-ec", line]).output().unwrap();
+    assert!(output.status.success(), "{line}: {output:?}");
+}
+
 struct Clones {
     origin: Dir,
     ours: Dir,
@@ -108,7 +114,7 @@ fn deletions_renames_and_additions_count() {
     ] {
         let clones = Clones::new();
         for (work, line) in [(&clones.ours, ours), (&clones.theirs, theirs)] {
-            assert!(work.command("sh").args(["-ec", line]).status().unwrap().success());
+            sh(work, line);
         }
         clones.assert(expected);
     }
@@ -220,4 +226,95 @@ fn a_file_outside_a_sparse_checkout_is_not_taken_for_deleted_and_nothing_is_writ
     let before = clones.ours.git_files();
     assert_eq!(shown(clones.findings()), "away/f OtherLines []");
     assert_eq!(clones.ours.git_files(), before);
+}
+
+/// Ours is stacked on a commit of theirs, which changed line 5 of `f` and added `new`.
+fn stacked() -> Clones {
+    let clones = Clones::new();
+    clones.theirs.commit(&[("f", &numbered(&[(5, "shared\n")])), ("new", "shared\n")]);
+    clones.ours.git("pull -q ../theirs HEAD");
+    clones
+}
+
+#[test]
+fn undoing_a_shared_commit_conflicts_with_building_on_it() {
+    let clones = stacked();
+    sh(&clones.theirs, "git revert --no-edit HEAD");
+    clones.ours.write("f", &numbered(&[(5, "further\n")]));
+    clones.ours.write("new", "further\n");
+    clones.assert("f SameLines [[5, 5]]; new DeletedThere [[1, 1]]");
+}
+
+#[test]
+fn what_both_have_merged_or_inherited_long_ago_is_no_conflict() {
+    let clones = stacked();
+    clones.origin.commit(&[("g", &numbered(&[]))]);
+    for (work, line) in [(&clones.ours, 3), (&clones.theirs, 12)] {
+        work.git("pull -q --no-rebase --no-edit origin main");
+        work.commit(&[("g", &numbered(&[(line, "changed\n")]))]);
+    }
+    clones.ours.git("fetch -q ../theirs");
+    clones.assert("f SameChange []; g OtherLines []; new SameChange []");
+
+    let clones = stacked();
+    clones.ours.commit(&[("new", "further\n")]);
+    sh(&clones.ours, "for n in $(seq 40); do git commit -q --allow-empty -m $n; done");
+    clones.assert("f SameChange []; new OtherLines []");
+
+    // Their commit has landed, and they have yet to fetch that.
+    let clones = Clones::new();
+    clones.theirs.commit(&[("f", &numbered(&[(5, "landed\n")]))]);
+    clones.origin.git("pull -q ../theirs HEAD");
+    clones.ours.git("pull -q");
+    clones.ours.write("f", &numbered(&[(5, "further\n")]));
+    clones.assert("f OtherLines []");
+}
+
+#[test]
+fn a_merge_brings_none_of_the_bases_lines_and_a_rebase_hides_none_of_its_own() {
+    let clones = Clones::new();
+    clones.theirs.commit(&[("f", &numbered(&[(5, "theirs\n")]))]);
+    clones.origin.commit(&[("f", &numbered(&[(15, "base\n")]))]);
+    clones.ours.git("pull -q");
+    clones.ours.write("f", &numbered(&[(15, "ours\n")]));
+    clones.theirs.git("pull -q --no-rebase --no-commit");
+    clones.assert("f OtherLines []");
+
+    let clones = Clones::new();
+    clones.origin.commit(&[("README", "base\n")]);
+    clones.theirs.commit(&[("README", "theirs\n")]);
+    clones.theirs.commit(&[("f", &numbered(&[(5, "theirs\n")]))]);
+    assert!(!clones.theirs.try_git("pull -q --rebase").status.success());
+    clones.ours.write("f", &numbered(&[(5, "ours\n")]));
+    assert_eq!(shown(clones.findings()), "f NoLines []");
+}
+
+#[test]
+fn a_rename_that_cannot_be_followed_is_unknown() {
+    let clones = Clones::new();
+    sh(&clones.origin, "git mv f moved; git commit -qm moved");
+    sh(&clones.theirs, "git pull -q; echo theirs >> moved");
+    sh(&clones.ours, "echo ours >> f");
+    assert_eq!(shown(clones.findings()), "f OtherVersion []");
+
+    let clones = Clones::of(Dir::repository(), &[("large", &"a line of a large file\n".repeat(50_000))]);
+    sh(&clones.ours, "git rm -q large");
+    sh(&clones.theirs, "git mv large moved");
+    assert_eq!(shown(clones.findings()), "large NoLines []");
+
+    let origin = Dir::repository();
+    origin.commit(&[("f", &numbered(&[])), ("g", &numbered(&[]).to_uppercase())]);
+    origin.git("config uploadpack.allowFilter true");
+    let ours = origin.clone_as("ours", &["--filter=blob:none"]);
+    sh(&origin, "git mv g h; echo base >> h; echo base >> f; git commit -qam moved");
+    sh(&ours, "git fetch -q; echo ours >> f");
+    assert_eq!(Clones { theirs: origin.clone(), origin, ours }.with_base(), (true, "f NoLines []".into()));
+}
+
+#[test]
+fn a_file_that_is_back_as_it_was_meets_nobody_and_no_union_merges_binary_files() {
+    let clones = Clones::of(Dir::repository(), &[("f", &numbered(&[])), (".gitattributes", "* merge=union\n")]);
+    sh(&clones.theirs, "echo theirs >> f; git commit -qam more; git checkout -q origin/main -- f; printf 'a\\0' > new");
+    sh(&clones.ours, "echo ours >> f; printf 'b\\0' > new");
+    clones.assert("new BothAdded []");
 }

@@ -241,6 +241,13 @@ fn every_write_between_two_marks_is_listed_at_once_and_no_other() {
         (["new/deep/file", "src/a", "src/b"].map(String::from).into(), true)
     );
 
+    // The folder is not watched yet.
+    work.write("fresh/before", "");
+    std::thread::sleep(Duration::from_millis(50));
+    let later = tracked.tracker.mark(TIMEOUT);
+    work.write("fresh/after", "");
+    assert_eq!(Vec::from_iter(tracked.tracker.written_since(later, &work.path, TIMEOUT).files), ["fresh/after"]);
+
     (0..1_100).for_each(|number| work.write(&format!("src/{number}"), ""));
     assert!(!tracked.tracker.written_since(mark, &work.path, TIMEOUT).is_complete);
 }

@@ -1,7 +1,7 @@
 //! Who else is at work where a tool is about to write: other checkouts, other sessions in this one, other subagents.
 
 use mesh_core::claim::{Owner, Targets};
-use mesh_core::session::{Session, SessionState};
+use mesh_core::session::{Name, Session, SessionState};
 use mesh_core::target::Target;
 use mesh_core::writings::{Writer, Writing};
 use mesh_proto::views::Viewer;
@@ -42,11 +42,13 @@ impl Hooks {
             (rivals(view, &owner, &paths), others.filter_map(neighbour).collect::<Vec<_>>())
         });
 
-        let shares_a_file = !paths.is_empty() && neighbours.iter().any(|neighbour| !neighbour.paths.is_empty());
-        let own_lines = if shares_a_file { self.writings.lock().lines_of(&owner.session.name) } else { Vec::new() };
+        let writers = neighbours.iter().filter(|neighbour| !paths.is_empty() && !neighbour.paths.is_empty());
+        let writers: Vec<Name> = writers.map(|neighbour| neighbour.session.as_str().into()).collect();
+        let neighbours_lines = self.writings.lock().lines_only_of(&writers, &owner.session.name);
+
         let node = self.mesh.ledger().node_name(&owner.session.node);
         let here = Footprint { node, checkout: caller.checkout, branch: caller.branch, ..Footprint::default() };
-        Ok(InspectReply { rivals, neighbours, own, own_lines, here: Some(here) })
+        Ok(InspectReply { rivals, neighbours, own, neighbours_lines, here: Some(here) })
     }
 
     /// Remembers that `writer` edits or claims `paths`, and returns where other subagents of its session do too.

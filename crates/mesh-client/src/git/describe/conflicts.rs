@@ -8,10 +8,12 @@ use crate::git::{Conflict, Conflicts};
 
 /// Such as `conflict: src/db.rs, lines 10-12, with api on studio, branch pool`.
 pub fn conflict(conflict: &Conflict) -> String {
-    let Conflict { path, verdict, lines, reason, .. } = conflict;
+    let Conflict { path, other_paths, verdict, lines, reason, .. } = conflict;
+    let moved =
+        if other_paths.is_empty() { String::new() } else { format!(" (elsewhere {})", other_paths.join(" and ")) };
     let label = if *verdict == Verdict::SameFile { "same file" } else { verdict.as_str() };
     let lines = if lines.is_empty() { String::new() } else { format!(", {},", describe_lines(lines)) };
-    format!("{label}: {path}{lines} with {} ({})", party(conflict), reason.describe())
+    format!("{label}: {path}{moved}{lines} with {} ({})", party(conflict), reason.describe())
 }
 
 fn party(Conflict { node, branch, session, checkout, .. }: &Conflict) -> String {
@@ -30,6 +32,9 @@ pub fn conflicts(found: &Conflicts) -> Vec<String> {
         lines.push(if found.complete { "no conflicts" } else { "no conflicts are known" }.into());
     }
     lines.extend(found.base_moved.then(|| format!("note: {} has moved since this checkout left it", found.base)));
+    let fetch =
+        "note: others have started from a base that this clone lacks, and may have moved files; run `git fetch`";
+    lines.extend(found.needs_fetch.then(|| fetch.to_owned()));
     lines.extend(gaps(&found.gaps));
     lines
 }

@@ -3,13 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
 
 use notify::event::ModifyKind;
 use notify::{Event, EventKind};
 use walkdir::WalkDir;
 
+use crate::file::{TICK, changed_at};
+
+/// How long the tracker may take to watch a new folder.
+const UNWATCHED_FOR: Duration = Duration::from_secs(5);
 const PATHS_KEPT: usize = 10_000;
 /// How many files one answer names.
 const MOST_WRITTEN: usize = 1_000;
@@ -34,7 +38,7 @@ pub(super) struct WriteLog {
 
 #[derive(Default)]
 struct State {
-    /// Counts events and cookies.
+    /// The time of the latest event or mark, in nanoseconds since 1970. No two are the same.
     position: u64,
     writes: BTreeMap<u64, Write>,
     positions: HashMap<PathBuf, u64>,
@@ -73,11 +77,14 @@ impl WriteLog {
     pub fn note(&self, event: &notify::Result<Event>) {
         let mut state = self.lock();
         let Some(event) = event.as_ref().ok().filter(|event| !event.need_rescan()) else {
-            state.position += 1;
-            state.lost_until = state.position;
+            state.lost_until = state.advance();
             return;
         };
 
+        // A file that was only touched has not been written.
+        if matches!(event.kind, EventKind::Modify(ModifyKind::Metadata(_))) {
+            return;
+        }
         let is_new = matches!(event.kind, EventKind::Create(_) | EventKind::Modify(ModifyKind::Name(_)));
         let is_gits = |path: &&PathBuf| path.iter().any(|name| name == ".git");
         for path in event.paths.iter().filter(|path| !is_gits(path)) {
@@ -86,19 +93,27 @@ impl WriteLog {
     }
 
     pub fn mark(&self, timeout: Duration) -> u64 {
-        self.catch_up(timeout).position
+        self.catch_up(timeout).advance()
     }
 
     pub fn since(&self, mark: u64, checkout: &Path, timeout: Duration) -> Written {
         let state = self.catch_up(timeout);
-        let later = state.writes.range(mark + 1..).map(|(_, write)| write);
-        let writes: Vec<Write> = later.filter(|write| write.path.starts_with(checkout)).cloned().collect();
+        let recent = state.writes.range(mark.saturating_sub(nanoseconds(UNWATCHED_FOR))..);
+        let recent = recent.filter(|(_, write)| write.path.starts_with(checkout));
+        let writes: Vec<(u64, Write)> = recent.map(|(position, write)| (*position, write.clone())).collect();
         let is_nothing_lost = state.lost_until <= mark;
         drop(state);
 
         let is_checkout = |folder: &Path| folder.join(".git").exists();
         let is_nested = |path: &Path| path.ancestors().take_while(|above| *above != checkout).any(is_checkout);
-        let own = writes.iter().flat_map(Write::files).filter(|file| !is_nested(file));
+        let is_later =
+            |file: &PathBuf| file.symlink_metadata().is_ok_and(|file| nanoseconds(changed_at(&file) + TICK) > mark);
+        let files_of = |(position, write): &(u64, Write)| match *position > mark {
+            true => write.files(),
+            // A folder that was made just before may not have been watched yet.
+            false => write.files().into_iter().filter(|file| *file != write.path && is_later(file)).collect(),
+        };
+        let own = writes.iter().flat_map(files_of).filter(|file| !is_nested(file));
         let mut names = own.filter_map(|file| Some(file.strip_prefix(checkout).ok()?.to_str()?.to_owned()));
 
         let files = names.by_ref().take(MOST_WRITTEN).collect();
@@ -108,8 +123,7 @@ impl WriteLog {
     /// Waits until the events of every earlier write have arrived.
     fn catch_up(&self, timeout: Duration) -> MutexGuard<'_, State> {
         let mut state = self.lock();
-        state.position += 1;
-        let cookie = self.cookie_folder.join(state.position.to_string());
+        let cookie = self.cookie_folder.join(state.advance().to_string());
         state.awaited_cookies.insert(cookie.clone());
         drop(state);
 
@@ -129,8 +143,13 @@ impl WriteLog {
 }
 
 impl State {
+    fn advance(&mut self) -> u64 {
+        self.position = nanoseconds(UNIX_EPOCH.elapsed().unwrap_or_default()).max(self.position + 1);
+        self.position
+    }
+
     fn push(&mut self, write: Write) {
-        self.position += 1;
+        self.advance();
         let earlier = self.positions.insert(write.path.clone(), self.position);
         let was_new = earlier.and_then(|position| self.writes.remove(&position)).is_some_and(|write| write.is_new);
         self.writes.insert(self.position, Write { is_new: write.is_new || was_new, ..write });
@@ -155,4 +174,8 @@ impl Write {
             _ => vec![self.path.clone()],
         }
     }
+}
+
+fn nanoseconds(span: Duration) -> u64 {
+    u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
 }
