@@ -68,6 +68,11 @@ class Bench:
         time.sleep(pause)
         return write(f"moved-{run}-{time.monotonic_ns()}/a.rs")
 
+    def after_a_new_branch(self, run: int) -> Event:
+        time.sleep(1)
+        self.run(self.git, "branch", f"bench-{run}")
+        return write(f"moved-{run}/a.rs")
+
     def after_a_command(self, run: int) -> Event:
         self.timed([self.meshctl, "hook", "claude"], shell("make"))
         Path("made.txt").write_text(str(run))
@@ -112,6 +117,7 @@ class Bench:
         self.measure("a command that edits", 500, lambda _: shell(f"sed -i s/a/b/ {existing}"))
         self.measure("a command that edits a held file", 500, lambda run: shell(f"date > held/{run}/a.rs"), "deny")
         self.measure("after a command that wrote a file", 200, self.after_a_command)
+        self.measure("a new file, just after a branch was made", 15, self.after_a_new_branch)
         contested = self.contested()
         self.measure("a file that another worktree has changed", 500, lambda _: contested)
 

@@ -1,7 +1,4 @@
-"""Two nodes on loopback: how soon a saved edit's lines show on the other, and what watching 12 worktrees costs.
-
-Linux only.
-"""
+"""Times how soon a saved edit shows as a conflict on another node, on loopback, in scratch clones and homes."""
 
 import argparse
 import json
@@ -11,12 +8,11 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 WORKTREES = 12
-SECONDS = 60
+EDITS = 30
 
 
 class Machine:
@@ -36,18 +32,6 @@ class Machine:
         found = json.loads(self.run(self.meshctl, "conflicts", "--json", file))["conflicts"]
         return any(one["verdict"] == "conflict" for one in found)
 
-    def processor_seconds(self) -> float:
-        """Of the node, and of the git processes that it has waited for."""
-        fields = Path(f"/proc/{self.node}/stat").read_text().rsplit(") ", 1)[1].split()
-        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-
-    def share_of_a_core(self, each_second: Callable[[int], None]) -> float:
-        began, before = time.monotonic(), self.processor_seconds()
-        for second in range(SECONDS):
-            each_second(second)
-            time.sleep(max(0, began + second + 1 - time.monotonic()))
-        return 100 * (self.processor_seconds() - before) / (time.monotonic() - began)
-
 
 def prepend(file: Path, line: str) -> None:
     file.write_text(line + "\n" + file.read_text())
@@ -60,17 +44,11 @@ def measure(studio: Machine, laptop: Machine) -> None:
         studio.run("git", "worktree", "add", "-q", str(tree))
     files = studio.run("git", "ls-files", "-z", "*.ts", "*.rs").split("\0")
     for machine in studio, laptop:
-        machine.run(machine.meshctl, "board")
+        machine.run(machine.meshctl, "conflicts")
     time.sleep(10)
 
-    def edit(second: int) -> None:
-        prepend(trees[second % WORKTREES] / files[second], "edited")
-
-    print(f"idle: {studio.share_of_a_core(lambda _: None):.2f}% of a core", flush=True)
-    print(f"one edit a second: {studio.share_of_a_core(edit):.2f}% of a core", flush=True)
-
     delays = []
-    for number, file in enumerate(files[SECONDS : SECONDS + 30]):
+    for number, file in enumerate(files[:EDITS]):
         prepend(laptop.work / file, "ours")
         time.sleep(0.5)
         saved = time.monotonic()
@@ -79,6 +57,7 @@ def measure(studio: Machine, laptop: Machine) -> None:
             assert time.monotonic() - saved < 30, "the edit never showed"
         delays.append(1_000 * (time.monotonic() - saved))
     median, longest = statistics.median(delays), max(delays)
+    print(f"the slowest was edit {delays.index(longest) + 1} of {EDITS}")
     print(f"from a save to `conflicts` on the other node: median {median:.0f} ms, longest {longest:.0f} ms")
 
 

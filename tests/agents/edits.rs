@@ -210,6 +210,6 @@ fn once_the_repository_is_known_the_edit_hook_needs_no_git() {
     let cached = || std::fs::read_dir(studio.home.join("cache")).unwrap().map(|file| file.unwrap().file_name());
     until(|| cached().any(|name| name.to_string_lossy().starts_with("git-additions")));
     assert_eq!(without_git("src/brand/new.rs"), "");
-    studio.sh("git branch moved").ok();
-    assert_holds(&without_git("src/newer.rs"), &["the branches were not read"]);
+    studio.sh("git branch moved; git commit -q --allow-empty -m own").ok();
+    assert_eq!(without_git("src/newer.rs"), "");
 }

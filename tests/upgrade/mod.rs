@@ -1,5 +1,6 @@
 //! The released binary and today's in one mesh. `.ci/upgrade` builds the former from git history, and runs these.
 
+mod footprints;
 mod landing;
 mod raising;
 mod rolling;

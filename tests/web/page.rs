@@ -29,6 +29,7 @@ fn the_page_shows_three_machines_live_and_says_when_it_cannot() {
     work_appears_without_a_reload(&page, &machines);
     the_keyboard_searches_filters_and_walks_the_tree(&page);
     the_merge_queue_shows_who_checks_and_who_fails(&page, studio);
+    two_changes_to_one_file_get_their_verdict(&page, &machines);
     text_stays_text(&page, laptop);
     the_theme_follows_the_system_until_it_is_chosen_and_a_narrow_screen_fits(&page);
     the_switcher_shows_another_repository(&page, rack);
@@ -79,6 +80,17 @@ fn work_appears_without_a_reload(page: &Browser, [studio, laptop, rack]: &[Machi
     page.shows("#tasks li", &["Write the guide", "asking", MARKUP]);
     page.shows("#sessions li:first-child", &[&agent.name, "waiting"]);
     page.shows("[role=treeitem]", &[".mesh.toml", "laptop", "changed"]);
+}
+
+fn two_changes_to_one_file_get_their_verdict(page: &Browser, [_, laptop, rack]: &[Machine; 3]) {
+    laptop.write("README.md", "before\na\n");
+    rack.write("README.md", "a\nafter\n");
+    page.shows("[role=treeitem]:not(.overlap)", &["README.md", "same file"]);
+
+    rack.write("README.md", "other\na\n");
+    page.shows(".overlap", &["README.md", "conflict"]);
+    page.shows(".overlap:has([title*='conflict: README.md, line 1, with'])", &["README.md"]);
+    [laptop, rack].iter().for_each(|machine| drop(machine.sh("git checkout -q README.md").ok()));
 }
 
 fn the_keyboard_searches_filters_and_walks_the_tree(page: &Browser) {

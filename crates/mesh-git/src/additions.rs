@@ -25,6 +25,8 @@ const MOST_MOVED: usize = 64;
 pub struct Additions {
     refs: RefsStamp,
     base: Oid,
+    /// The commits that have been read. A new branch at one of them adds nothing new.
+    tips: BTreeSet<Oid>,
     /// Digests of the folded files, and of the folders above them.
     paths: BTreeSet<u64>,
 }
@@ -48,7 +50,8 @@ impl Additions {
     /// Those of `paths` that a branch may add. Starts no process, or one if a few branches have moved.
     pub fn sift(repo: &Repo, config: &Config, cache: &Path, mut paths: Vec<Target>) -> Vec<Target> {
         let Some(known) = cache_file(repo, config, cache).load::<Self>() else { return paths };
-        let Some(moved) = known.refs.tips_moved_since(repo) else { return paths };
+        let Some(mut moved) = known.refs.tips_moved_since(repo) else { return paths };
+        moved.retain(|tip| !known.tips.contains(tip));
 
         let unknown: Vec<&Target> = paths.iter().filter(|path| !known.may_include(path)).collect();
         match known.any_has(repo, &moved, &unknown) {
@@ -90,8 +93,10 @@ impl Additions {
         let candidates = Candidates::new(&refs, &Head::default(), &config.exclude)?;
         let base = refs.base(repo, config, None)?;
         let history = History::load(scan, &base, candidates.tips().collect(), &mut |_| {})?;
-        let live = candidates.unmerged(&history, config.stale_after).into_iter().filter(|rival| !rival.is_stale);
-        let spans: Vec<_> = live.map(|rival| history.since_fork(rival.tip)).collect();
+        let mut live = candidates.unmerged(&history, config.stale_after);
+        live.retain(|rival| !rival.is_stale);
+        let tips = live.iter().map(|rival| history.graph[rival.tip].id).chain([base.commit]).collect();
+        let spans: Vec<_> = live.iter().map(|rival| history.since_fork(rival.tip)).collect();
         let mut diffs = Diffs::new(scan, Scope::default());
         diffs.compare(spans.iter().copied())?;
         let mut paths = BTreeSet::new();
@@ -100,7 +105,7 @@ impl Additions {
             paths.extend(file.match_indices('/').map(|(end, _)| &file[..end]).chain([file.as_str()]).map(digest));
         }
         diffs.save();
-        cache_file(repo, config, cache).store(&Self { refs: stamp, base: base.commit, paths });
+        cache_file(repo, config, cache).store(&Self { refs: stamp, base: base.commit, tips, paths });
         Ok(())
     }
 

@@ -41,6 +41,14 @@ pub(crate) fn read(diff: Git, operands: &[String]) -> Result<Files> {
     Ok(files)
 }
 
+/// The change to one tracked file on disk, which git's listing has no id for. `None` unless its lines have changed.
+pub(crate) fn read_on_disk(diff: Git, operands: &[String]) -> Result<Option<FileChange>> {
+    let output = diff.args(PATCHES).args(operands).output()?;
+    let mut patches = read_patches(&output).ok_or_else(|| GitError::garbled("diff"))?.into_iter();
+    let only = patches.next().filter(|((_, after), _)| after.is_some() && patches.next().is_none());
+    Ok(only.map(|((before, after), hunks)| FileChange { before, after, moved_to: None, hunks: Some(hunks) }))
+}
+
 fn blob(id: &str) -> Option<ObjectId> {
     id.bytes().any(|digit| digit != b'0').then(|| id.to_owned())
 }

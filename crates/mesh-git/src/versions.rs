@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use ignore::gitignore::{GitignoreBuilder, gitconfig_excludes_path};
 use mesh_core::conflict::LARGEST_FILE;
 
 use crate::cache::{CacheFile, digest};
@@ -55,13 +56,35 @@ impl Repo {
         Ok(status.entries.into_iter().map(file).collect())
     }
 
-    /// Those of `paths` that git ignores.
+    /// Those of `paths` that git ignores. Starts git only if a rule matches one, since it may be tracked all the same.
     pub fn ignored_among(&self, paths: &[&str]) -> Result<BTreeSet<String>> {
+        if !self.has_ignore_rule_for(paths) {
+            return Ok(BTreeSet::new());
+        }
         let mut batch = self.git("check-ignore").args(["-z", "--stdin"]).batch()?;
         paths.iter().for_each(|path| batch.send(format!("./{path}\0").as_bytes()));
         let finished = batch.finish()?;
         // It exits 1 if none is.
         let output = if finished.status.code() == Some(1) { Vec::new() } else { finished.success()? };
         Ok(fields(&output).filter_map(|path| path.strip_prefix("./").map(str::to_owned)).collect())
+    }
+
+    fn has_ignore_rule_for(&self, paths: &[&str]) -> bool {
+        let folders: BTreeSet<&Path> = paths.iter().flat_map(|path| Path::new(path).ancestors().skip(1)).collect();
+        let own = folders.into_iter().map(|folder| (folder, self.root().join(folder).join(".gitignore")));
+        let files = own.chain([(Path::new(""), self.common_dir().join("info/exclude"))]);
+        let files = files.chain(gitconfig_excludes_path().map(|global| (Path::new(""), global)));
+
+        files.filter(|(_, file)| file.is_file()).any(|(folder, file)| {
+            let mut builder = GitignoreBuilder::new("");
+            let rules = builder.add(file).is_none().then(|| builder.build().ok()).flatten();
+            let mut inside = paths.iter().filter_map(|path| Some((Path::new(path).strip_prefix(folder).ok()?, path)));
+            // Git decides about rules that cannot be read here.
+            rules.is_none_or(|rules| {
+                inside.any(|(relative, path)| {
+                    rules.matched_path_or_any_parents(relative, path.ends_with('/')).is_ignore()
+                })
+            })
+        })
     }
 }

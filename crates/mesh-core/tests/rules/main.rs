@@ -4,6 +4,7 @@
 
 mod backlog;
 mod claims;
+mod conflicts;
 mod duties;
 mod ending;
 mod forks;

@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use mesh_core::conflict::{Changes, Files, LARGEST_FILE, MOST_COMMITS};
 
+use super::{Tracking, Uncommitted};
 use crate::file::{TICK, changed_at};
 use crate::graph::Node;
 use crate::history::History;
@@ -96,12 +97,12 @@ pub(super) struct LineReader {
 
 impl LineReader {
     /// The changes to `paths`. The blobs of the files that it reads go to `sandbox`, if one is given.
-    pub fn read(
+    pub(super) fn read(
         &mut self,
         repo: &Repo,
         lineage: &Lineage,
         paths: &[&str],
-        uncommitted: &BTreeSet<String>,
+        uncommitted: &Uncommitted,
         sandbox: Option<&Sandbox<'_>>,
     ) -> Result<Changes> {
         // After a failure nothing is known.
@@ -109,7 +110,7 @@ impl LineReader {
         if known.lineage.as_ref() != Some(lineage) {
             known = Self::default();
         }
-        let source_of = |path: &str| match uncommitted.contains(path) {
+        let source_of = |path: &str| match uncommitted.contains_key(path) {
             true => Source::on_disk(&repo.root().join(path)),
             false => Source::Head,
         };
@@ -120,13 +121,12 @@ impl LineReader {
         let mut files = known.files;
         files.retain(|source, file| [source, file.path(source)].iter().all(|path| !stale.contains(*path)));
         let unread: Vec<&str> = stale.iter().map(String::as_str).filter(|path| sources.contains_key(*path)).collect();
-        if !unread.is_empty() {
-            let on_disk: Vec<&str> = unread.iter().copied().filter(|path| sources[*path] != Source::Head).collect();
-            files.extend(match sandbox {
-                Some(sandbox) => diff(sandbox, lineage, &unread, &on_disk)?,
-                None => diff(&Sandbox::new(repo)?, lineage, &unread, &on_disk)?,
-            });
-        }
+        let reading = Reading { repo, lineage, paths: &unread, uncommitted };
+        files.extend(match sandbox {
+            _ if unread.is_empty() => Files::new(),
+            Some(sandbox) => reading.through_index(sandbox)?,
+            None => reading.one_saved_file()?.map_or_else(|| reading.through_index(&Sandbox::new(repo)?), Ok)?,
+        });
 
         let mut changes = lineage.with(files.clone());
         let described: BTreeSet<&str> = files.iter().flat_map(|(source, file)| [source, file.path(source)]).collect();
@@ -162,19 +162,44 @@ impl LineReader {
     }
 }
 
-/// Compares the fork with an index that holds only `paths`, so that the cost does not grow with the repository.
-fn diff(sandbox: &Sandbox<'_>, lineage: &Lineage, paths: &[&str], on_disk: &[&str]) -> Result<Files> {
-    // Git converts a file's line ends according to the version that the index has, so each begins as committed.
-    let committed = sandbox.git("ls-tree").args(["-r", "-z"]).args(operands(&[lineage.head], paths)).output()?;
-    sandbox.git("update-index").args(["-z", "--index-info"]).output_for(&committed)?;
-    sandbox.stage_from_disk(on_disk)?;
+/// Some paths to compare with the fork.
+struct Reading<'a> {
+    repo: &'a Repo,
+    lineage: &'a Lineage,
+    paths: &'a [&'a str],
+    uncommitted: &'a Uncommitted,
+}
 
-    let diff = sandbox.git_configured(&[&patch::size_limit()], "diff-index").arg("--cached");
-    let mut files = patch::read(diff, &operands(&[lineage.fork], paths))?;
-    // A pathspec also matches what lies beneath it, where a file has become a folder.
-    let wanted: BTreeSet<&str> = paths.iter().copied().collect();
-    files.retain(|source, _| wanted.contains(source.as_str()));
-    Ok(files)
+impl Reading<'_> {
+    /// The usual case, which takes one process instead of four. `None` if it is another.
+    fn one_saved_file(&self) -> Result<Option<Files>> {
+        let &[path] = self.paths else { return Ok(None) };
+        if self.uncommitted.get(path) != Some(&Tracking::Tracked) {
+            return Ok(None);
+        }
+        let diff = self.repo.git_configured(&[&patch::size_limit()], "diff-index");
+        let change = patch::read_on_disk(diff, &operands(&[self.lineage.fork], self.paths))?;
+        Ok(change.map(|change| Files::from([(path.to_owned(), change)])))
+    }
+
+    /// Uses an index that holds only these paths, so that the cost does not grow with the repository.
+    fn through_index(&self, sandbox: &Sandbox<'_>) -> Result<Files> {
+        // Git converts a file's line ends according to the version that the index has, so each begins as committed.
+        if self.paths.iter().any(|path| self.uncommitted.get(*path) != Some(&Tracking::Untracked)) {
+            let listing = sandbox.git("ls-tree").args(["-r", "-z"]).args(operands(&[self.lineage.head], self.paths));
+            sandbox.git("update-index").args(["-z", "--index-info"]).output_for(&listing.output()?)?;
+        }
+        let on_disk: Vec<&str> =
+            self.paths.iter().copied().filter(|path| self.uncommitted.contains_key(*path)).collect();
+        sandbox.stage_from_disk(&on_disk)?;
+
+        let diff = sandbox.git_configured(&[&patch::size_limit()], "diff-index").arg("--cached");
+        let mut files = patch::read(diff, &operands(&[self.lineage.fork], self.paths))?;
+        // A pathspec also matches what lies beneath it, where a file has become a folder.
+        let wanted: BTreeSet<&str> = self.paths.iter().copied().collect();
+        files.retain(|source, _| wanted.contains(source.as_str()));
+        Ok(files)
+    }
 }
 
 fn operands(commits: &[Oid], paths: &[&str]) -> Vec<String> {

@@ -7,7 +7,7 @@ mod parked;
 mod tracker;
 mod watch;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -52,6 +52,15 @@ pub struct FootprintReader {
     lines: LineReader,
 }
 
+type Uncommitted = BTreeMap<String, Tracking>;
+
+/// Whether the index knows a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Tracking {
+    Tracked,
+    Untracked,
+}
+
 #[derive(Debug, Default)]
 struct State {
     branch: Option<String>,
@@ -63,7 +72,7 @@ struct State {
     committed: BTreeSet<String>,
     /// What the branch changes that a rebase is in the middle of. Its lines are not known until that ends.
     rebasing: BTreeSet<String>,
-    uncommitted: BTreeSet<String>,
+    uncommitted: Uncommitted,
     /// Ignored paths that were seen to change, so that a growing log costs one look and not one for each line.
     ignored: BTreeSet<PathBuf>,
     config: Config,
@@ -71,7 +80,7 @@ struct State {
 
 impl State {
     fn paths(&self) -> BTreeSet<&String> {
-        self.committed.iter().chain(&self.uncommitted).chain(&self.rebasing).collect()
+        self.committed.iter().chain(self.uncommitted.keys()).chain(&self.rebasing).collect()
     }
 }
 
@@ -114,7 +123,7 @@ impl FootprintReader {
     }
 
     fn uncommitted_paths(&self) -> Vec<Target> {
-        self.state.as_ref().map(|state| fold::fold(&state.uncommitted)).unwrap_or_default()
+        self.state.as_ref().map(|state| fold::fold(state.uncommitted.keys())).unwrap_or_default()
     }
 
     fn read_all(&mut self, previous: State, config: Config) -> Result<Footprint> {
@@ -210,19 +219,22 @@ impl FootprintReader {
             if state.ignored.len() > MOST_IGNORED {
                 state.ignored.clear();
             }
-            state.uncommitted.retain(|known| !Path::new(known).ancestors().any(|path| changed.contains(path)));
+            state.uncommitted.retain(|known, _| !Path::new(known).ancestors().any(|path| changed.contains(path)));
             state.uncommitted.extend(self.uncommitted(status)?);
         }
         Ok(self.keep(state))
     }
 
-    fn uncommitted(&self, mut status: Status) -> Result<BTreeSet<String>> {
+    fn uncommitted(&self, mut status: Status) -> Result<Uncommitted> {
         if self.repo.git_dir().join("MERGE_HEAD").exists() {
             let ours = guard::staged(&self.repo)?;
             status.entries.retain(|entry| !entry.is_only_staged || ours.contains(&entry.path));
         }
         // A checkout nested in this one has a footprint of its own.
-        Ok(status.entries.into_iter().map(|entry| entry.path).filter(|path| !path.ends_with('/')).collect())
+        let files = status.entries.into_iter().filter(|entry| !entry.path.ends_with('/'));
+        Ok(files
+            .map(|file| (file.path, if file.is_untracked { Tracking::Untracked } else { Tracking::Tracked }))
+            .collect())
     }
 
     fn keep(&mut self, state: State) -> Footprint {

@@ -30,3 +30,22 @@ fn what_branches_add_is_known_without_git_until_any_of_them_moves() {
         }
     }
 }
+
+#[test]
+fn after_a_branch_has_moved_only_that_one_is_asked() {
+    let work = Dir::repository();
+    let config = Config::default();
+    work.branch("old", &[("known.rs", "a")]);
+    Additions::refresh(&work.repo(), &config, &work.cache()).unwrap();
+    let kept = |repo: mesh_git::Repo, path: &str| {
+        !Additions::sift(&repo, &config, &work.cache(), vec![Target::file(path)]).is_empty()
+    };
+
+    work.git("branch twin old");
+    work.commit(&[("own.rs", "a")]);
+    assert_eq!(["known.rs", "other.rs"].map(|path| kept(work.repo_without_git(), path)), [true, false]);
+
+    work.branch("team/new", &[("src/Added.rs", "a")]);
+    assert_eq!(["src/added.rs", "other.rs"].map(|path| kept(work.repo(), path)), [true, false]);
+    assert!(kept(work.repo_without_git(), "other.rs"), "what cannot be asked is not ruled out");
+}

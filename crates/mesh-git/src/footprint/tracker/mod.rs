@@ -63,7 +63,7 @@ impl Tracker {
     /// `report` is called on the tracker's thread, after each reading that differs from the one before.
     pub fn start(cache: PathBuf, report: impl Fn(Survey) + Send + 'static) -> io::Result<Self> {
         let inbox = Arc::new(Inbox::default());
-        let writes = Arc::new(WriteLog::new(&cache)?);
+        let writes = Arc::new(WriteLog::new(&cache));
         let mut watches = Watches::new(inbox.clone(), writes.clone()).map_err(io::Error::other)?;
         if let Err(error) = watches.watch(&mut Held::default(), writes.cookie_folder(), false) {
             tracing::warn!(%error, "the last files that a command writes may be missed");

@@ -1,10 +1,10 @@
 //! The order in which files were last written, which tells what a shell command touched without asking git.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
-use std::{fs, io};
 
 use notify::event::ModifyKind;
 use notify::{Event, EventKind};
@@ -55,10 +55,12 @@ struct Write {
 }
 
 impl WriteLog {
-    pub fn new(cache: &Path) -> io::Result<Self> {
-        let cookie_folder = cache.join("cookies");
-        fs::create_dir_all(&cookie_folder)?;
-        Ok(Self { cookie_folder: cookie_folder.canonicalize()?, state: Mutex::default(), cookie_seen: Condvar::new() })
+    pub fn new(cache: &Path) -> Self {
+        let folder = cache.join("cookies");
+        let made = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
+        let made =
+            made.inspect_err(|error| tracing::warn!(%error, "the last files that a command writes may be missed"));
+        Self { cookie_folder: made.unwrap_or(folder), state: Mutex::default(), cookie_seen: Condvar::new() }
     }
 
     pub fn cookie_folder(&self) -> &Path {
