@@ -8,6 +8,7 @@ mod lines;
 mod request;
 mod rules;
 pub mod scan;
+mod tools;
 mod wipes;
 mod wording;
 mod worktree;

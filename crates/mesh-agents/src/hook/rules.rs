@@ -5,15 +5,14 @@ use std::time::{Duration, Instant};
 
 use mesh_client::{Client, Options, Result, git_problem};
 use mesh_core::session::SessionState;
-use mesh_proto::{Message, Objection, Path, PushReply, ReportRequest};
+use mesh_proto::{Message, Objection, PushReply};
 
 use super::edits::{self, Edits};
 use super::event::{Answer, Event, Kind};
-use super::findings::{Findings, Note, news};
+use super::findings::{Findings, news};
 use super::request::{MESSAGE_BYTES, request_for};
 use super::scan::{self, ScanPaths};
-use super::{aftermath, lines, wipes, wording, worktree};
-use crate::tool::ToolCall;
+use super::{tools, wording};
 use crate::{briefing, page};
 
 /// The most that one event adds to a context. Claude Code cuts at 10,000 characters, and Codex near 2,500 tokens.
@@ -22,11 +21,7 @@ const CONTEXT_BYTES: usize = 6_000;
 /// Reports `event` to the node and passes the answer to `respond`, which returns whether the client received it.
 pub fn apply(event: &Event, options: Options, deadline: Instant, respond: impl FnOnce(&Answer) -> bool) -> Result<()> {
     let cwd = options.dir.join(&event.cwd);
-    let mut findings = Findings::default();
-    if let Kind::BeforeTool { call, .. } = &event.kind {
-        worktree::check(&cwd, call, &mut findings).map_err(git_problem)?;
-        check_wipes(event, call, &options, deadline, &mut findings)?;
-    }
+    let mut findings = tools::check_whole(event, &cwd, &options, deadline)?;
 
     let writes = event.call().filter(|_| findings.refusals.is_empty()).map_or(&[][..], |call| &call.writes);
     let mut checkouts = Vec::from_iter(edits::by_checkout(&cwd, writes).map_err(git_problem)?);
@@ -69,29 +64,8 @@ pub fn apply(event: &Event, options: Options, deadline: Instant, respond: impl F
     Ok(())
 }
 
-fn client_in(dir: PathBuf, event: &Event, options: &Options) -> Result<Client> {
+pub(super) fn client_in(dir: PathBuf, event: &Event, options: &Options) -> Result<Client> {
     Client::for_agent_hook(Options { dir, agent: Some(event.agent.clone()), ..options.clone() })
-}
-
-fn check_wipes(
-    event: &Event,
-    call: &ToolCall,
-    options: &Options,
-    deadline: Instant,
-    findings: &mut Findings,
-) -> Result<()> {
-    for wipe in &call.wipes {
-        let folder = options.dir.join(&wipe.folder);
-        if !findings.refusals.is_empty() || !folder.is_dir() {
-            continue;
-        }
-        let mut hook = Hook { client: client_in(folder, event, options)?, event, deadline };
-        if hook.client.is_in_repository() {
-            let timeout = hook.time_for_git();
-            wipes::check(hook.client(), wipe, timeout, findings)?;
-        }
-    }
-    Ok(())
 }
 
 /// What the node said, over all the checkouts that an edit touches.
@@ -116,33 +90,27 @@ impl Replies {
     }
 }
 
-struct Hook<'a> {
-    client: Client,
-    event: &'a Event,
-    deadline: Instant,
+pub(super) struct Hook<'a> {
+    pub client: Client,
+    pub event: &'a Event,
+    pub deadline: Instant,
 }
 
 impl Hook<'_> {
     /// The client, with its timeouts cut to the time that is left.
-    fn client(&mut self) -> &Client {
+    pub fn client(&mut self) -> &Client {
         let left = self.deadline.saturating_duration_since(Instant::now());
         (self.client.options.timeout, self.client.options.deadline) = (Some(left), Some(left));
         &self.client
     }
 
     /// Half of what is left, so that the node can still be told.
-    fn time_for_git(&self) -> Duration {
+    pub fn time_for_git(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now()) / 2
     }
 
     /// `findings` are those that were made before any checkout was looked at.
-    fn report(
-        &mut self,
-        mut edits: Edits,
-        mut findings: Findings,
-        is_first: bool,
-        replies: &mut Replies,
-    ) -> Result<()> {
+    fn report(&mut self, edits: Edits, mut findings: Findings, is_first: bool, replies: &mut Replies) -> Result<()> {
         let mut request = request_for(self.event, is_first);
         request.is_refused = replies.is_refused();
         replies.push = self.ask_to_go_on();
@@ -153,9 +121,7 @@ impl Hook<'_> {
 
         let mut paths_to_scan = ScanPaths::default();
         if self.client.is_in_repository() {
-            self.drop_ignored_refusals(&mut edits);
-            self.examine(&edits, &mut findings);
-            paths_to_scan = self.describe_tool(&edits, &mut request)?;
+            paths_to_scan = self.check_tool(edits, &mut findings, &mut request)?;
         }
         findings.add_to(&mut request);
         let reply = self.client().report(request)?;
@@ -178,57 +144,6 @@ impl Hook<'_> {
         }
         replies.session = reply.session;
         Ok(())
-    }
-
-    /// A command's log or build folder is in nobody's way, though it lies outside a scope or a glob reaches into it.
-    fn drop_ignored_refusals(&mut self, edits: &mut Edits) {
-        let is_command = self.event.call().is_some_and(|call| call.command_id.is_some());
-        if !is_command || edits.files.is_empty() {
-            return;
-        }
-        match self.client().ignored_yet_refused(&edits.files) {
-            Ok(ignored) => edits.remove(&ignored),
-            Err(problem) => tracing::debug!(%problem, "ignored files are checked like any other"),
-        }
-    }
-
-    /// Compares the tool's lines with others'. A failure here must not keep the node from refusing a held path.
-    fn examine(&mut self, edits: &Edits, findings: &mut Findings) {
-        let timeout = self.time_for_git();
-        let event = self.event;
-        let examined = match &event.kind {
-            Kind::BeforeTool { .. } if !edits.files.is_empty() => {
-                lines::check(self.client(), edits, Instant::now() + timeout, findings)
-            }
-            Kind::AfterTool { call: ToolCall { command_id: Some(id), visits, .. } } => {
-                aftermath::check(self.client(), id, visits, timeout, findings)
-            }
-            _ => Ok(()),
-        };
-        if let Err(problem) = examined {
-            findings
-                .warnings
-                .push(Note::plain(format!("others' changed lines were not compared: {}", problem.message)));
-        }
-    }
-
-    /// Adds to `request` what the tool writes and claims. Returns the new paths that only git can judge.
-    fn describe_tool(&self, edits: &Edits, request: &mut ReportRequest) -> Result<ScanPaths> {
-        let Kind::BeforeTool { call, .. } = &self.event.kind else {
-            request.edited = Path::all(&edits.files);
-            return Ok(ScanPaths::default());
-        };
-        request.begins_command = call.command_id.clone().unwrap_or_default();
-        request.claims = Path::all(&edits::claimed(self.client.repo()?, &call.claims));
-        if edits.files.is_empty() {
-            return Ok(ScanPaths::default());
-        }
-
-        let paths_to_scan = ScanPaths::about(&self.client, edits)?;
-        request.warn_once = paths_to_scan.keys();
-        request.shared = Path::all(&self.client.config()?.shared);
-        (request.edits, request.new_folders) = (Path::all(&edits.files), Path::all(&edits.new_folders));
-        Ok(paths_to_scan)
     }
 
     /// Whether a night sends the session back to work. A failure counts as no, so that it is still reported as idle.
