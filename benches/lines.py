@@ -57,7 +57,6 @@ def measure(studio: Machine, laptop: Machine) -> None:
             assert time.monotonic() - saved < 30, "the edit never showed"
         delays.append(1_000 * (time.monotonic() - saved))
     median, longest = statistics.median(delays), max(delays)
-    print(f"the slowest was edit {delays.index(longest) + 1} of {EDITS}")
     print(f"from a save to `conflicts` on the other node: median {median:.0f} ms, longest {longest:.0f} ms")
 
 

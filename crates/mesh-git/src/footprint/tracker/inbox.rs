@@ -48,14 +48,14 @@ impl Inbox {
         self.lock().closed
     }
 
-    /// Waits for something to do, or until `deadline`. File events come in bursts, so it gathers more for `pause`.
+    /// Waits for something to do, or until `deadline`. File events come in bursts, so it gathers more for as long as `pause` then says.
     /// `None` once closed.
-    pub fn collect(&self, deadline: Option<Instant>, pause: Duration) -> Option<Pending> {
+    pub fn collect(&self, deadline: Option<Instant>, pause: impl FnOnce() -> Duration) -> Option<Pending> {
         let timeout = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
         let is_empty = |pending: &mut Pending| !pending.has_events() && pending.requests.is_empty() && !pending.closed;
         let waited = self.arrived.wait_timeout_while(self.lock(), timeout, is_empty);
         if waited.unwrap_or_else(PoisonError::into_inner).0.has_events() {
-            std::thread::sleep(pause);
+            std::thread::sleep(pause());
         }
         let mut pending = self.lock();
         (!pending.closed).then(|| std::mem::take(&mut *pending))
@@ -87,7 +87,7 @@ mod tests {
     fn overflows(events: impl IntoIterator<Item = notify::Result<Event>>) -> bool {
         let inbox = Inbox::default();
         events.into_iter().for_each(|event| inbox.event(event));
-        let pending = inbox.collect(None, Duration::ZERO).unwrap();
+        let pending = inbox.collect(None, || Duration::ZERO).unwrap();
         assert!(pending.changed.len() <= MOST_PATHS);
         pending.overflowed
     }

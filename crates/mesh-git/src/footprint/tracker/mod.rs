@@ -22,7 +22,7 @@ use self::writes::WriteLog;
 pub use self::writes::Written;
 use crate::Repo;
 
-/// How long events gather before they are read. After a slow reading they gather for as long as it took.
+/// How long events gather before they are read. After a slow reading, the next waits for as long as it took.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(150);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -113,8 +113,12 @@ struct Worker {
 
 impl Worker {
     fn run(mut self) {
-        let mut pause = SHORTEST_PAUSE;
-        while let Some(pending) = self.inbox.collect(self.clones.values().filter_map(TrackedClone::due).min(), pause) {
+        let mut rest_until = Instant::now();
+        loop {
+            let due = self.clones.values().filter_map(TrackedClone::due).min();
+            let pause = || rest_until.saturating_duration_since(Instant::now()).max(SHORTEST_PAUSE);
+            let Some(pending) = self.inbox.collect(due, pause) else { return };
+
             let began = Instant::now();
             self.deliver(pending, began);
             for (folder, mut clone) in std::mem::take(&mut self.clones) {
@@ -126,7 +130,7 @@ impl Worker {
                 }
             }
             self.clones.values_mut().for_each(TrackedClone::read_ahead);
-            pause = began.elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            rest_until = Instant::now() + began.elapsed().min(LONGEST_PAUSE);
         }
     }
 
