@@ -6,6 +6,8 @@ fn a_released_node_reads_footprints_with_lines_and_its_own_are_unknown_until_it_
     let world = World::new();
     let [old, new] = released_mesh(&world, ["a", "b"]);
     new.upgrade();
+    // The settings that these machines are given turn footprints off.
+    [&old, &new].iter().for_each(|machine| drop(machine.sh("rm .mesh.toml; meshctl board").ok()));
     old.write("README.md", "old\n");
     new.write("README.md", "new\n");
 
