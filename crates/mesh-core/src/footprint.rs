@@ -4,6 +4,7 @@
 //! has not confirmed it in time: it was then refused by its user, undone, or made to an ignored file.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,8 @@ pub struct CloneSurvey {
     /// Its common git folder.
     pub clone: String,
     pub exists: bool,
+    /// How long ago the reading began. What was written since may be missing from it.
+    pub age: Duration,
     /// The files that `.mesh.toml` lets everyone change, or has merged by keeping both sides' lines.
     pub shared: Vec<Target>,
     pub sites: Vec<SurveyedSite>,
@@ -62,9 +65,18 @@ pub struct Site {
     #[serde(skip)]
     lines: Changes,
     unreadable: Option<String>,
+    #[serde(skip)]
+    latest_note: Option<Note>,
     /// The overlaps with other footprints that its sessions have been told of.
     #[serde(rename = "met")]
     pub announced: BTreeSet<String>,
+}
+
+/// When a hook announced edits, and until when git has to confirm them.
+#[derive(Clone, Copy, PartialEq)]
+struct Note {
+    at: Moment,
+    due: Moment,
 }
 
 /// Each session's edits, with until when git has to confirm each; `None` once it has.
@@ -77,6 +89,7 @@ impl CloneState {
         for surveyed in survey.sites {
             let key = Record::footprint_key(&surveyed.place);
             let mut site = former.remove(&key).unwrap_or_default();
+            site.doubt_edits_noted_since(now - survey.age);
             site.apply(surveyed, next_fence, now);
             self.sites.insert(key, site);
         }
@@ -106,6 +119,7 @@ impl CloneState {
         let site = self.site_of(owner);
         let edits = site.uncommitted_edits.entry(owner.session.name.clone()).or_default();
         edits.extend(paths.into_iter().map(|path| (path, Some(due))));
+        site.latest_note = Some(Note { at: now, due });
         site.review_edits(now);
     }
 
@@ -169,6 +183,16 @@ impl Site {
         self.place = surveyed.place;
         self.unreadable = surveyed.unreadable;
         self.review_edits(now);
+    }
+
+    /// A file that is restored and written again can look unchanged to a survey that began in between. So such a survey
+    /// drops no edit, and leaves it to a later one.
+    fn doubt_edits_noted_since(&mut self, survey_began: Moment) {
+        let Some(note) = self.latest_note.filter(|note| note.at >= survey_began) else { return };
+        let by_session = self.edits.values_mut().chain(self.uncommitted_edits.values_mut());
+        for due in by_session.flat_map(BTreeMap::values_mut) {
+            due.get_or_insert(note.due);
+        }
     }
 
     fn has_changed(&self, path: &Target) -> bool {

@@ -66,11 +66,15 @@ fn a_call_without_an_id_belongs_to_the_session_of_its_nearest_ancestor() {
     assert_eq!(known.enter("/a", Some(call), &[]), inner);
 }
 
+fn survey_of(changed: &[&str], age: u64) -> CloneSurvey {
+    let paths: Vec<_> = changed.iter().map(|path| Target::file(path)).collect();
+    let site = SurveyedSite { place: owner("ada@1").place, uncommitted: paths.clone(), paths, ..Default::default() };
+    let age = std::time::Duration::from_millis(age);
+    CloneSurvey { clone: "/a/.git".into(), exists: true, age, shared: Vec::new(), sites: vec![site] }
+}
+
 fn survey(clone: &mut CloneState, changed: &[&str], next_fence: u64, now: u64) {
-    let paths = changed.iter().map(|path| Target::file(path)).collect();
-    let site = SurveyedSite { place: owner("ada@1").place, paths, ..SurveyedSite::default() };
-    let survey = CloneSurvey { clone: "/a/.git".into(), exists: true, shared: Vec::new(), sites: vec![site] };
-    clone.apply(survey, next_fence, Moment(now));
+    clone.apply(survey_of(changed, 0), next_fence, Moment(now));
 }
 
 fn footprint(clone: &CloneState) -> Vec<String> {
@@ -92,4 +96,20 @@ fn an_edit_counts_at_once_and_lasts_only_if_git_confirms_it_in_time() {
 
     survey(&mut clone, &["made"], 9, 200);
     assert_eq!(clone.sites.values().next().unwrap().first_changed(&Target::file("made")), Some(2));
+}
+
+#[test]
+fn a_survey_that_began_before_an_edit_does_not_forget_who_made_it() {
+    let writers = |clone: &CloneState| clone.sites.values().flat_map(|site| site.uncommitted_by_session()).count();
+    let mut clone = CloneState::default();
+    survey(&mut clone, &["a"], 1, 0);
+
+    // The file is restored, a survey begins at 10, and the file is written again.
+    clone.note_writes(&owner("ada@1"), vec![Target::file("a")], Moment(100), Moment(20));
+    clone.apply(survey_of(&[], 20), 1, Moment(30));
+    survey(&mut clone, &["a"], 1, 40);
+    assert_eq!((writers(&clone), clone.next_expiry()), (1, None));
+
+    survey(&mut clone, &[], 1, 50);
+    assert_eq!(writers(&clone), 0);
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use mesh_core::footprint::{CloneSurvey, SurveyedSite};
@@ -25,14 +25,15 @@ const QUEUED_SURVEYS: usize = 16;
 pub(crate) struct GitCheckouts {
     home: Home,
     tracker: Arc<Tracker>,
-    surveys: Mutex<mpsc::Receiver<CloneSurvey>>,
+    /// Each with the time at which its reading began.
+    surveys: Mutex<mpsc::Receiver<(Instant, CloneSurvey)>>,
 }
 
 impl GitCheckouts {
     pub fn start(home: &Home) -> io::Result<Self> {
         let (sender, surveys) = mpsc::channel(QUEUED_SURVEYS);
-        let report = move |survey| {
-            if sender.blocking_send(with_config(survey)).is_err() {
+        let report = move |survey: Survey| {
+            if sender.blocking_send((survey.began, with_config(survey))).is_err() {
                 debug!("a survey was dropped, as the node is stopping");
             }
         };
@@ -58,7 +59,8 @@ impl Checkouts for GitCheckouts {
     }
 
     async fn next_survey(&self) -> Option<CloneSurvey> {
-        self.surveys.lock().await.recv().await
+        let (began, survey) = self.surveys.lock().await.recv().await?;
+        Some(CloneSurvey { age: began.elapsed(), ..survey })
     }
 
     async fn mark(&self, timeout: Duration) -> u64 {
@@ -119,6 +121,7 @@ fn with_config(survey: Survey) -> CloneSurvey {
         sites: sites.collect(),
         clone: survey.clone.to_string_lossy().into_owned(),
         exists: survey.clone.exists(),
+        age: survey.began.elapsed(),
         shared: shared.unwrap_or_default(),
     }
 }

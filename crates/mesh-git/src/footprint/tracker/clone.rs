@@ -182,7 +182,7 @@ impl TrackedClone {
             refs.get_or_insert_with(|| Refs::read(&self.anchor));
         }
         if let Some(refs) = refs {
-            self.id = self.anchor.id(&self.cache)?;
+            self.identify()?;
             self.branches = self.branch_reader.read(&self.anchor, &refs?, &self.cache)?;
         }
         laid_out
@@ -223,9 +223,15 @@ impl TrackedClone {
             self.checkouts.iter_mut().for_each(|checkout| checkout.invalidate(Staleness::FilesAndFolders));
         }
         if opted_out {
-            self.id = self.anchor.id(&self.cache)?;
+            self.identify()?;
         }
         watched
+    }
+
+    /// Passes over mistakes in `.mesh.toml`. Without an id, no board would learn that these checkouts are unreadable.
+    fn identify(&mut self) -> Result<()> {
+        self.id = self.anchor.clone().lenient().id(&self.cache)?;
+        Ok(())
     }
 
     fn entries(&self) -> Vec<Entry> {

@@ -44,7 +44,8 @@ impl Checkouts for SimCheckouts {
             paths: Target::parse_all(changed, &NoCheckout).unwrap(),
             ..SurveyedSite::default()
         };
-        Some(CloneSurvey { sites: vec![site], clone: CHECKOUT.into(), exists: true, shared: Vec::new() })
+        let clone = CHECKOUT.into();
+        Some(CloneSurvey { sites: vec![site], clone, exists: true, age: Duration::ZERO, shared: Vec::new() })
     }
 
     async fn mark(&self, _: Duration) -> u64 {
