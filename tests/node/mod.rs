@@ -5,4 +5,5 @@ mod claims;
 mod descriptors;
 mod disk;
 mod lifecycle;
+mod load;
 mod too_new;

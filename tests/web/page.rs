@@ -30,6 +30,7 @@ fn the_page_shows_three_machines_live_and_says_when_it_cannot() {
     the_keyboard_searches_filters_and_walks_the_tree(&page);
     the_merge_queue_shows_who_checks_and_who_fails(&page, studio);
     two_changes_to_one_file_get_their_verdict(&page, &machines);
+    a_folder_is_fetched_when_it_is_opened(&page, studio);
     text_stays_text(&page, laptop);
     the_theme_follows_the_system_until_it_is_chosen_and_a_narrow_screen_fits(&page);
     the_switcher_shows_another_repository(&page, rack);
@@ -91,6 +92,18 @@ fn two_changes_to_one_file_get_their_verdict(page: &Browser, [_, laptop, rack]: 
     page.shows(".overlap", &["README.md", "conflict"]);
     page.shows(".overlap:has([title*='conflict: README.md, line 1, with'])", &["README.md"]);
     [laptop, rack].iter().for_each(|machine| drop(machine.sh("git checkout -q README.md").ok()));
+}
+
+fn a_folder_is_fetched_when_it_is_opened(page: &Browser, studio: &Machine) {
+    studio.sh("mkdir -p lazy/a/b; touch lazy/a/b/deep.txt; git add lazy; git commit -qm lazy lazy; git push -q").ok();
+    // A search asks anew, and so does its end.
+    page.press("/deep.txt");
+    page.lists(PATHS, &["work", "lazy/a/b/", "deep.txt"]);
+    page.press(ESCAPE);
+    let lazy = "[data-key^='/lazy/'] code";
+    page.lists(lazy, &["lazy/"]);
+    page.evaluate("document.querySelector(\"[data-key='/lazy/']\").click()");
+    page.lists(lazy, &["lazy/a/b/", "deep.txt"]);
 }
 
 fn the_keyboard_searches_filters_and_walks_the_tree(page: &Browser) {

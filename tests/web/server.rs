@@ -78,3 +78,18 @@ fn outside_a_repository_the_server_offers_those_that_the_mesh_knows() {
     assert_eq!(each(&ui.document(&format!("board/{repo}"))["marks"], "holder"), ["a@alone"]);
     assert_eq!(ui.read(&format!("files/{repo}")).body, "null");
 }
+
+#[test]
+fn the_server_lists_only_the_folders_that_are_open_or_what_a_search_finds() {
+    let alone = World::new().node("alone");
+    alone.sh("git rm -qr .; mkdir -p 'a*/b' ab; touch 'a*/b/Deep.rs' 'a*/c' ab/d; git add .; git commit -qm tree").ok();
+    let ui = Ui::start(alone.ctl("ui"));
+    let repo = text(&ui.document("repos")[0]["id"]);
+    let paths = |wanted: &str| {
+        let encoded: String = wanted.bytes().map(|byte| format!("%{byte:02x}")).collect();
+        list(&ui.document(&format!("files/{repo}/{encoded}"))["paths"]).iter().map(text).collect::<Vec<_>>()
+    };
+    assert_eq!(paths(r#"{"folders": [""], "words": []}"#), ["a*/", "ab/"]);
+    assert_eq!(paths(r#"{"folders": ["", "a*/"], "words": []}"#), ["a*/", "a*/b/", "a*/c", "ab/"]);
+    assert_eq!(paths(r#"{"folders": [], "words": ["deep", ".rs"]}"#), ["a*/b/Deep.rs"]);
+}

@@ -1,7 +1,6 @@
 //! Whether Codex will run meshctl's hooks. It skips each one, without a word when not interactive, until its user trusts it.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use mesh_core::text::count;
@@ -9,6 +8,8 @@ use mesh_git::Repo;
 use mesh_proto::Check;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item};
+
+use mesh_os::input;
 
 use crate::client::variable;
 
@@ -25,7 +26,7 @@ pub(crate) fn check(repo: Option<&Repo>) -> Vec<Check> {
     }
 
     let settings_file = folder.join("config.toml");
-    let settings = match fs::read_to_string(&settings_file) {
+    let settings = match input::read_text(&settings_file) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(DocumentMut::new()),
         Err(error) => Err(error.to_string()),
         Ok(text) => text.parse().map_err(|error: toml_edit::TomlError| error.message().to_owned()),
@@ -80,7 +81,7 @@ fn check_trust(file: &Path, hooks: &[String], settings: &DocumentMut) -> Check {
 ///
 /// `None` for a file that is absent or is not JSON. The check of the safeguards reports hooks that have gone.
 fn our_hooks(file: &Path) -> Option<Vec<String>> {
-    let text = fs::read_to_string(file).ok()?;
+    let text = input::read_text(file).ok()?;
     let document: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
 
     let mut names = Vec::new();

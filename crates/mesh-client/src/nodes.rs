@@ -7,6 +7,7 @@ use std::time::Duration;
 use mesh_core::level;
 use mesh_core::notification::Target;
 use mesh_core::problem::{Code, Exit, Problem};
+use mesh_os::input;
 use mesh_proto::*;
 
 use crate::client::nonzero_millis;
@@ -120,7 +121,7 @@ impl Client {
 
     /// Starts a new epoch, from `backup` if there is one.
     pub fn recover(&self, backup: Option<&Path>, force: bool) -> Result<StatusReply> {
-        let backup = backup.map(|file| self.read_file(file)).transpose()?;
+        let backup = backup.map(|file| self.read_file(file, LARGEST_MESSAGE)).transpose()?;
         self.ask_within(RECONFIGURE_TIMEOUT, async |node| node.recover(RecoverRequest { backup, force }).await)
     }
 
@@ -144,15 +145,15 @@ impl Client {
 
     /// The fleet's three PEM files in `folder`.
     pub fn read_fleet(&self, folder: &Path, found: bool) -> Result<Fleet> {
-        let read = |name| self.read_file(&folder.join(name));
+        let read = |name| self.read_file(&folder.join(name), input::LARGEST_TEXT);
         Ok(Fleet { ca: read("ca.pem")?, certificate: read("node.pem")?, key: read("node.key")?, found })
     }
 
-    fn read_file(&self, file: &Path) -> Result<Vec<u8>> {
+    fn read_file(&self, file: &Path, limit: usize) -> Result<Vec<u8>> {
         let unreadable = |error| {
             Problem::of(Code::Unreadable, format!("cannot read {}: {error}", file.display()), "check its path")
                 .exiting(Exit::Error)
         };
-        std::fs::read(self.options.dir.join(file)).map_err(unreadable)
+        input::read_file(&self.options.dir.join(file), limit).map_err(unreadable)
     }
 }

@@ -11,6 +11,7 @@ use crate::lease::HolderLease;
 use crate::ledger::{Grant, GrantState, Ledger, Reservation};
 use crate::lifetime::Doubt;
 use crate::session::{Name, Session, SessionId, SessionState};
+use crate::target::Budget;
 use crate::text::rough;
 use crate::time::Moment;
 
@@ -188,6 +189,14 @@ impl<'a> Board<'a> {
 
     pub fn claims_over(&self, targets: &Targets) -> Vec<Listed<'a>> {
         self.merged(self.ledger.grants().overlapping(targets), self.bulletin.claims_over(targets))
+    }
+
+    /// Whether comparing `targets` with every claim, task and footprint would take more than one request may.
+    pub fn is_too_costly(&self, targets: &Targets) -> bool {
+        let budget = Budget::for_one_request();
+        self.ledger.charge(targets, &budget);
+        self.bulletin.charge(targets, &budget);
+        budget.is_spent()
     }
 
     /// Placeholder claims for the taken tasks that block `asker` from `targets` although their real claims have lapsed

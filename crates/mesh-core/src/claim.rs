@@ -10,7 +10,7 @@ use crate::ids::{ClaimId, Process, RepoId};
 use crate::limits;
 use crate::problem::{Code, Problem};
 use crate::session::{Name, Place, SessionId};
-use crate::target::{Target, TargetError, TargetIndex};
+use crate::target::{Budget, Target, TargetError, TargetIndex};
 use crate::text::clip;
 use crate::time::{Moment, WallTime};
 
@@ -76,6 +76,26 @@ impl Targets {
                 == other.paths.iter().map(Target::key).collect()
     }
 
+    /// Enough of them to find any claim that has the same.
+    pub fn first(&self) -> Self {
+        let (paths, seats) = (self.paths.iter().take(1), self.seats.iter().take(1));
+        Self {
+            repo: self.repo.clone(),
+            paths: paths.cloned().collect(),
+            seats: seats.cloned().collect(),
+            global: self.global,
+        }
+    }
+
+    /// Charges `budget` for finding these targets among themselves, as a lookup does once they are claimed.
+    pub(crate) fn charge_for_own(&self, budget: &Budget) {
+        // The first path finds itself at the latest, and the lookup then passes over the rest of its owner's.
+        let Some((first, others)) = self.paths.split_first() else { return };
+        for other in others {
+            first.overlaps_within(other, budget);
+        }
+    }
+
     /// What is left once everything that `named` spells or contains is taken out.
     pub fn without(&self, named: &Self) -> Self {
         let covers = |path: &Target| named.paths.iter().any(|outer| outer.is_spelt_like(path) || outer.contains(path));
@@ -102,7 +122,7 @@ impl Targets {
         shown.join(", ")
     }
 
-    fn seat_keys(&self) -> impl Iterator<Item = (RepoId, Name)> {
+    pub(crate) fn seat_keys(&self) -> impl Iterator<Item = (RepoId, Name)> {
         self.seats.iter().map(|seat| (if self.global { RepoId::default() } else { self.repo.clone() }, seat.clone()))
     }
 }
@@ -206,8 +226,21 @@ impl<K: Ord + Clone> ClaimIndex<K> {
         }
     }
 
+    /// Charges `budget` what [`Self::overlapping`] would cost.
+    pub fn charge(&self, targets: &Targets, budget: &Budget) {
+        if let Some(index) = self.paths.get(&targets.repo) {
+            index.charge(&targets.paths, budget);
+        }
+    }
+
     pub fn overlapping(&self, targets: &Targets) -> BTreeSet<K> {
-        let mut keys = self.paths.get(&targets.repo).map(|index| index.overlapping(&targets.paths)).unwrap_or_default();
+        self.overlapping_within(targets, &Budget::unlimited())
+    }
+
+    /// Once `budget` is spent, the answer means nothing.
+    pub(crate) fn overlapping_within(&self, targets: &Targets, budget: &Budget) -> BTreeSet<K> {
+        let index = self.paths.get(&targets.repo);
+        let mut keys = index.map(|index| index.overlapping_within(&targets.paths, budget)).unwrap_or_default();
         keys.extend(targets.seat_keys().filter_map(|seat| self.seats.get(&seat)).flat_map(|keys| keys.iter().cloned()));
         keys
     }

@@ -3,6 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// Room for a claim or an event, which would otherwise grow in five steps.
+const USUAL_BYTES: usize = 512;
+
 #[derive(Debug, thiserror::Error)]
 #[error("undecodable data: {0}")]
 pub struct DecodeError(#[from] rmp_serde::decode::Error);
@@ -14,7 +17,9 @@ impl From<DecodeError> for std::io::Error {
 }
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
-    rmp_serde::to_vec_named(value).expect("derived types always encode into memory")
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    rmp_serde::encode::write_named(&mut bytes, value).expect("derived types always encode into memory");
+    bytes
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {

@@ -35,6 +35,7 @@ pub struct SurveyedSite {
     pub uncommitted: Vec<Target>,
     pub lines: Changes,
     pub unreadable: Option<String>,
+    pub is_polled: bool,
 }
 
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,6 +66,9 @@ pub struct Site {
     #[serde(skip)]
     lines: Changes,
     unreadable: Option<String>,
+    /// It is read every few seconds, since the system has too few watches.
+    #[serde(skip)]
+    pub is_polled: bool,
     #[serde(skip)]
     latest_note: Option<Note>,
     /// The overlaps with other footprints that its sessions have been told of.
@@ -182,6 +186,7 @@ impl Site {
         self.lines = surveyed.lines;
         self.place = surveyed.place;
         self.unreadable = surveyed.unreadable;
+        self.is_polled = surveyed.is_polled;
         self.review_edits(now);
     }
 

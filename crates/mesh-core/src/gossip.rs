@@ -1,9 +1,11 @@
 //! Each node's records, copied to every other node.
 //!
-//! Only a record's owner writes it, so versions never conflict. A copy is always some past state of its owner: it
-//! moves by a delta that starts where the copy ends, or by the owner's whole state. Nothing deleted comes back.
+//! Only a record's owner writes it, so versions never conflict. A copy moves by a delta that starts where the copy
+//! ends, or by the owner's whole state. Nothing deleted comes back. A copy is some past state of its owner, except
+//! in the middle of a long delta, when it lacks the records that changed again later.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -12,6 +14,8 @@ use crate::ids::NodeId;
 
 /// A peer that has missed more deletions than this gets the whole state.
 const DELETIONS_KEPT: usize = 1_024;
+/// About how much is sent or stored at a time. One record may be larger.
+pub const PIECE_BYTES: usize = 256 << 10;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
@@ -39,6 +43,60 @@ pub struct Entry {
     pub value: Option<ByteBuf>,
 }
 
+impl Entry {
+    pub fn size(&self) -> usize {
+        self.key.len() + self.value.as_ref().map_or(0, |value| value.len())
+    }
+}
+
+/// A delta that is yet to be sent. It shares its records with the copy, so it is small however large they are.
+#[derive(Debug, Clone)]
+pub struct Outgoing {
+    pub owner: NodeId,
+    pub version: Version,
+    after: Option<u64>,
+    entries: Vec<Arc<Entry>>,
+}
+
+impl Outgoing {
+    pub fn size(&self) -> usize {
+        self.entries.iter().map(|entry| entry.size()).sum()
+    }
+
+    /// Whether it is larger than one piece.
+    pub fn needs_parts(&self) -> bool {
+        fitting(&self.entries, PIECE_BYTES) < self.entries.len()
+    }
+
+    pub fn to_delta(&self) -> Delta {
+        self.with(&self.entries)
+    }
+
+    /// Its entries, one piece at a time. They may be merged only once they are joined again.
+    pub fn parts(&self) -> impl Iterator<Item = Delta> {
+        let mut rest = self.entries.as_slice();
+        std::iter::from_fn(move || {
+            let part = rest.split_off(..fitting(rest, PIECE_BYTES)).filter(|part| !part.is_empty())?;
+            Some(self.with(part))
+        })
+    }
+
+    fn with(&self, entries: &[Arc<Entry>]) -> Delta {
+        let entries = entries.iter().map(|entry| Entry::clone(entry)).collect();
+        Delta { owner: self.owner, version: self.version, after: self.after, entries }
+    }
+}
+
+/// How many of `entries` it takes to reach `bytes`, or all.
+fn fitting(entries: &[Arc<Entry>], bytes: usize) -> usize {
+    let mut size = 0;
+    let fills_piece = |entry: &Arc<Entry>| {
+        size += entry.size();
+        size >= bytes
+    };
+    entries.iter().position(fills_piece).map_or(entries.len(), |last| last + 1)
+}
+
 /// What merging a delta did.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Merged {
@@ -54,12 +112,12 @@ struct OwnerState {
     /// Deletions up to this sequence number are forgotten.
     floor: u64,
     seq_of: BTreeMap<String, u64>,
-    entries: BTreeMap<u64, Entry>,
+    entries: BTreeMap<u64, Arc<Entry>>,
     deletions: std::collections::BTreeSet<u64>,
 }
 
 impl OwnerState {
-    fn put(&mut self, entry: Entry) {
+    fn put(&mut self, entry: Arc<Entry>) {
         if let Some(replaced) = self.seq_of.insert(entry.key.clone(), entry.seq) {
             self.entries.remove(&replaced);
             self.deletions.remove(&replaced);
@@ -80,7 +138,7 @@ impl OwnerState {
         self.entries.get(self.seq_of.get(key)?)?.value.as_ref()
     }
 
-    fn live(&self) -> impl Iterator<Item = &Entry> {
+    fn live(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.entries.values().filter(|entry| entry.value.is_some())
     }
 }
@@ -110,12 +168,16 @@ impl Gossip {
         let value = value.map(ByteBuf::from);
         if own.value(key) != value.as_ref() {
             own.version.seq += 1;
-            own.put(Entry { key: key.to_owned(), seq: own.version.seq, value });
+            own.put(Arc::new(Entry { key: key.to_owned(), seq: own.version.seq, value }));
         }
     }
 
     pub fn records(&self, owner: &NodeId) -> impl Iterator<Item = &Entry> + use<'_> {
-        self.copies.get(owner).into_iter().flat_map(OwnerState::live)
+        self.copies.get(owner).into_iter().flat_map(OwnerState::live).map(|entry| &**entry)
+    }
+
+    pub fn value(&self, owner: &NodeId, key: &str) -> Option<&ByteBuf> {
+        self.copies.get(owner)?.value(key)
     }
 
     pub fn digest(&self) -> Digest {
@@ -149,13 +211,28 @@ impl Gossip {
 
     /// The changes to `owner`'s records that a peer at version `theirs` is missing.
     pub fn delta(&self, owner: &NodeId, theirs: Version) -> Option<Delta> {
+        Some(self.missing(owner, theirs)?.to_delta())
+    }
+
+    /// The same, but only about the first `bytes` if it continues their copy. The next follows from its version.
+    pub fn next_delta(&self, owner: &NodeId, theirs: Version, bytes: usize) -> Option<Outgoing> {
+        let mut delta = self.missing(owner, theirs)?;
+        let count = fitting(&delta.entries, bytes);
+        if delta.after.is_some() && count < delta.entries.len() {
+            delta.entries.truncate(count);
+            delta.version.seq = delta.entries.last()?.seq;
+        }
+        Some(delta)
+    }
+
+    fn missing(&self, owner: &NodeId, theirs: Version) -> Option<Outgoing> {
         let copy = self.copies.get(owner).filter(|copy| copy.version > theirs)?;
         let continues = theirs.incarnation == copy.version.incarnation && theirs.seq >= copy.floor;
         let entries = match continues {
             true => copy.entries.range(theirs.seq + 1..).map(|(_, entry)| entry.clone()).collect(),
             false => copy.live().cloned().collect(),
         };
-        Some(Delta { owner: *owner, version: copy.version, after: continues.then_some(theirs.seq), entries })
+        Some(Outgoing { owner: *owner, version: copy.version, after: continues.then_some(theirs.seq), entries })
     }
 
     /// Everything that a peer with `digest` lacks.
@@ -164,41 +241,47 @@ impl Gossip {
     }
 
     pub fn merge(&mut self, delta: Delta) -> Merged {
+        match self.take_in(delta) {
+            Some(changes) => Merged::Changed(changes.into_iter().map(Arc::unwrap_or_clone).collect()),
+            None => Merged::Gap,
+        }
+    }
+
+    /// The same without copying the records that now differ. `None` for a gap.
+    pub fn take_in(&mut self, delta: Delta) -> Option<Vec<Arc<Entry>>> {
         let owner = delta.owner;
         self.hear(owner, delta.version);
-        let merged = self.apply_delta(delta);
+        let changes = self.apply_delta(delta);
         if self.heard.get(&owner).is_some_and(|heard| *heard <= self.version(&owner)) {
             self.heard.remove(&owner);
         }
-        merged
+        changes
     }
 
-    fn apply_delta(&mut self, delta: Delta) -> Merged {
+    fn apply_delta(&mut self, delta: Delta) -> Option<Vec<Arc<Entry>>> {
         let held = self.version(&delta.owner);
         if delta.owner == self.me || delta.version <= held {
-            return Merged::Changed(Vec::new());
+            return Some(Vec::new());
         }
         let Some(after) = delta.after else {
-            return Merged::Changed(self.replace(delta));
+            return Some(self.replace(delta));
         };
         let continues = held.incarnation == delta.version.incarnation && after <= held.seq;
-        let Some(copy) = self.copies.get_mut(&delta.owner).filter(|_| continues) else {
-            return Merged::Gap;
-        };
-        let news: Vec<_> = delta.entries.into_iter().filter(|entry| entry.seq > held.seq).collect();
+        let copy = self.copies.get_mut(&delta.owner).filter(|_| continues)?;
+        let news: Vec<_> = delta.entries.into_iter().filter(|entry| entry.seq > held.seq).map(Arc::new).collect();
         news.iter().for_each(|entry| copy.put(entry.clone()));
         copy.version = delta.version;
-        Merged::Changed(news)
+        Some(news)
     }
 
-    fn replace(&mut self, whole: Delta) -> Vec<Entry> {
+    fn replace(&mut self, whole: Delta) -> Vec<Arc<Entry>> {
         let mut copy = OwnerState { version: whole.version, floor: whole.version.seq, ..OwnerState::default() };
-        whole.entries.into_iter().for_each(|entry| copy.put(entry));
+        whole.entries.into_iter().for_each(|entry| copy.put(Arc::new(entry)));
         let old = self.copies.remove(&whole.owner).unwrap_or_default();
         let deleted = old.live().filter(|entry| copy.value(&entry.key).is_none());
         let deleted = deleted.map(|entry| Entry { key: entry.key.clone(), seq: whole.version.seq, value: None });
         let written = copy.live().filter(|entry| old.value(&entry.key) != entry.value.as_ref()).cloned();
-        let changes = deleted.chain(written).collect();
+        let changes = deleted.map(Arc::new).chain(written).collect();
         self.copies.insert(whole.owner, copy);
         changes
     }

@@ -1,5 +1,6 @@
 //! The sizes past which a request is refused.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 pub const NODES: usize = 256;
@@ -7,6 +8,10 @@ pub const LIVE_CLAIMS: usize = 100_000;
 pub const TARGETS_PER_CLAIM: usize = 1_024;
 pub const TARGET_BYTES: usize = 4_096;
 pub const TARGET_WILDCARDS: usize = 32;
+/// The work of comparing one request's paths and globs with those that are claimed. See [`crate::target::Budget`].
+pub const OVERLAP_STEPS: u64 = 20_000_000;
+/// How many of those steps one task may take. It gets the fewest once a request has used up its own on other tasks.
+pub const OVERLAP_STEPS_PER_TASK: RangeInclusive<u64> = 4_000..=4_000_000;
 pub const INTENT_BYTES: usize = 4 * 1_024;
 pub const MESSAGE_BYTES: usize = 64 * 1_024;
 pub const UNREAD_PER_SESSION: usize = 1_000;

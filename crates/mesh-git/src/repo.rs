@@ -103,6 +103,22 @@ impl Repo {
         Ok(crate::git::fields(&self.git("ls-files").arg("-z").output()?).collect())
     }
 
+    /// What the last commit has directly inside each of `folders`, which are empty or end in `/`. So do those listed.
+    pub fn folder_entries(&self, folders: &[String]) -> Result<Vec<String>> {
+        if folders.is_empty() || self.git("rev-parse").args(["-q", "--verify", "HEAD"]).answer()?.is_none() {
+            return Ok(Vec::new());
+        }
+        let pathspecs = folders.iter().map(|folder| if folder.is_empty() { "." } else { folder });
+        let git = self.git("ls-tree").env("GIT_LITERAL_PATHSPECS", "1");
+        let listing = git.args(["-z", "--full-tree", "-t", "HEAD", "--"]).args(pathspecs).output()?;
+
+        let entry = |line: String| {
+            let (details, path) = line.split_once('\t')?;
+            Some(if details.contains(" tree ") { format!("{path}/") } else { path.to_owned() })
+        };
+        crate::git::fields(&listing).map(entry).collect::<Option<_>>().ok_or_else(|| GitError::garbled("ls-tree"))
+    }
+
     pub(crate) fn require_full_history(&self) -> Result<()> {
         if self.is_shallow() { Err(GitError::Shallow) } else { Ok(()) }
     }

@@ -59,6 +59,15 @@ impl<'a> Sandbox<'a> {
         self.stage_from_disk(paths)
     }
 
+    /// Puts what `commit` has at `pathspecs` into the index, and nothing else of it.
+    pub fn stage_from_commit(&self, commit: Oid, pathspecs: &[String]) -> Result<()> {
+        let listing = self.git("ls-tree").args(["-r", "-z", &commit.to_string(), "--"]).args(pathspecs).output()?;
+        if !listing.is_empty() {
+            self.git("update-index").args(["-z", "--index-info"]).output_for(&listing)?;
+        }
+        Ok(())
+    }
+
     /// Stages `paths` as they are on disk, on top of whatever the index holds.
     pub fn stage_from_disk(&self, paths: &[&str]) -> Result<()> {
         let input: String = paths.iter().flat_map(|path| [path, "\0"]).collect();

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::git::{Finished, fields};
+use crate::git::{Finished, Git, fields};
+use crate::sandbox::Sandbox;
 use crate::{GitError, Oid, Repo, Result};
 
 #[derive(Default)]
@@ -23,6 +24,8 @@ pub(crate) struct Entry {
     /// The file on disk equals the index.
     pub is_only_staged: bool,
     pub is_untracked: bool,
+    /// The index differs from HEAD here.
+    pub is_staged: bool,
 }
 
 impl Status {
@@ -33,7 +36,15 @@ impl Status {
 
     /// The same with pathspecs that start from `folder`. The paths that it lists still start from the root.
     pub fn read_in(repo: &Repo, folder: &Path, args: impl IntoIterator<Item = String>) -> Result<Self> {
-        let finished = run(repo, folder, args)?;
+        Self::of(repo, run(repo.git("status").in_folder(folder), args)?)
+    }
+
+    /// The same against the index of `sandbox`.
+    pub fn read_through(repo: &Repo, sandbox: &Sandbox<'_>, args: impl IntoIterator<Item = String>) -> Result<Self> {
+        Self::of(repo, run(sandbox.git("status"), args)?)
+    }
+
+    fn of(repo: &Repo, finished: Finished) -> Result<Self> {
         let has_warned = !finished.stderr.is_empty();
         let status = Self::parse(&finished.success()?)?;
         // Git only warns of a folder that it cannot read, and then reports the files inside as unchanged.
@@ -54,7 +65,10 @@ impl Status {
     fn add(&mut self, line: &str) -> Option<()> {
         let (kind, rest) = line.split_once(' ')?;
         let path_after = |words: usize| rest.splitn(words + 1, ' ').nth(words).map(str::to_owned);
-        let entry = |path, is_only_staged| Entry { path, is_only_staged, is_untracked: kind == "?" };
+        let is_untracked = kind == "?";
+        // `.A` is a file that was added with `--intent-to-add`.
+        let is_staged = !is_untracked && (!rest.starts_with('.') || rest.starts_with(".A"));
+        let entry = |path, is_only_staged| Entry { path, is_only_staged, is_untracked, is_staged };
         match kind {
             "#" => self.head = self.head.or_else(|| Oid::from_hex(rest.strip_prefix("branch.oid ")?)),
             "1" => self.entries.push(entry(path_after(7)?, rest.get(1..2)? == ".")),
@@ -67,15 +81,15 @@ impl Status {
     }
 }
 
-fn run(repo: &Repo, folder: &Path, args: impl IntoIterator<Item = String>) -> Result<Finished> {
+fn run(status: Git, args: impl IntoIterator<Item = String>) -> Result<Finished> {
     let format = ["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"];
-    let git = repo.git("status").args(format).args(["--untracked-files=all", "--ignore-submodules=dirty"]);
-    git.args(args).in_folder(folder).finish()
+    let git = status.args(format).args(["--untracked-files=all", "--ignore-submodules=dirty"]);
+    git.args(args).finish()
 }
 
 /// Fails if a folder that git should have looked into is closed to this user.
 fn require_readable_folders(repo: &Repo) -> Result<()> {
-    let status = Status::parse(&run(repo, repo.root(), ["--ignored=matching".to_owned()])?.success()?)?;
+    let status = Status::parse(&run(repo.git("status"), ["--ignored=matching".to_owned()])?.success()?)?;
     let ignored: HashSet<PathBuf> = status.ignored.iter().map(|path| repo.root().join(path)).collect();
     let is_skipped = |path: &Path| ignored.contains(path) || path.ends_with(".git") || path.join(".git").exists();
 

@@ -18,6 +18,8 @@ pub(crate) const HEARTBEAT: Duration = Duration::from_millis(1_500);
 /// Added to a confirmation's age by each member that receives it.
 const AGE_PER_HOP: Duration = Duration::from_millis(100);
 const POLL_TIMEOUT: Duration = HEARTBEAT.saturating_add(Duration::from_millis(700));
+/// In a large mesh, a poll for every entry would be most of all work. A member's own results come with their replies.
+const GATHER_FOR: Duration = Duration::from_millis(50);
 
 /// What one poll showed about the member that was asked.
 enum Source {
@@ -39,13 +41,18 @@ pub(crate) async fn follow(shared: Arc<Shared>) {
         };
 
         // A snapshot over a slow link may need far longer than a heartbeat.
-        let timeout = POLL_TIMEOUT * (1 + failures / 4).min(30);
+        let timeout = shared.patience(POLL_TIMEOUT) * (1 + failures / 4).min(30);
         // The first poll of a source is answered at once, since it may turn out to be stale.
         let may_wait = current_source.take().is_some();
         match poll(&shared, peer, may_wait, timeout).await {
             Source::Current => {
                 failures = 0;
+                // After the next failure the voters are tried first again.
+                turn = 0;
                 current_source = Some(peer);
+                if shared.slowdown() > 1 {
+                    sleep(GATHER_FOR * shared.slowdown()).await;
+                }
                 continue;
             }
             Source::Stale => failures = 0,
@@ -53,7 +60,7 @@ pub(crate) async fn follow(shared: Arc<Shared>) {
         }
 
         turn += 1;
-        sleep(Duration::from_millis(if failures < 20 { 100 } else { 400 })).await;
+        sleep(Duration::from_millis(if failures < 20 { 100 } else { 400 }) * shared.slowdown()).await;
     }
 }
 

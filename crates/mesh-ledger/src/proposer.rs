@@ -18,6 +18,8 @@ use crate::shared::Shared;
 
 pub(crate) const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(40);
+/// Each member that is tried costs a handshake, and any that can reach the leader will do.
+const MOST_TRIED: usize = 8;
 
 /// No leader answered in time. What was asked may still happen.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
@@ -115,23 +117,29 @@ impl Shared {
             }
 
             // Word of a new leader cuts the pause short. Either way, the next round follows.
-            let backoff = Duration::from_millis(2 << round.min(5)).min(LONGEST_BACKOFF);
-            drop(time::timeout(backoff, last_leader.changed()).await);
+            drop(time::timeout(self.backoff(round), last_leader.changed()).await);
             round += 1;
         }
     }
 
+    /// Each member may have many requests open, so the longest pause grows faster than the mesh.
+    fn backoff(&self, round: u64) -> Duration {
+        let slowdown = self.slowdown();
+        (Duration::from_millis(2 << round.min(12)) * slowdown).min(LONGEST_BACKOFF * slowdown * slowdown)
+    }
+
     async fn attempt(&self, target: NodeId, request: &LeaderRequest) -> Option<Reply> {
         let request = request.clone();
+        let timeout = self.patience(ATTEMPT_TIMEOUT);
         if target == self.me {
             // The leader has applied the result already, so it needs no steps with the reply.
-            let reply = time::timeout(ATTEMPT_TIMEOUT, self.respond_as_leader(request, u64::MAX, false)).await;
+            let reply = time::timeout(timeout, self.respond_as_leader(request, u64::MAX, false)).await;
             return reply.inspect_err(|_| debug!("this node's own Raft did not answer a request in time")).ok();
         }
 
         // `call` logs its own failures.
         let call = Call::ToLeader { request, applied: self.replica.applied(), may_forward: true };
-        self.call(target, call, ATTEMPT_TIMEOUT).await.ok()
+        self.call(target, call, timeout).await.ok()
     }
 
     /// The likely leader on every other round, and in between each member that could forward the request.
@@ -150,16 +158,20 @@ impl Shared {
         self.member_to_try(turn).unwrap_or(self.me)
     }
 
-    /// Goes round the other members that seem reachable, voters first. If none does, it goes round them all.
+    /// Goes round a few of the other members that seem reachable, voters first. If none does, it goes round them all.
     pub fn member_to_try(&self, turn: u64) -> Option<NodeId> {
         let is_here = |node: &NodeId| self.surroundings.presence(node) == Presence::Here;
         let mut others = self.other_members();
-        if others.iter().any(is_here) {
+        let is_any_here = others.iter().any(is_here);
+        if is_any_here {
             others.retain(is_here);
         }
 
         let ledger = self.replica.ledger();
         others.sort_by_key(|node| !ledger.is_voter(node));
+        if is_any_here {
+            others.truncate(MOST_TRIED);
+        }
         let position = turn.checked_rem(others.len() as u64)?;
         others.get(position as usize).copied()
     }

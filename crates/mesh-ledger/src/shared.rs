@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mesh_core::board::HolderState;
 use mesh_core::ids::NodeId;
@@ -22,6 +23,9 @@ use crate::status::Status;
 use crate::surroundings::Surroundings;
 use crate::transport::Transport;
 use crate::watermarks::Watermarks;
+
+const SMALL_MESH: usize = 16;
+const MOST_PATIENT: u32 = 5;
 
 /// The ledger and this node's holdings at one instant. Keeping it holds up nothing, and it never changes.
 #[derive(Debug, Clone)]
@@ -83,6 +87,17 @@ impl Shared {
     pub fn is_sole_voter(&self) -> bool {
         let id = self.raft.id();
         self.replica.peek(|ledger| ledger.raft_membership().voters.iter().eq([&id]))
+    }
+
+    /// The factor for the pauses and timeouts of calls, so that all members together ask no more of a leader than a
+    /// few would. It is 1 in a small mesh.
+    pub fn slowdown(&self) -> u32 {
+        self.replica.peek(|ledger| ledger.members().len()).div_ceil(SMALL_MESH).max(1) as u32
+    }
+
+    /// How long to wait for a call that `usual` is enough for in a small mesh. One that is repeated is served twice.
+    pub fn patience(&self, usual: Duration) -> Duration {
+        usual * self.slowdown().min(MOST_PATIENT)
     }
 
     pub fn other_members(&self) -> Vec<NodeId> {

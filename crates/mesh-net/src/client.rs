@@ -14,7 +14,7 @@ use mesh_proto::{Envelope, LARGEST_MESSAGE};
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::client::TlsStream;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
@@ -27,6 +27,9 @@ use crate::tls::{self, Trust};
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A lost first packet is resent only after a second, by when a fresh try is as good.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_millis(1_500);
+/// An open connection is pinged all the time. A node that tried every member while the leader was slow would otherwise
+/// go on paying for each.
+const CLOSED_IF_UNUSED_FOR: Duration = Duration::from_secs(10);
 
 struct Connection {
     client: PeerClient<Channel>,
@@ -37,7 +40,12 @@ struct Connection {
 type Slot = Arc<OnceCell<Arc<Connection>>>;
 
 #[derive(Default)]
-pub(crate) struct Clients(Mutex<HashMap<NodeId, Slot>>);
+pub(crate) struct Clients(Mutex<HashMap<NodeId, Client>>);
+
+struct Client {
+    slot: Slot,
+    last_used: Instant,
+}
 
 impl Clients {
     pub fn disconnect(&self, node: &NodeId) {
@@ -53,20 +61,32 @@ impl Clients {
     }
 
     fn slot(&self, node: NodeId) -> Slot {
-        self.0.lock().entry(node).or_default().clone()
+        let mut clients = self.0.lock();
+        let client = clients.entry(node).or_insert_with(|| Client { slot: Slot::default(), last_used: Instant::now() });
+        client.last_used = Instant::now();
+        client.slot.clone()
     }
 
     /// Drops the `failed` connection, but not one that has replaced it.
     fn discard(&self, node: &NodeId, failed: &Slot) {
         let mut slots = self.0.lock();
-        if slots.get(node).is_some_and(|slot| Arc::ptr_eq(slot, failed)) {
+        if slots.get(node).is_some_and(|client| Arc::ptr_eq(&client.slot, failed)) {
             slots.remove(node);
         }
     }
 }
 
-/// A gRPC channel that uses `stream` and never reconnects.
-pub(crate) async fn channel_over(stream: TlsStream<TcpStream>) -> io::Result<Channel> {
+/// A call that is under way keeps its connection until it ends.
+pub(crate) async fn close_unused(shared: Arc<Shared>) {
+    loop {
+        sleep(shared.host.now().until_next(CLOSED_IF_UNUSED_FOR)).await;
+        let longest = CLOSED_IF_UNUSED_FOR * shared.stretch();
+        shared.clients.0.lock().retain(|_, client| client.last_used.elapsed() < longest);
+    }
+}
+
+/// A gRPC channel that uses `stream` and never reconnects. Its pings wait at least `patience` for their answer.
+pub(crate) async fn channel_over(stream: TlsStream<TcpStream>, patience: Duration) -> io::Result<Channel> {
     let mut stream = Some(TokioIo::new(stream));
     let connect_once = tower::service_fn(move |_| {
         std::future::ready(stream.take().ok_or_else(|| io::Error::other("the connection closed")))
@@ -75,7 +95,7 @@ pub(crate) async fn channel_over(stream: TlsStream<TcpStream>) -> io::Result<Cha
     // The pings end a connection to a machine that vanished without closing it.
     let endpoint = Endpoint::from_static("http://peer")
         .http2_keep_alive_interval(Duration::from_secs(2))
-        .keep_alive_timeout(Duration::from_secs(3))
+        .keep_alive_timeout(patience.max(Duration::from_secs(3)))
         .keep_alive_while_idle(true);
     endpoint.connect_with_connector(connect_once).await.map_err(io::Error::other)
 }
@@ -135,7 +155,7 @@ impl Shared {
     }
 
     async fn fill_slot(self: Arc<Self>, peer: NodeId, slot: Slot) -> io::Result<Arc<Connection>> {
-        let connecting = timeout(CONNECT_TIMEOUT, slot.get_or_try_init(|| self.connect(peer)));
+        let connecting = timeout(CONNECT_TIMEOUT * self.stretch(), slot.get_or_try_init(|| self.connect(peer)));
         let connection = connecting.await.unwrap_or_else(|late| Err(late.into()));
         // The caller may have given up by now, so this failure is logged here.
         connection.inspect_err(|error| debug!(%peer, error = error.to_string(), "no gRPC connection was made")).cloned()
@@ -144,9 +164,10 @@ impl Shared {
     async fn connect(&self, peer: NodeId) -> io::Result<Arc<Connection>> {
         let config = tls::client(&self.identity, tls::GRPC, Trust::new(move |key, _| key == peer))?;
         let connecting = tls::connect_any(config, &self.server_name, self.addresses_to_call(&peer));
-        let stream = timeout(HANDSHAKE_TIMEOUT, connecting).await??;
+        let stream = timeout(HANDSHAKE_TIMEOUT * self.stretch(), connecting).await??;
 
-        let client = PeerClient::new(channel_over(stream).await?).max_decoding_message_size(LARGEST_MESSAGE);
+        let client =
+            PeerClient::new(channel_over(stream, self.patience()).await?).max_decoding_message_size(LARGEST_MESSAGE);
         let (small_calls, driver) = Multiplexer::open(client.clone());
         self.spawn(driver);
         Ok(Arc::new(Connection { client, small_calls }))

@@ -28,7 +28,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
 /// A new member dials everyone, and would be swamped if everyone dialled it too. It gets this long for each member.
 const NEWCOMER_DIALS_FIRST_FOR: Duration = Duration::from_millis(50);
-const AT_ONCE: usize = 32;
+const AT_ONCE: usize = 16;
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 const FIRST_ANNOUNCEMENT_AFTER: Duration = Duration::from_secs(4);
@@ -47,9 +47,11 @@ impl Schedule {
         Self { due: Some(Instant::now() + pause), backoff: FIRST_BACKOFF }
     }
 
-    fn back_off(&mut self) {
-        self.due = Some(Instant::now() + self.backoff);
-        self.backoff = (self.backoff * 2).min(LONGEST_BACKOFF);
+    /// With many members `unlinked` the pauses grow longer, so that the node's rate of handshakes stays the same.
+    fn back_off(&mut self, unlinked: usize) {
+        // The jitter spreads out the nodes that lost their links at one moment.
+        self.due = Some(Instant::now() + self.backoff.mul_f64(rand::random_range(0.5..1.0)));
+        self.backoff = (self.backoff * 2).min(LONGEST_BACKOFF * unlinked.div_ceil(AT_ONCE) as u32);
     }
 }
 
@@ -72,7 +74,8 @@ pub(crate) async fn dial_members(shared: Arc<Shared>, endpoint: Endpoint) {
         let next_due = dialer.next_due();
         tokio::select! {
             Some(Ok(node)) = dialer.dials.join_next() => {
-                dialer.schedules.entry(node).and_modify(Schedule::back_off);
+                let unlinked = dialer.schedules.len();
+                dialer.schedules.entry(node).and_modify(|schedule| schedule.back_off(unlinked));
             }
             () = dialer.shared.wake_dialer.notified() => {}
             () = sleep_until(next_due) => {}
@@ -190,6 +193,6 @@ async fn dial(
         return Err(io::Error::other("no address is known"));
     }
 
-    let (connection, _) = timeout(HANDSHAKE_TIMEOUT, select_ok(attempts)).await??;
-    timeout(GREETING_TIMEOUT, shared.open_link(connection, true)).await?
+    let (connection, _) = timeout(HANDSHAKE_TIMEOUT * shared.stretch(), select_ok(attempts)).await??;
+    timeout(GREETING_TIMEOUT + shared.patience(), shared.open_link(connection, true)).await?
 }

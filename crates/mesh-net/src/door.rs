@@ -37,7 +37,8 @@ pub async fn knock(
     let connecting = tls::connect_any(tls::client(identity, tls::GRPC, trust)?, tls::DOOR, addresses);
     let stream = timeout(CONNECT_TIMEOUT, connecting).await??;
 
-    let mut door = DoorClient::new(channel_over(stream).await?).max_decoding_message_size(LARGEST_MESSAGE);
+    let mut door =
+        DoorClient::new(channel_over(stream, CONNECT_TIMEOUT).await?).max_decoding_message_size(LARGEST_MESSAGE);
     let reply = door.knock(Envelope { instance: 0, body: request }).await;
     let reply = reply.map_err(|status| io::Error::other(status.message().to_owned()))?;
     Ok(reply.into_inner().body)

@@ -3,8 +3,10 @@
 //! No link is made to a node that is not a member, that has another history, or whose key another running process
 //! already uses.
 
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use mesh_core::gossip::Version;
@@ -33,6 +35,7 @@ struct Greeted {
     their_instance: u64,
     /// How much of this node's records the peer has.
     their_version: Version,
+    takes_parts: bool,
 }
 
 pub(crate) async fn accept_links(shared: Arc<Shared>, endpoint: Endpoint) {
@@ -84,7 +87,16 @@ impl Shared {
         if self.links.to(&node).is_none_or(|old| old.instance != instance) {
             self.clients.disconnect(&node);
         }
-        let link = Arc::new(Link { node, connection, instance, is_outgoing, repair_wanted: Notify::new() });
+        let link = Arc::new(Link {
+            node,
+            connection,
+            instance,
+            is_outgoing,
+            takes_parts: greeted.takes_parts,
+            is_pushing_backlog: AtomicBool::new(false),
+            repair_wanted: Notify::new(),
+            check_wanted: Notify::new(),
+        });
         self.links.add(&link);
 
         // After `add`, so that a removal either finds the link or is seen here.
@@ -103,7 +115,7 @@ impl Shared {
     async fn exchange_hellos(&self, node: NodeId, connection: &Connection) -> io::Result<Greeted> {
         let mut outgoing_pushes = connection.open_uni().await?;
         let yours = mesh_proto::Version::of(&node, self.host.gossip().version(&node));
-        let hello = Hello { instance: self.instance, yours: Some(yours), tip: self.host.tip() };
+        let hello = Hello { instance: self.instance, yours: Some(yours), tip: self.host.tip(), takes_parts: true };
         frames::write(&mut outgoing_pushes, Kind::Hello(hello)).await?;
 
         let mut incoming_pushes = connection.accept_uni().await?;
@@ -115,7 +127,8 @@ impl Shared {
         }
 
         let (_, their_version) = theirs.yours.ok_or(MalformedFrame)?.read()?;
-        Ok(Greeted { outgoing_pushes, incoming_pushes, their_instance: theirs.instance, their_version })
+        let Hello { instance: their_instance, takes_parts, .. } = theirs;
+        Ok(Greeted { outgoing_pushes, incoming_pushes, their_instance, their_version, takes_parts })
     }
 
     /// Tells the host if the peer closed the connection because this node is a clone.
@@ -127,6 +140,16 @@ impl Shared {
         }
     }
 
+    async fn check_when_doubted(&self, link: &Link) -> io::Result<Infallible> {
+        loop {
+            link.check_wanted.notified().await;
+            if !link.shows_life(self.patience() * self.stretch()).await {
+                self.clients.disconnect(&link.node);
+                return Err(io::Error::new(io::ErrorKind::TimedOut, "nothing arrives on it"));
+            }
+        }
+    }
+
     async fn serve_link(self: Arc<Self>, link: Arc<Link>, greeted: Greeted) {
         let Err(error) = tokio::select! {
             ended = self.send_pushes(&link, greeted.outgoing_pushes, greeted.their_version) => ended,
@@ -134,6 +157,7 @@ impl Shared {
             ended = self.swim.receive_from(&self, &link) => ended,
             ended = self.answer_repairs(&link) => ended,
             ended = self.ask_for_repairs(&link) => ended,
+            ended = self.check_when_doubted(&link) => ended,
         };
         // A stream only says that its connection was lost, and the connection says why.
         let cause = link.connection.close_reason().map_or_else(|| error.to_string(), |reason| reason.to_string());

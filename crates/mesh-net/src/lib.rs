@@ -8,6 +8,7 @@ mod deprecated;
 mod dialer;
 mod discovery;
 mod door;
+mod exchange;
 mod fleet;
 pub mod frames;
 mod greeting;
@@ -24,6 +25,7 @@ mod repair;
 mod services;
 mod shared;
 mod sockets;
+mod strain;
 mod swim;
 mod tls;
 

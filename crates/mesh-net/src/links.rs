@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use mesh_core::ids::NodeId;
@@ -37,7 +38,12 @@ pub(crate) struct Link {
     pub instance: u64,
     /// This node dialled it.
     pub is_outgoing: bool,
+    /// The other end can take a whole state in parts.
+    pub takes_parts: bool,
+    /// A repair need not send this node's own records as well.
+    pub is_pushing_backlog: AtomicBool,
     pub repair_wanted: Notify,
+    pub check_wanted: Notify,
 }
 
 impl Link {
@@ -49,6 +55,18 @@ impl Link {
 
     pub fn request_repair(&self) {
         self.repair_wanted.notify_one();
+    }
+
+    /// Has it closed unless it soon shows life. Closing it at once would cost a busy member a new handshake.
+    pub fn doubt(&self) {
+        self.check_wanted.notify_one();
+    }
+
+    /// Whether anything at all arrives in time.
+    pub async fn shows_life(&self, timeout: Duration) -> bool {
+        let arrived = || self.connection.stats().udp_rx.datagrams;
+        let before = arrived();
+        self.ping(timeout).await || arrived() > before
     }
 
     /// Whether the other end answers in time.

@@ -12,7 +12,7 @@ use mesh_core::ids::{MeshId, NodeId};
 use parking_lot::Mutex;
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::{Endpoint, EndpointConfig, ServerConfig, TokioRuntime};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -27,8 +27,9 @@ use crate::links::{self, Links};
 use crate::listener::Listener;
 use crate::shared::Shared;
 use crate::sockets::Sockets;
+use crate::strain::Strain;
 use crate::swim::{self, Swim};
-use crate::{dialer, greeting, repair, tls};
+use crate::{client, dialer, greeting, push, repair, tls};
 
 /// Time for SWIM's leave messages to be sent before the links close.
 const LEAVE_SENT_AFTER: Duration = Duration::from_millis(30);
@@ -57,6 +58,8 @@ impl Network {
         };
         let shared = Arc::new(Shared {
             swim: Swim::new(config.identity.id(), config.incarnation, host.now()),
+            strain: Strain::new(),
+            repair_turns: Semaphore::new(repair::AT_ONCE),
             identity: config.identity,
             server_name: tls::server_name(config.mesh),
             instance: rand::random(),
@@ -66,7 +69,9 @@ impl Network {
             clients: Clients::default(),
             discovery: Mutex::new(discovery),
             static_addresses: Mutex::default(),
+            push_wanted: Notify::new(),
             own_records_changed: watch::Sender::new(()),
+            joining_parts: tokio::sync::Mutex::default(),
             members_changed: watch::Sender::new(()),
             wake_dialer: Notify::new(),
             stopping: CancellationToken::new(),
@@ -79,6 +84,8 @@ impl Network {
         shared.spawn(greeting::accept_links(shared.clone(), endpoint.clone()));
         shared.spawn(dialer::dial_members(shared.clone(), endpoint.clone()));
         shared.spawn(swim::run(shared.clone()));
+        shared.spawn(push::pace_pushes(shared.clone()));
+        shared.spawn(client::close_unused(shared.clone()));
         shared.spawn(repair::repair_periodically(shared.clone()));
         if config.mdns {
             shared.spawn(dialer::announce_while_unlinked(shared.clone()));
@@ -130,7 +137,7 @@ impl Network {
 
     /// Sends this node's latest records to every linked member.
     pub fn push(&self) {
-        self.shared.own_records_changed.send_replace(());
+        self.shared.push_wanted.notify_one();
     }
 
     /// Dials new members, and closes every connection of a removed one.
@@ -149,6 +156,7 @@ impl Network {
     pub async fn stop(&self, announce: bool) {
         let shared = &self.shared;
         if announce && shared.links.count() > 0 {
+            shared.own_records_changed.send_replace(());
             shared.swim.leave(shared);
             sleep(LEAVE_SENT_AFTER).await;
         }

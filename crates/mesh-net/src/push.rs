@@ -4,18 +4,42 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use mesh_core::gossip::{Digest, Version};
 use mesh_core::ids::NodeId;
-use mesh_proto::{Exchange, MalformedFrame};
 use quinn::{RecvStream, SendStream};
+use tokio::time::{Instant, sleep_until};
 
-use crate::frames::{self, Kind};
+use crate::exchange::Offer;
+use crate::frames;
 use crate::links::Link;
 use crate::shared::Shared;
 
 /// About this many peers are asked to pass a change on to a member that this node has no link to.
 const RELAYS: usize = 4;
+/// This many rounds of pushes may follow one another at once.
+const BURST: u32 = 4;
+/// After those, each round waits this long for every link, so that a busy node sends as many packets in any mesh.
+const PAUSE_PER_LINK: Duration = Duration::from_millis(5);
+
+/// Starts a round of pushes whenever one is wanted. Changes that come faster go out together.
+pub(crate) async fn pace_pushes(shared: Arc<Shared>) {
+    // When the pauses of all rounds so far would have ended.
+    let mut rested_at = Instant::now();
+    loop {
+        shared.push_wanted.notified().await;
+        shared.own_records_changed.send_replace(());
+
+        let pause = PAUSE_PER_LINK * shared.links.count() as u32 * shared.stretch();
+        rested_at = rested_at.max(Instant::now()) + pause;
+        if rested_at > Instant::now() + pause * BURST {
+            sleep_until(rested_at - pause * BURST).await;
+        }
+    }
+}
 
 impl Shared {
     /// `sent` is how much of this node's records the peer already has.
@@ -24,13 +48,21 @@ impl Shared {
         let mut changed = self.own_records_changed.subscribe();
         self.host.gossip().hear(me, sent);
         loop {
-            let delta = self.host.gossip().delta(&me, sent);
+            let latest = self.host.gossip().version(&me);
+            let delta = self.host.gossip().next_delta(&me, sent, link.piece_bytes());
             if let Some(delta) = delta {
                 sent = delta.version;
-                let push = Exchange::new(&Digest::new(), vec![delta], &self.to_relay_through(link));
-                frames::write(&mut stream, Kind::Exchange(push)).await?;
+                // The digest tells the peer that more is to come.
+                let digest = Digest::from_iter((sent < latest).then_some((me, latest)));
+                let push = Offer { digest, deltas: vec![delta], relay_to: self.to_relay_through(link) };
+                link.is_pushing_backlog.store(push.is_full(), Ordering::Relaxed);
+                push.send(link, &mut stream).await?;
             }
-            changed.changed().await.map_err(io::Error::other)?;
+
+            if sent >= latest {
+                link.is_pushing_backlog.store(false, Ordering::Relaxed);
+                changed.changed().await.map_err(io::Error::other)?;
+            }
         }
     }
 
@@ -45,14 +77,13 @@ impl Shared {
 
     pub async fn receive_pushes(&self, link: &Link, mut stream: RecvStream) -> io::Result<Infallible> {
         loop {
-            let Kind::Exchange(push) = frames::read(&mut stream).await? else { return Err(MalformedFrame.into()) };
-            let (_, deltas, relay_to) = push.read()?;
-            if !self.merge_all(deltas) {
+            let push = self.receive_offer(frames::read(&mut stream).await?, &mut stream).await?;
+            if push.left_gap {
                 link.request_repair();
             }
 
             // A repair gives them whatever they lack, which now includes this push.
-            for node in &relay_to {
+            for node in &push.relay_to {
                 self.links.request_repair(node);
             }
         }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mesh_core::ids::NodeId;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -16,8 +17,11 @@ use crate::fleet::Fleet;
 use crate::host::Host;
 use crate::identity::Identity;
 use crate::links::Links;
+use crate::strain::Strain;
 use crate::swim::Swim;
 use crate::tls::Trust;
+
+const PATIENCE_PER_LINK: Duration = Duration::from_millis(250);
 
 pub(crate) struct Shared {
     pub identity: Identity,
@@ -32,11 +36,18 @@ pub(crate) struct Shared {
     /// Outgoing gRPC connections, for the ledger.
     pub clients: Clients,
     pub swim: Swim,
+    pub strain: Strain,
+    /// Bounds the repairs that this node asks for at a time.
+    pub repair_turns: Semaphore,
     pub discovery: Mutex<Option<Discovery>>,
     /// What the static peers' names last resolved to.
     pub static_addresses: Mutex<Vec<SocketAddr>>,
-    /// Sent when this node has records to push.
+    /// Notified when this node has records to push.
+    pub push_wanted: Notify,
+    /// Sent when the links are to push them.
     pub own_records_changed: watch::Sender<()>,
+    /// Held while a whole state arrives in parts.
+    pub joining_parts: tokio::sync::Mutex<()>,
     pub members_changed: watch::Sender<()>,
     pub wake_dialer: Notify,
     pub stopping: CancellationToken,
@@ -47,6 +58,16 @@ impl Shared {
     /// Runs `task` until it ends or the network stops.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    }
+
+    /// How long to wait for a member that may only be busy. The larger the mesh, the more it costs to connect again.
+    pub fn patience(&self) -> Duration {
+        PATIENCE_PER_LINK * (self.links.count() as u32 + 1)
+    }
+
+    /// See [`Strain`].
+    pub fn stretch(&self) -> u32 {
+        self.strain.stretch(self.links.count())
     }
 
     pub fn trust_members(&self) -> Trust {

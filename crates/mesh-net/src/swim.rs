@@ -15,6 +15,7 @@ use mesh_core::ids::NodeId;
 use mesh_core::time::Moment;
 use parking_lot::Mutex;
 use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
@@ -28,6 +29,10 @@ const LARGEST_PACKET: NonZeroUsize = NonZeroUsize::new(1_100).expect("not zero")
 const GOSSIP_FANOUT: NonZeroUsize = NonZeroUsize::new(3).expect("not zero");
 const EXPECTED_MEMBERS: NonZeroU32 = NonZeroU32::new(32).expect("not zero");
 const ROUND: Duration = Duration::from_secs(1);
+/// A suspected member gets the usual time to answer once for this many links.
+const LINKS_PER_SUSPICION: usize = 50;
+/// Each is answered with a whole packet.
+const ANNOUNCEMENTS_PER_ROUND: usize = 4;
 /// A gap this long between two turns of [`run`] means that this node slept or was frozen.
 const SLEPT_AFTER: Duration = Duration::from_secs(3);
 
@@ -194,6 +199,7 @@ impl Swim {
         let result = act(&mut detector, &mut effects);
 
         while let Some((after, timer)) = effects.to_schedule() {
+            let after = after * stretch_of(&timer, shared);
             detector.timers_set += 1;
             let key = (Instant::now() + after, detector.timers_set);
             detector.timers.insert(key, timer);
@@ -225,8 +231,10 @@ impl Swim {
             shared.links.request_repair(&peer);
         } else {
             info!(%peer, "SWIM declared a member down");
-            shared.links.close(&peer);
-            shared.clients.disconnect(&peer);
+            match shared.links.to(&peer) {
+                Some(link) => link.doubt(),
+                None => shared.clients.disconnect(&peer),
+            }
         }
 
         shared.wake_dialer.notify_one();
@@ -237,16 +245,16 @@ impl Swim {
         now.since(*self.last_awake.lock()) > SLEPT_AFTER
     }
 
-    /// After a sleep nothing known about others can be trusted, and no connection is likely to have survived.
+    /// After a sleep nothing known about others can be trusted, and a connection may not have survived.
     fn reset_if_slept(&self, shared: &Shared) {
         let now = shared.host.now();
         if self.has_slept(now) {
-            info!("this node slept or was frozen, so it makes its connections anew");
+            info!("this node slept or was frozen, so it checks its connections");
             for peer in self.peers.lock().values_mut().filter(|peer| peer.is_reachable) {
                 peer.since = now;
                 peer.is_repaired = false;
             }
-            shared.links.close_all();
+            shared.links.all().iter().for_each(|link| link.doubt());
             shared.clients.disconnect_all();
         }
         *self.last_awake.lock() = now;
@@ -254,13 +262,32 @@ impl Swim {
 
     /// Repeats what a linked member still needs before it counts as current, in case the first try was lost.
     fn catch_up_linked_members(&self, shared: &Shared, now: Moment) {
-        for node in shared.links.nodes() {
-            match self.contact(&node, now) {
-                Contact::Silent(_) => self.announce_to(shared, node),
-                Contact::Behind => shared.links.request_repair(&node),
+        let mut silent = Vec::new();
+        for link in shared.links.all() {
+            match self.contact(&link.node, now) {
+                Contact::Silent(_) => silent.push(link),
+                Contact::Behind => link.request_repair(),
                 Contact::Current => {}
             }
         }
+
+        silent.shuffle(&mut rand::rng());
+        for link in silent.iter().take(ANNOUNCEMENTS_PER_ROUND) {
+            self.announce_to(shared, link.node);
+            link.doubt();
+        }
+    }
+}
+
+fn stretch_of(timer: &Timer<SwimId>, shared: &Shared) -> u32 {
+    match timer {
+        // This is how a suspected member clears itself, so it never slows down.
+        Timer::PeriodicGossip(_) => 1,
+        // In a large mesh that takes more hops.
+        Timer::ChangeSuspectToDown { .. } => {
+            shared.stretch() * shared.links.count().div_ceil(LINKS_PER_SUSPICION).max(1) as u32
+        }
+        _ => shared.stretch(),
     }
 }
 
@@ -280,6 +307,7 @@ pub(crate) async fn run(shared: Arc<Shared>) {
         let deadline = next_timer.map_or(next_round, |timer| timer.min(next_round));
         // The loop looks again either way, so it does not matter which came first.
         drop(timeout_at(deadline, swim.timer_added.notified()).await);
+        shared.strain.note_lateness(deadline.elapsed(), shared.links.count());
     }
 }
 

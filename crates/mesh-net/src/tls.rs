@@ -164,7 +164,11 @@ pub(crate) fn server(identity: &Identity, name: &str, protocol: &[u8], trust: Tr
 }
 
 pub(crate) fn client(identity: &Identity, protocol: &[u8], trust: Trust) -> io::Result<Arc<ClientConfig>> {
-    let mut config = ClientConfig::builder_with_provider(provider())
+    // A client starts an exchange in several of its groups, and every member has the first.
+    let mut provider = CryptoProvider::clone(&provider());
+    provider.kx_groups.truncate(1);
+
+    let mut config = ClientConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&[&rustls::version::TLS13])
         .map_err(io::Error::other)?
         .dangerous()

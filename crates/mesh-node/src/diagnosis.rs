@@ -13,6 +13,7 @@ use mesh_core::voters;
 use mesh_proto::{Caller, Check, CheckList};
 
 use crate::edges::Links;
+use crate::footprints::{Footprints, MORE_WATCHES};
 use crate::membership::Mesh;
 use crate::watchdog::InstalledHooks;
 
@@ -20,12 +21,13 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Diagnosis {
     mesh: Arc<Mesh>,
+    footprints: Arc<Footprints>,
     installed_hooks: Arc<InstalledHooks>,
 }
 
 impl Diagnosis {
-    pub fn new(mesh: &Arc<Mesh>, installed_hooks: &Arc<InstalledHooks>) -> Self {
-        Self { mesh: mesh.clone(), installed_hooks: installed_hooks.clone() }
+    pub fn new(mesh: &Arc<Mesh>, footprints: &Arc<Footprints>, installed_hooks: &Arc<InstalledHooks>) -> Self {
+        Self { mesh: mesh.clone(), footprints: footprints.clone(), installed_hooks: installed_hooks.clone() }
     }
 
     pub async fn diagnose(&self, caller: Caller) -> CheckList {
@@ -51,6 +53,7 @@ impl Diagnosis {
             checks.extend(check_checkouts(&view.board, repo));
             checks.extend(check_safeguards(&view.board, repo, view.wall_time));
         });
+        checks.extend(self.footprints.polling_notice(repo).map(|what| Check::warning("watches", what, MORE_WATCHES)));
         CheckList { checks }
     }
 

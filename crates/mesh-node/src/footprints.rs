@@ -10,8 +10,9 @@ use std::time::Duration;
 use mesh_core::bulletin::{Footprint, Record};
 use mesh_core::claim::Owner;
 use mesh_core::footprint::{CloneState, CloneSurvey, Site};
-use mesh_core::session::Name;
+use mesh_core::session::{Name, Place};
 use mesh_core::target::Target;
+use mesh_core::text::count;
 use mesh_core::time::Moment;
 use mesh_git::footprint::Written;
 use parking_lot::Mutex;
@@ -25,6 +26,9 @@ use crate::store::{Collection, Store};
 
 const CLONES: Collection = Collection("clone");
 const ROUND: Duration = Duration::from_millis(500);
+
+pub(crate) const MORE_WATCHES: &str =
+    "raise fs.inotify.max_user_watches with sysctl, or add large generated folders to .gitignore";
 
 pub(crate) struct Footprints {
     state: Mutex<State>,
@@ -100,6 +104,21 @@ impl Footprints {
     /// Whether `checkout` is watched, and has yet to be surveyed for the first time.
     pub fn is_unread(&self, checkout: &str) -> bool {
         self.with_clone(checkout, |_, clone| !clone.is_surveyed).unwrap_or(false)
+    }
+
+    /// Says which checkouts of `repo`, or of any, are not watched for want of watches.
+    pub fn polling_notice(&self, repo: Option<&str>) -> Option<String> {
+        let state = self.state.lock();
+        let polled = state.clones.values().flat_map(|clone| clone.sites.values()).filter(|site| site.is_polled);
+        let shown = |place: &&Place| !place.checkout.is_empty() && repo.is_none_or(|repo| *place.repo == *repo);
+        let mut places = polled.map(|site| &site.place).filter(shown);
+
+        let first = &places.next()?.checkout;
+        let which = match places.count() {
+            0 => first.to_string(),
+            more => format!("{first} and {}", count(more, "other checkout")),
+        };
+        Some(format!("the system has too few file watches for {which}, so changes there are polled and show late"))
     }
 
     /// The record keys of every footprint in the clone that `checkout` belongs to.

@@ -22,6 +22,7 @@ use crate::edges::Clock;
 use crate::inbox::Inbox;
 use crate::records::Records;
 use crate::store::Store;
+use crate::views::Views;
 
 const KEPT_ON_DISK: u64 = 20_000;
 const KEPT_IN_MEMORY: usize = 2_048;
@@ -143,11 +144,12 @@ impl Journal {
     }
 
     /// The lines that were noted within `span`.
-    pub async fn history(&self, span: Duration) -> Result<Excerpt> {
+    pub async fn history(&self, span: Duration, views: &Views) -> Result<Excerpt> {
         let next = self.state.lock().next;
         self.store.flush().await?;
         let now = self.clock.wall_time();
-        let stored = self.store.numbered::<Line>(Table::Events, |_, line| now.since(line.noted) < span)?;
+        let read = || self.store.numbered::<Line>(Table::Events, |_, line| now.since(line.noted) < span);
+        let stored = views.answer(read).await??;
 
         let mut lines = Vec::new();
         if let Some((number, first)) = stored.first()

@@ -20,6 +20,7 @@ mod changes;
 mod probing;
 mod runs;
 mod store;
+mod views;
 
 // Gossip, and unread messages
 mod inbox;

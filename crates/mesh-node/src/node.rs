@@ -113,18 +113,19 @@ impl Node {
         let awake = Arc::new(Awake::new(mesh));
 
         let admin = Admin::new(&membership, &mail, hooks.activity(), &notifier, &awake, Metrics::new(mesh));
-        let diagnosis = Diagnosis::new(mesh, &installed_hooks);
+        let diagnosis = Diagnosis::new(mesh, &footprints, &installed_hooks);
 
         // Every part has subscribed by now, so none misses what the first peer sends.
         admin.start(new_settings).await?;
         local_claims.release_left_in_flight().await?;
 
-        spawn(&stopping, records.clone().save_copies());
+        spawn(&stopping, records.clone().keep_copies_saved());
         spawn(&stopping, membership.clone().watch_for_pauses());
         spawn(&stopping, recorder.run());
         spawn(&stopping, footprints.run());
         spawn(&stopping, overlap_notices.run());
         spawn(&stopping, reaper.run());
+        spawn(&stopping, claims.clone().run());
         spawn(&stopping, landings.clone().run());
         spawn(&stopping, mail.clone().run());
         spawn(&stopping, numbers.clone().run());
@@ -168,7 +169,7 @@ impl Node {
         self.membership.stop().await;
         self.notifier.finish_deliveries().await;
 
-        self.records.stage_copies();
+        self.records.clone().save_copies().await;
         if let Err(problem) = self.store.flush().await {
             tracing::warn!(%problem, "the last changes were not stored");
         }

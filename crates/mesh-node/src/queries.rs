@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mesh_core::claim::Owner;
 use mesh_core::guard::{Guard, Objection};
-use mesh_core::ledger::{Obstacle, TakeRequest};
+use mesh_core::ledger::{Denial, Obstacle, TakeRequest};
 use mesh_core::target::Target;
 use mesh_core::task::{Stage, Status};
 use mesh_proto::views::Viewer;
@@ -14,14 +14,15 @@ use mesh_proto::{
     WhoRequest,
 };
 
-use crate::Result;
 use crate::changes::Topic;
-use crate::footprints::Footprints;
+use crate::footprints::{Footprints, MORE_WATCHES};
 use crate::journal::{Excerpt, Journal};
 use crate::local_claims::new_claim_id;
 use crate::membership::{Mesh, Snapshot};
 use crate::reply_stream::ReplyStream;
 use crate::sessions::Sessions;
+use crate::views::off_workers;
+use crate::{Result, refusals};
 
 const FIRST_SURVEY_WITHIN: Duration = Duration::from_secs(2);
 /// A watched board is sent at most this often.
@@ -55,7 +56,8 @@ impl Queries {
         let caller = request.caller.unwrap_or_default();
         let owner = self.reader(&caller).await?;
         let is_unread = self.footprints.is_unread(&caller.checkout);
-        Ok(self.board_in(&self.mesh.snapshot(), is_unread, &caller, &owner, request.all_repos))
+        let build = || self.board_in(&self.mesh.snapshot(), is_unread, &caller, &owner, request.all_repos);
+        self.mesh.views.answer(build).await
     }
 
     /// Sends the board whenever more than its ages has changed, or with `ticks` whenever anything has.
@@ -67,12 +69,15 @@ impl Queries {
         loop {
             let is_unread = self.footprints.is_unread(&caller.checkout);
             let build = |snapshot: &Snapshot| self.board_in(snapshot, is_unread, &caller, &owner, request.all_repos);
-            let snapshot = self.mesh.snapshot();
-            let board = build(&snapshot);
-            // Notes and gaps say how long a member has been silent, and only then does comparing take a second board.
-            let ageless = (!request.ticks)
-                .then(|| snapshot.without_silences().map_or_else(|| board.clone(), |other| build(&other)).ageless());
-            drop(snapshot);
+            let look = || {
+                let snapshot = self.mesh.snapshot();
+                let board = build(&snapshot);
+                // Notes and gaps say how long a member has been silent, and only then does comparing take a second board.
+                let comparable = || snapshot.without_silences().map_or_else(|| board.clone(), |other| build(&other));
+                let ageless = (!request.ticks).then(|| comparable().ageless());
+                (board, ageless)
+            };
+            let (board, ageless) = self.mesh.views.watchers.look(look).await;
 
             if request.ticks || ageless != last_sent {
                 last_sent = ageless;
@@ -88,31 +93,45 @@ impl Queries {
         let targets = request.targets.unwrap_or_default().read(&caller.repo)?;
         let owner = self.reader(&caller).await?;
 
-        let is_unread = self.footprints.is_unread(&caller.checkout);
-        let snapshot = self.mesh.snapshot();
-        let gaps = self.gaps_in(&snapshot, is_unread, &caller, false);
-        Ok(snapshot.view(Some(&owner), |view| {
+        self.look(&caller, &owner, |view, gaps| {
             let board = &view.board;
+            if board.is_too_costly(&targets) {
+                return Err(refusals::denied(Denial::TooCostly));
+            }
             // A task whose own claim is listed, in whatever state, is not named twice.
             let tasks = board.ledger.task_holds(&targets, None).into_iter();
             let unlisted = tasks.filter(|task| board.claim(task.id()).is_none()).map(|task| board.exclusive(task));
             let claims = unlisted.chain(board.claims_over(&targets)).map(|listed| view.claim(listed)).collect();
-            WhoReply { claims, footprints: view.footprints_over(&targets), gaps }
-        }))
+            Ok(WhoReply { claims, footprints: view.footprints_over(&targets), gaps })
+        })
+        .await?
     }
 
     pub async fn lines(&self, caller: Caller) -> Result<LinesReply> {
         let owner = self.reader(&caller).await?;
-        let is_unread = self.footprints.is_unread(&caller.checkout);
-        let snapshot = self.mesh.snapshot();
-        let gaps = self.gaps_in(&snapshot, is_unread, &caller, false);
-
-        Ok(snapshot.view(Some(&owner), |view| {
+        self.look(&caller, &owner, |view, gaps| {
             let in_repo =
                 view.board.bulletin.footprints().filter(|(_, footprint)| *footprint.place.repo == *caller.repo);
             let footprints = in_repo.map(|(node, footprint)| view.line_footprint(&node, footprint, |_| true));
             LinesReply { footprints: footprints.collect(), gaps }
-        }))
+        })
+        .await
+    }
+
+    /// Answers from the present board and its gaps.
+    async fn look<T>(
+        &self,
+        caller: &Caller,
+        owner: &Owner,
+        answer: impl FnOnce(&Viewer<'_>, Vec<String>) -> T,
+    ) -> Result<T> {
+        let look = || {
+            let is_unread = self.footprints.is_unread(&caller.checkout);
+            let snapshot = self.mesh.snapshot();
+            let gaps = self.gaps_in(&snapshot, is_unread, caller, false);
+            snapshot.view(Some(owner), |view| answer(view, gaps))
+        };
+        self.mesh.views.answer(look).await
     }
 
     pub async fn guard(&self, request: GuardRequest) -> Result<GuardReply> {
@@ -123,7 +142,8 @@ impl Queries {
 
         let snapshot = self.mesh.snapshot();
         Ok(GuardReply {
-            objections: self.objections(&snapshot, &caller, &owner, &paths, &shared),
+            // A commit may have thousands of paths. It never waits for a turn.
+            objections: off_workers(|| self.objections(&snapshot, &caller, &owner, &paths, &shared)),
             gaps: self.mesh.gaps_in(&snapshot, &caller, false),
             session: self.mesh.address(&owner.session),
         })
@@ -154,7 +174,7 @@ impl Queries {
         self.mesh.settle().await;
         self.journal.copy_from(&self.mesh.ledger());
         let span = request.since_ms.map_or(Duration::MAX, Duration::from_millis);
-        let mut excerpt = self.journal.history(span).await?;
+        let mut excerpt = self.journal.history(span, &self.mesh.views).await?;
         loop {
             let Excerpt { lines, next } = excerpt;
             for line in lines {
@@ -195,7 +215,9 @@ impl Queries {
     ) -> BoardReply {
         let gaps = self.gaps_in(snapshot, is_unread, caller, all_repos);
         snapshot.view(Some(owner), |view| {
-            let mut board = view.whole((!all_repos).then_some(&caller.repo), gaps);
+            let repo = (!all_repos).then_some(caller.repo.as_str());
+            let mut board = view.whole(repo, gaps);
+            board.warnings.extend(self.footprints.polling_notice(repo).map(|what| format!("{what}; {MORE_WATCHES}")));
             let request = TakeRequest::best_for(owner, false, new_claim_id(), view.wall_time);
             board.tasks.iter_mut().for_each(|task| add_obstacle(view, &request, task));
             board
@@ -211,7 +233,7 @@ pub(crate) fn add_obstacle(view: &Viewer<'_>, request: &TakeRequest, shown: &mut
         && let Some(obstacle) = ledger.obstacle(task, request)
     {
         let why = view.obstacle(task, &obstacle);
-        shown.awaits_claim = matches!(obstacle, Obstacle::Claim(_));
+        shown.awaits_claim = matches!(obstacle, Obstacle::Claim(_) | Obstacle::TooCostly);
         if shown.awaits_claim {
             shown.status = Status::Blocked.as_str().into();
             shown.reason = format!("it {why}");

@@ -22,6 +22,16 @@ pub(crate) fn denied(denial: Denial) -> Problem {
             let message = format!("the mesh is at its limit of {} live claims", limits::LIVE_CLAIMS);
             Problem::of(Code::Limit, message, "release some, or claim folders rather than files")
         }
+        Denial::TooCostly => {
+            let steps = limits::OVERLAP_STEPS / 1_000_000;
+            let message =
+                format!("comparing these paths with those claimed is past the limit of {steps} million steps");
+            Problem::of(
+                Code::Limit,
+                message,
+                "name fewer paths and globs, or a folder; `meshctl board` shows whose are many",
+            )
+        }
         Denial::TooManyNodes => {
             let message = format!("the mesh is at its limit of {} nodes", limits::NODES);
             Problem::of(Code::Limit, message, "remove one with `meshctl nodes remove NAME`")

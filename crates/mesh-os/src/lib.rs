@@ -3,6 +3,7 @@
 pub mod descendants;
 pub mod descriptors;
 mod home;
+pub mod input;
 pub mod installed;
 pub mod log_filter;
 pub mod namespace;

@@ -19,19 +19,26 @@ pub enum Origin {
     Hidden,
 }
 
+/// The usual case, and one that needs no descriptor. `false` also if that cannot be told.
+pub fn is_in_our_namespace(pid: u32) -> bool {
+    matches!((platform::namespace_of(pid), platform::own_namespace()), (Ok(theirs), Ok(ours)) if theirs == ours)
+}
+
 impl Origin {
     /// `peer` is the id in the socket's credentials, which the kernel has translated; it gives zero if it cannot.
     /// `stated` is the id that the client says it has, or zero.
     pub fn of(peer: u32, stated: u32) -> Self {
+        Self::knowing(peer, stated, is_in_our_namespace(peer))
+    }
+
+    /// The same, with the answer of [`is_in_our_namespace`], which never changes for a process.
+    pub fn knowing(peer: u32, stated: u32, is_in_ours: bool) -> Self {
         if peer == 0 {
             return Self::Hidden;
         }
         let is_stated = |id: u32| stated == 0 || stated == id;
 
-        // The usual case, and one that needs no descriptor.
-        if let (Ok(theirs), Ok(ours)) = (platform::namespace_of(peer), platform::own_namespace())
-            && theirs == ours
-        {
+        if is_in_ours {
             return if is_stated(peer) { Self::Here } else { Self::Hidden };
         }
 

@@ -222,6 +222,7 @@ impl Viewer<'_> {
             Obstacle::After(earlier) => format!("waits for task {earlier}"),
             Obstacle::Child(child) => format!("closes with its children, of which task {child} is open"),
             Obstacle::Deferred(until) => format!("is deferred until {:.19}Z", until.rfc3339()),
+            Obstacle::TooCostly => "has too many globs or long paths to compare with those that are claimed".into(),
             Obstacle::Task(other) => format!("overlaps task {other}, which is taken"),
             Obstacle::Claim(grant) => {
                 let claim = &grant.claim;

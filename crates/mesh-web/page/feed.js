@@ -15,6 +15,7 @@ export class Feed {
   /** When `value` arrived. */
   heard = 0;
   #round = 0;
+  #path = "";
 
   /**
    * @param {number} every Milliseconds between requests.
@@ -29,9 +30,19 @@ export class Feed {
    * Forgets what it had, and follows `path` until it is given another.
    * @param {string} path
    */
-  async follow(path) {
+  follow(path) {
+    [this.value, this.failure, this.#path] = [undefined, undefined, ""];
+    this.moveTo(path);
+  }
+
+  /**
+   * The same, but it keeps what it has until the answer comes.
+   * @param {string} path
+   */
+  async moveTo(path) {
+    if (path === this.#path) return;
+    this.#path = path;
     const round = ++this.#round;
-    [this.value, this.failure] = [undefined, undefined];
     while (round === this.#round) {
       const began = performance.now();
       const answer = await ask(path);

@@ -35,11 +35,20 @@ const repos = new Feed(5000, chooseRepository);
 const present = new Feed(1000, drawPresent);
 /** @type {Feed<Past>} */
 const past = new Feed(5000, drawPast);
-/** @type {Feed<string[] | null>} */
+/** @type {Feed<Files | null>} */
 const files = new Feed(30_000, drawPresent);
 
 function repoName() {
   return repos.value?.find((known) => known.id === repo)?.name ?? repo?.slice(0, 8) ?? "";
+}
+
+/**
+ * Where to ask for what is in `folders`, or for what the search finds in any.
+ * @param {string[]} folders
+ */
+function filesPath(folders) {
+  const wanted = view.words.length > 0 ? { folders: [], words: view.words } : { folders, words: [] };
+  return `files/${repo}/${encodeURIComponent(JSON.stringify(wanted))}`;
 }
 
 /** The one in the URL, else the one on show, else the first. */
@@ -51,7 +60,7 @@ function chooseRepository() {
     view.opened.clear();
     present.follow(`board/${repo}`);
     past.follow(`history/${repo}`);
-    files.follow(`files/${repo}`);
+    files.follow(filesPath([""]));
     drawPresent();
     drawPast();
   }
@@ -97,7 +106,9 @@ function drawPresent() {
   // Sessions come first, so that the first colours go to them.
   const lists = { sessions, queues, landings, numbers, tasks };
   for (const [id, list] of Object.entries(lists)) show(id, now && list(view, now.board));
-  show("tree", now && tree(view, now, repoName(), files.value ?? null));
+  const drawn = now && tree(view, now, repoName(), files.value ?? null);
+  show("tree", drawn?.content);
+  if (drawn) files.moveTo(filesPath(drawn.openFolders));
   // Rows may have come or gone above the one in focus.
   if (wasInTree) cursorIn("tree")?.focus({ preventScroll: true });
 }

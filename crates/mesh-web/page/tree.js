@@ -8,13 +8,17 @@ const HOLDERS_NAMED = 4;
 /** Folders open by themselves only as deep as keeps the tree to this many rows. */
 const AT_A_GLANCE = 60;
 const DEEPEST = 12;
+/** Their names must fit in one URL. */
+const MOST_FOLDERS_FETCHED = 200;
 const BY_NAME = new Intl.Collator(undefined, { numeric: true });
 
 /**
  * @typedef {object} Entry
  * @property {string} name
  * @property {string} key
+ * @property {string} path As it is spelt, ending in a slash. Empty for the root.
  * @property {boolean} isFolder
+ * @property {boolean} isTracked Whether it is a folder of the last commit, whose entries can be fetched.
  * @property {Map<string, Entry>} children
  * @property {Mark[]} marks Those on this very path.
  * @property {Mark[]} beneath Those on the paths inside it.
@@ -23,6 +27,7 @@ const BY_NAME = new Intl.Collator(undefined, { numeric: true });
 /**
  * @typedef {object} Row
  * @property {Entry} entry
+ * @property {Entry[]} chain The folders that the row stands for, of which `entry` is the last.
  * @property {string} name
  * @property {number} depth
  * @property {boolean | undefined} isOpen Undefined if there is nothing to open.
@@ -32,10 +37,11 @@ const BY_NAME = new Intl.Collator(undefined, { numeric: true });
 /**
  * @param {string} name
  * @param {string} key
+ * @param {string} path
  * @returns {Entry}
  */
-function blank(name, key) {
-  return { name, key, isFolder: false, children: new Map(), marks: [], beneath: [] };
+function blank(name, key, path) {
+  return { name, key, path, isFolder: false, isTracked: false, children: new Map(), marks: [], beneath: [] };
 }
 
 /**
@@ -53,7 +59,7 @@ function descend(root, path, key) {
     .filter((part) => part !== "" && part !== ".")
     .entries()) {
     const step = keys[depth] ?? name;
-    const child = parent.children.get(step) ?? blank(name, `${parent.key}${step}/`);
+    const child = parent.children.get(step) ?? blank(name, `${parent.key}${step}/`, `${parent.path}${name}/`);
     parent.children.set(step, child);
     parent.isFolder = true;
     parent = child;
@@ -68,8 +74,11 @@ function descend(root, path, key) {
  * @param {Mark[]} marks
  */
 function grow(name, files, marks) {
-  const root = blank(name, "/");
-  for (const file of files) descend(root, file, fold(file));
+  const root = blank(name, "/", "");
+  for (const file of files) {
+    const entry = descend(root, file, fold(file)).pop() ?? root;
+    if (file.endsWith("/")) [entry.isFolder, entry.isTracked] = [true, true];
+  }
   for (const mark of marks) {
     const trail = descend(root, mark.path, mark.key);
     const entry = trail.pop() ?? root;
@@ -82,7 +91,7 @@ function grow(name, files, marks) {
 
 /**
  * A large repository's tree is too slow to grow each second.
- * @type {{recipe: string, files: string[] | null, root: Entry} | undefined}
+ * @type {{recipe: string, files: Files | null, root: Entry} | undefined}
  */
 let grown;
 
@@ -121,15 +130,19 @@ function flatten(view, root, reach) {
   /** @type {(first: Entry, depth: number, above: string | undefined) => void} */
   const visit = (first, depth, above) => {
     let [entry, name, children] = [first, first.name, childrenOf(first)];
+    const chain = [first];
     // A chain of folders with nothing else to show is one row.
     while (depth > 0 && entry.marks.length === 0 && children.length === 1 && children[0]?.isFolder) {
       entry = children[0];
+      chain.push(entry);
       [name, children] = [`${name}/${entry.name}`, childrenOf(entry)];
     }
     const opensItself = depth === 0 || (depth <= reach && (isSearching || entry.beneath.length > 0));
-    const isOpen = children.length > 0 ? (view.opened.get(entry.key) ?? opensItself) : undefined;
+    // A folder that was opened may turn out to begin a chain, once its entries have come.
+    const chosen = chain.map((link) => view.opened.get(link.key)).findLast((choice) => choice !== undefined);
+    const isOpen = children.length > 0 || entry.isTracked ? (chosen ?? opensItself) : undefined;
     const holder = entry.marks[0]?.holder ?? above;
-    rows.push({ entry, name, depth, isOpen, holder });
+    rows.push({ entry, chain, name, depth, isOpen, holder });
     if (isOpen) for (const child of children) visit(child, depth + 1, holder);
   };
   visit(root, 0, undefined);
@@ -195,7 +208,7 @@ function line({ entry, name, depth, isOpen, holder }, isCursor) {
  * @param {View} view
  * @param {Present} present
  * @param {string} name
- * @param {string[] | null} files The tracked files, if this machine has them.
+ * @param {Files | null} files The tracked files that have been fetched, if this machine has them.
  */
 export function tree(view, { board, marks }, name, files) {
   const isWanted = (/** @type {Mark} */ mark) =>
@@ -204,17 +217,17 @@ export function tree(view, { board, marks }, name, files) {
   const wanted = marks.filter(isWanted);
   const recipe = JSON.stringify([name, view.words, view.onlyOverlaps, wanted]);
   if (grown?.recipe !== recipe || grown.files !== files) {
-    const tracked = view.onlyOverlaps ? [] : (files ?? []).filter((file) => matches(view, [file]));
+    const tracked = view.onlyOverlaps ? [] : (files?.paths ?? []).filter((file) => matches(view, [file]));
     grown = { recipe, files, root: grow(name, tracked, wanted) };
   }
   const { root } = grown;
   const [rows, more] = paged(view, "tree", flatten(view, root, reachOf(view, root)));
-  const cursor = rows.find((row) => row.entry.key === view.cursor) ?? rows[0];
+  const cursor = rows.find((row) => row.chain.some((link) => link.key === view.cursor)) ?? rows[0];
   const lines = rows.map((row) => line(row, row === cursor));
   const empty = view.onlyOverlaps
     ? "Nothing overlaps."
     : "No path is claimed or changed. Start with: meshctl claim PATH -m INTENT";
-  return [
+  const content = [
     heading(
       "Repository",
       `${count(new Set(marks.map((mark) => mark.key)).size, "path")} claimed or changed`,
@@ -224,5 +237,12 @@ export function tree(view, { board, marks }, name, files) {
     root.children.size + root.marks.length > 0
       ? h("div.scroll", {}, h("div", { role: "tree", "aria-label": "Paths" }, lines), more)
       : nothing(view, board.complete, empty),
+    files &&
+      files.left_out > 0 &&
+      h("p.foot", {}, `${count(files.left_out, "more file")} not listed; search to narrow it.`),
   ];
+  // A closed chain needs the entries of all but its last folder, or it would fall apart.
+  const needed = rows.flatMap((row) => (row.isOpen ? row.chain : row.chain.slice(0, -1)));
+  const folders = needed.filter((entry) => entry.isTracked).map((entry) => entry.path);
+  return { content, openFolders: ["", ...folders.slice(0, MOST_FOLDERS_FETCHED)] };
 }

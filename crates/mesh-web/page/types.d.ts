@@ -173,3 +173,9 @@ interface View {
 }
 
 type Child = Node | string | false | null | undefined | Child[];
+
+interface Files {
+  /** Folders end in a slash. */
+  paths: string[];
+  left_out: number;
+}

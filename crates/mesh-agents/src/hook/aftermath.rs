@@ -28,8 +28,7 @@ pub fn check(client: &Client, id: &str, visits: &[PathBuf], timeout: Duration, f
 
     findings.warnings.extend(own.and_then(|own| strayed(&own, &siblings, &strays)));
     if overflowed {
-        let text =
-            "a command wrote more files than were followed; `meshctl conflicts` and `meshctl check` see them all";
+        let text = "a command may have written more files than were followed; `meshctl conflicts` and `meshctl check` see them all";
         findings.warnings.push(Note::plain(text.into()));
     }
     findings.warnings.extend(subagents.iter().map(|other| Note::new(other.told_key(), wording::subagent(other))));

@@ -161,7 +161,7 @@ fn name_is_taken() -> String {
 
 impl Draft {
     fn read(path: PathBuf) -> Result<Self> {
-        let (text, exists) = match std::fs::read_to_string(&path) {
+        let (text, exists) = match mesh_os::input::read_text(&path) {
             Ok(text) => (text, true),
             Err(error) if error.kind() == ErrorKind::NotFound => (String::new(), false),
             Err(error) if error.kind() == ErrorKind::InvalidData => {

@@ -72,7 +72,7 @@ impl Client {
         let role = if role.is_empty() { BUILT_IN[0].0 } else { role };
         let file = format!("{FOLDER}/{role}.md");
         let bad = |cause: String, hint: String| Problem::of(Code::BadTemplate, format!("{file}{cause}"), hint);
-        let template = match std::fs::read_to_string(self.repo()?.root().join(&file)) {
+        let template = match mesh_os::input::read_text(&self.repo()?.root().join(&file)) {
             Ok(text) => mesh_core::text::plain(&text),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let hint = format!("use implementer, tester, planner, researcher or reviewer, or write {file}");

@@ -15,7 +15,7 @@ use crate::level::{self, Announcement, Level};
 use crate::merge_queue::Report;
 use crate::session::{Name, Session, SessionId};
 use crate::supervisor::Supervisor;
-use crate::target::Target;
+use crate::target::{Budget, Target};
 use crate::watchdog::timeline::Span;
 use crate::watchdog::{Duty, MissingHooks, Nudge};
 
@@ -159,6 +159,10 @@ impl Bulletin {
 
     fn overlapping(&self, targets: &Targets) -> impl Iterator<Item = (NodeId, &Record)> + use<'_> {
         self.by_target.overlapping(targets).into_iter().filter_map(|slot| Some((slot.1, &**self.records.get(&slot)?)))
+    }
+
+    pub(crate) fn charge(&self, targets: &Targets, budget: &Budget) {
+        self.by_target.charge(targets, budget);
     }
 
     pub fn claims_over(&self, targets: &Targets) -> impl Iterator<Item = &Claim> + use<'_> {

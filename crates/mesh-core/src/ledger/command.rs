@@ -236,4 +236,6 @@ pub enum Denial {
     /// The mesh is below this level, so the command was not proposed.
     NeedsLevel(Level),
     NoSuchReservation,
+    /// Comparing its paths with those that are claimed would take too long. Only from level 2.
+    TooCostly,
 }

@@ -104,6 +104,11 @@ impl Grant {
         }
     }
 
+    /// Whether it waits too, and has its turn before the overlapping `waiter`.
+    pub(super) fn goes_before(&self, waiter: &Self) -> bool {
+        self.ticket().is_some() && self.ticket() < waiter.ticket() && !self.claim.shares_holder(&waiter.claim)
+    }
+
     /// Whether this claim cannot end until `waiter` stops waiting, because the same session or run is behind both.
     pub(super) fn is_stalled_by(&self, waiter: &Self) -> bool {
         match self.claim.run {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::queue::Availability;
 use super::{Denial, Grant, GrantRequest, GrantState, Import, Ledger, Outcome};
-use crate::claim::Claim;
+use crate::claim::{Claim, Targets};
 use crate::event::Event;
 use crate::ids::{NodeId, RequestId};
 use crate::level::{self, Level};
 use crate::limits;
+use crate::target::Budget;
 
 impl Ledger {
     /// Grants all of `ask`'s targets or none. A refusal changes nothing.
@@ -55,6 +56,30 @@ impl Ledger {
             self.record(Event::about_claim(self.at, "claim_queued", &wanted.claim, "awaited"));
         }
         Ok(Outcome::Queued { place: self.grants.put(wanted), blockers })
+    }
+
+    /// Charges `budget` for comparing `targets` with the exclusive claims and the taken tasks.
+    pub(crate) fn charge(&self, targets: &Targets, budget: &Budget) {
+        targets.charge_for_own(budget);
+        self.grants.charge(targets, budget);
+        self.tasks.charge(targets, budget);
+    }
+
+    /// Whether comparing `targets` with those would take more than one request may.
+    pub fn is_too_costly(&self, targets: &Targets) -> bool {
+        let budget = Budget::for_one_request();
+        self.charge(targets, &budget);
+        budget.is_spent()
+    }
+
+    /// Level 1 has no rule about the cost of a request.
+    pub(super) fn budget(&self) -> Budget {
+        if self.level == level::FIRST { Budget::unlimited() } else { Budget::for_one_request() }
+    }
+
+    /// A node checks this before it proposes, but requests that race can each pass there.
+    pub(super) fn denies_as_too_costly(&self, targets: &Targets) -> bool {
+        self.level > level::FIRST && self.is_too_costly(targets)
     }
 
     pub(super) fn refresh(&mut self, held: &Grant, again: Grant) -> Arc<Grant> {

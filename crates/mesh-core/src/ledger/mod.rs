@@ -6,6 +6,7 @@
 //! copies one path, and whatever seldom changes is behind an `Arc`.
 
 mod command;
+mod deadlocks;
 mod duplicates;
 mod grant;
 mod granting;
@@ -198,6 +199,7 @@ impl Ledger {
         }
         match command {
             Command::Renew => Ok(Outcome::Done),
+            Command::Claim(ask) if self.denies_as_too_costly(&ask.claim.targets) => Err(Denial::TooCostly),
             Command::Claim(ask) => self.claim(ask, request.id),
             // Level 1 has no other way to say that a claim was abandoned.
             Command::Release { claims, why } if rules == level::FIRST && why == GIVEN_UP => {

@@ -1,10 +1,11 @@
-//! The first-come queue: who may go next, and which waits could never end.
+//! The first-come queue: who may go next.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::deadlocks::HoldersInReach;
 use super::{Grant, Ledger};
-use crate::claim::Targets;
+use crate::claim::{ClaimIndex, Targets};
 use crate::event::Event;
 use crate::ids::ClaimId;
 
@@ -17,6 +18,26 @@ pub(super) enum Availability {
     Deadlock { blockers: Vec<Arc<Grant>>, cycle: Vec<Arc<Grant>> },
 }
 
+/// The waiters that were found to be blocked. They settle most of the queue behind them, with no search for each.
+#[derive(Default)]
+struct StillBlocked {
+    waiters: Vec<(Arc<Grant>, HoldersInReach)>,
+    /// Positions in `waiters`.
+    by_target: ClaimIndex<usize>,
+}
+
+impl StillBlocked {
+    fn add(&mut self, waiter: Arc<Grant>, holders: HoldersInReach) {
+        self.by_target.insert(&self.waiters.len(), &waiter.claim.targets);
+        self.waiters.push((waiter, holders));
+    }
+
+    fn holds_up(&self, later: &Grant) -> bool {
+        let mut overlapping = self.by_target.overlapping(&later.claim.targets).into_iter().map(|at| &self.waiters[at]);
+        overlapping.any(|(waiter, holders)| waiter.goes_before(later) && !holders.may_wait_for(later))
+    }
+}
+
 impl Ledger {
     pub(super) fn availability(&self, waiter: &Grant) -> Availability {
         let (holders, mut ahead) = self.blockers_of(waiter);
@@ -24,7 +45,9 @@ impl Ledger {
         let cycle = holders.iter().find_map(|holder| self.find_wait_cycle(holder, waiter, &mut explored));
         // `waiter` may overtake an earlier waiter that is itself waiting for `waiter`'s session. Otherwise neither
         // would move.
-        ahead.retain(|earlier| cycle.is_some() || self.find_wait_cycle(earlier, waiter, &mut explored).is_none());
+        if cycle.is_none() && !ahead.is_empty() && self.holders_in_reach(waiter).may_wait_for(waiter) {
+            ahead.retain(|earlier| self.find_wait_cycle(earlier, waiter, &mut explored).is_none());
+        }
         let blockers: Vec<_> = holders.into_iter().chain(ahead).take(BLOCKERS_NAMED).cloned().collect();
         match cycle {
             Some(cycle) => Availability::Deadlock { blockers, cycle },
@@ -34,16 +57,13 @@ impl Ledger {
     }
 
     /// The claims that exclude `waiter`, and the earlier waiters whose targets overlap its own.
-    fn blockers_of(&self, waiter: &Grant) -> (Vec<&Arc<Grant>>, Vec<&Arc<Grant>>) {
+    pub(super) fn blockers_of(&self, waiter: &Grant) -> (Vec<&Arc<Grant>>, Vec<&Arc<Grant>>) {
         let mut holders = Vec::new();
         let mut ahead = Vec::new();
         for other in self.grants.overlapping(&waiter.claim.targets).filter(|other| other.id() != waiter.id()) {
             if other.excludes(waiter) {
                 holders.push(other);
-            } else if other.ticket().is_some()
-                && other.ticket() < waiter.ticket()
-                && !other.claim.shares_holder(&waiter.claim)
-            {
+            } else if other.goes_before(waiter) {
                 ahead.push(other);
             }
         }
@@ -54,52 +74,6 @@ impl Ledger {
         }
         ahead.sort_by_key(|earlier| earlier.ticket());
         (holders, ahead)
-    }
-
-    /// A chain of waits from `start` to a claim that cannot end while `asker` waits.
-    ///
-    /// `dead_ends` carries the claims known to lead nowhere from one call to the next.
-    fn find_wait_cycle(
-        &self,
-        start: &Arc<Grant>,
-        asker: &Grant,
-        dead_ends: &mut BTreeSet<ClaimId>,
-    ) -> Option<Vec<Arc<Grant>>> {
-        let mut reached_from: BTreeMap<ClaimId, Option<&Arc<Grant>>> = [(start.id().clone(), None)].into();
-        let mut frontier = vec![start];
-        while let Some(current) = frontier.pop() {
-            if dead_ends.contains(current.id()) {
-                continue;
-            }
-            if current.is_granted() && current.is_stalled_by(asker) {
-                let chain = std::iter::successors(Some(current), |link| reached_from.get(link.id()).copied().flatten());
-                return Some(chain.cloned().collect::<Vec<_>>().into_iter().rev().collect());
-            }
-            for next in self.awaited_by(current).into_iter().filter(|next| next.id() != asker.id()) {
-                reached_from.entry(next.id().clone()).or_insert_with(|| {
-                    frontier.push(next);
-                    Some(current)
-                });
-            }
-        }
-        dead_ends.extend(reached_from.into_keys());
-        None
-    }
-
-    /// The edges of the wait-for graph: a waiter waits for its blockers, and a holder for its own session's queued
-    /// claims.
-    fn awaited_by(&self, grant: &Grant) -> Vec<&Arc<Grant>> {
-        if grant.ticket().is_some() {
-            let (holders, ahead) = self.blockers_of(grant);
-            return holders.into_iter().chain(ahead).collect();
-        }
-        self.waits_stalling(grant).collect()
-    }
-
-    fn waits_stalling(&self, held: &Grant) -> impl Iterator<Item = &Arc<Grant>> {
-        let stalls =
-            move |waiter: &&Arc<Grant>| held.is_granted() && waiter.ticket().is_some() && held.is_stalled_by(waiter);
-        self.grants.unsettled(&held.node()).filter(stalls)
     }
 
     /// Grants, in order, the waits that `freed` was holding up.
@@ -124,20 +98,26 @@ impl Ledger {
 
     fn reconsider(&mut self, waiters: Queue, seek_cycles: bool) {
         let mut pending: BTreeMap<_, _> = waiters.into_iter().map(|entry| (entry, seek_cycles)).collect();
+        let mut blocked = StillBlocked::default();
         while let Some(((_, id), seek_cycles)) = pending.pop_first() {
             let Some(waiter) = self.grants.get(&id).filter(|grant| grant.ticket().is_some()).cloned() else { continue };
-            // Most of a long queue is plainly still blocked, and searching it for cycles would be quadratic.
-            if !seek_cycles && self.grants.overlapping(&waiter.claim.targets).any(|other| other.excludes(&waiter)) {
+            if blocked.holds_up(&waiter) {
                 continue;
             }
-            match self.availability(&waiter) {
-                Availability::Blocked(_) => {}
+
+            // Only a new grant can close a cycle, so otherwise one holder in the way settles it.
+            let is_kept_out =
+                !seek_cycles && self.grants.overlapping(&waiter.claim.targets).any(|other| other.excludes(&waiter));
+            match if is_kept_out { Availability::Blocked(Vec::new()) } else { self.availability(&waiter) } {
+                Availability::Blocked(_) => blocked.add(waiter.clone(), self.holders_in_reach(&waiter)),
                 Availability::Free => {
+                    blocked = StillBlocked::default();
                     let granted = self.grant((*waiter).clone(), "claim_granted", "granted");
                     pending.extend(self.stalled_queue(&granted).into_iter().map(|entry| (entry, true)));
                 }
                 // Its client asks again, and is refused with the cycle.
                 Availability::Deadlock { .. } => {
+                    blocked = StillBlocked::default();
                     self.grants.take(&id);
                     self.record(Event::about_claim(
                         self.at,

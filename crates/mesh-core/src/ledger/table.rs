@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Grant, GrantState};
 use crate::claim::{ClaimIndex, Targets};
 use crate::ids::{ClaimId, NodeId};
+use crate::target::Budget;
 
 #[derive(Debug, Clone, Default)]
 pub struct GrantTable {
@@ -22,7 +23,7 @@ struct NodeGrants {
     all: OrdSet<ClaimId>,
     by_expiry: OrdSet<(Duration, ClaimId)>,
     /// Those that are not simply granted, and so need something done.
-    unsettled: OrdSet<ClaimId>,
+    unsettled: OrdMap<ClaimId, Arc<Grant>>,
 }
 
 impl GrantTable {
@@ -37,7 +38,7 @@ impl GrantTable {
             node.by_expiry.insert((grant.expires_after(), id.clone()));
         }
         if !grant.is_granted() || grant.former_ttl.is_some() {
-            node.unsettled.insert(id.clone());
+            node.unsettled.insert(id.clone(), grant.clone());
         }
         self.by_id.insert(id, grant.clone());
         grant
@@ -81,13 +82,17 @@ impl GrantTable {
         self.by_target.overlapping(targets).into_iter().filter_map(|id| self.by_id.get(&id))
     }
 
+    pub(super) fn charge(&self, targets: &Targets, budget: &Budget) {
+        self.by_target.charge(targets, budget);
+    }
+
     pub fn of_node(&self, node: &NodeId) -> impl Iterator<Item = &Arc<Grant>> + use<'_> {
         self.by_node.get(node).into_iter().flat_map(|node| &node.all).filter_map(|id| self.by_id.get(id))
     }
 
     /// The node's claims that are waiting, revoking, lapsed, lost, or have had their TTL shortened.
     pub fn unsettled(&self, node: &NodeId) -> impl Iterator<Item = &Arc<Grant>> + use<'_> {
-        self.by_node.get(node).into_iter().flat_map(|node| &node.unsettled).filter_map(|id| self.by_id.get(id))
+        self.by_node.get(node).into_iter().flat_map(|node| node.unsettled.values())
     }
 
     /// The node's leased claims, the first to expire first.

@@ -68,6 +68,7 @@ codes! {
     BehindBase, "behind_base", Refused, "`number fix` needs entries of the base that this checkout lacks";
     BranchIsTheBase, "branch_is_the_base", Error, "The branch to land is the base itself";
     Bug, "bug", Error, "An MCP tool panicked";
+    Busy, "busy", CannotSee, "The node has more views to work out than it can serve";
     Cancelled, "cancelled", Error, "The caller cancelled the call";
     CannotFix, "cannot_fix", Refused, "`number fix` cannot repair the series by itself";
     CannotListen, "cannot_listen", Error, "The node cannot listen on its address, or on the one for metrics";

@@ -54,7 +54,8 @@ impl Problem {
 
     /// Whether the same request may succeed later with no help from the user, as when the node or a leader is back.
     pub fn is_transient(&self) -> bool {
-        const TRANSIENT: [Code; 9] = [
+        const TRANSIENT: [Code; 10] = [
+            Code::Busy,
             Code::NoLeader,
             Code::Recovering,
             Code::NodeGone,

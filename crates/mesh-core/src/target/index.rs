@@ -4,12 +4,10 @@
 //! `**/a.rs` and `**/b.rs`, are told apart in the same way by their fixed endings.
 
 use std::collections::BTreeSet;
-use std::ops::Bound;
 use std::sync::Arc;
 
-use imbl::OrdMap;
-
-use super::Target;
+use super::prefix_map::PrefixMap;
+use super::{Budget, Target};
 
 /// The targets that share a key. It is shared, so that a write to a clone does not copy the neighbouring buckets.
 type Bucket<K> = Arc<Vec<(K, Target)>>;
@@ -44,7 +42,7 @@ impl<K: Ord + Clone> TargetIndex<K> {
         if target.is_glob() {
             self.globs.prune(beginning(target), |endings| {
                 endings.prune(&reversed_ending(target), emptied);
-                endings.0.is_empty()
+                endings.is_empty()
             });
         } else {
             self.plain.prune(beginning(target), emptied);
@@ -52,15 +50,29 @@ impl<K: Ord + Clone> TargetIndex<K> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.plain.0.is_empty() && self.globs.0.is_empty()
+        self.plain.is_empty() && self.globs.is_empty()
     }
 
     /// The owners of everything that overlaps any of `targets`.
     pub fn overlapping(&self, targets: &[Target]) -> BTreeSet<K> {
+        self.overlapping_within(targets, &Budget::unlimited())
+    }
+
+    /// Charges `budget` what [`Self::overlapping`] would cost. The sum does not depend on the order of the owners.
+    pub fn charge(&self, targets: &[Target], budget: &Budget) {
+        if !self.globs.is_empty() || targets.iter().any(Target::is_glob) {
+            self.overlapping_within(targets, budget);
+        }
+    }
+
+    /// Once `budget` is spent, the answer means nothing.
+    pub(crate) fn overlapping_within(&self, targets: &[Target], budget: &Budget) -> BTreeSet<K> {
         let mut owners = BTreeSet::new();
-        for target in targets {
+        for target in targets.iter().take_while(|_| !budget.is_spent()) {
             self.candidates(target, |(owner, filed)| {
-                if !owners.contains(owner) && filed.overlaps(target) {
+                if owners.contains(owner) {
+                    budget.spend(usize::from(filed.is_glob() || target.is_glob()));
+                } else if filed.overlaps_within(target, budget) {
                     owners.insert(owner.clone());
                 }
             });
@@ -69,11 +81,11 @@ impl<K: Ord + Clone> TargetIndex<K> {
     }
 
     fn candidates(&self, target: &Target, mut visit: impl FnMut(&(K, Target))) {
-        self.plain.related(beginning(target)).flat_map(|bucket| bucket.iter()).for_each(&mut visit);
+        let mut visit_bucket = |bucket: &Bucket<K>| bucket.iter().for_each(&mut visit);
+        self.plain.visit_related(beginning(target), &mut visit_bucket);
+
         let ending = std::cell::LazyCell::new(|| reversed_ending(target));
-        for endings in self.globs.related(beginning(target)) {
-            endings.related(&ending).flat_map(|bucket| bucket.iter()).for_each(&mut visit);
-        }
+        self.globs.visit_related(beginning(target), &mut |endings| endings.visit_related(&ending, &mut visit_bucket));
     }
 }
 
@@ -83,41 +95,8 @@ fn beginning(target: &Target) -> &str {
     &key[..end.unwrap_or(key.len())]
 }
 
-/// The fixed end of the last component. Anything may lie beneath a folder, so it has none.
 fn reversed_ending(target: &Target) -> String {
-    if target.covers_beneath() {
-        return String::new();
-    }
-    let fixed = |c: &char| *c != '/' && !(target.is_glob() && matches!(c, '*' | '?'));
-    target.0.key.chars().rev().skip(1).take_while(fixed).collect()
-}
-
-#[derive(Debug, Clone)]
-struct PrefixMap<V>(OrdMap<Arc<str>, V>);
-
-impl<V> Default for PrefixMap<V> {
-    fn default() -> Self {
-        Self(OrdMap::new())
-    }
-}
-
-impl<V: Default + Clone> PrefixMap<V> {
-    fn entry(&mut self, key: &str) -> &mut V {
-        self.0.entry(key.into()).or_default()
-    }
-
-    fn prune(&mut self, key: &str, emptied: impl FnOnce(&mut V) -> bool) {
-        if self.0.get_mut(key).is_some_and(emptied) {
-            self.0.remove(key);
-        }
-    }
-
-    /// The values whose key starts `key`, or starts with it.
-    fn related<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a V> {
-        let longer = self.0.range::<_, str>((Bound::Included(key), Bound::Unbounded));
-        let longer = longer.take_while(move |(found, _)| found.starts_with(key)).map(|(_, value)| value);
-        key.char_indices().filter_map(|(end, _)| self.0.get(&key[..end])).chain(longer)
-    }
+    target.ending().chars().rev().collect()
 }
 
 #[cfg(test)]

@@ -1,18 +1,24 @@
 //! Paths and globs inside a repository, and whether two of them overlap.
 
 pub mod braces;
+mod budget;
 mod index;
 mod pattern;
+mod prefix_map;
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::budget::Budget;
 pub use self::index::TargetIndex;
 use self::pattern::Pattern;
 use crate::limits;
 use crate::text::{clip, fold};
+
+/// What it costs to take up a pair of targets, of which one is a glob.
+const STEPS_PER_PAIR: usize = 4;
 
 /// Why typed text is not a target. Nothing has changed when this is returned.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -89,6 +95,10 @@ struct Parsed {
     /// Folded and ending in `/`, so that containment is a prefix test. Empty for the root.
     key: String,
     is_glob: bool,
+    /// Where the fixed end of the last component begins in `key`.
+    ending_from: usize,
+    /// No path in it has a shorter key.
+    shortest: usize,
 }
 
 /// A target as it is stored and sent.
@@ -108,7 +118,13 @@ impl From<Spelling> for Target {
         let folded = fold(&spelling.path);
         let key: String = folded.split('/').filter(|c| !matches!(*c, "" | ".")).flat_map(|c| [c, "/"]).collect();
         let is_glob = !spelling.literal && key.contains(['*', '?']);
-        Self(Arc::new(Parsed { spelling, key, is_glob }))
+
+        let is_fixed = |c: char| c != '/' && !(is_glob && matches!(c, '*' | '?'));
+        // Anything may lie beneath a folder, so it has no fixed end.
+        let ending_from =
+            if spelling.beneath { key.len() } else { key.trim_end_matches('/').trim_end_matches(is_fixed).len() };
+        let shortest = if is_glob { key.replace("**/", "").replace('*', "").len() } else { key.len() };
+        Self(Arc::new(Parsed { spelling, key, is_glob, ending_from, shortest }))
     }
 }
 
@@ -242,11 +258,20 @@ impl Target {
 
     /// Whether some path, existing or not, could lie in both.
     pub fn overlaps(&self, other: &Self) -> bool {
-        if self.is_glob() || other.is_glob() {
-            self.pattern().intersects(&other.pattern())
-        } else {
-            self.0.key.starts_with(&other.0.key) || other.0.key.starts_with(&self.0.key)
+        self.overlaps_within(other, &Budget::unlimited())
+    }
+
+    /// The same, but it may also say yes once `budget` is spent.
+    pub(crate) fn overlaps_within(&self, other: &Self, budget: &Budget) -> bool {
+        if !self.is_glob() && !other.is_glob() {
+            return self.0.key.starts_with(&other.0.key) || other.0.key.starts_with(&self.0.key);
         }
+        budget.spend(STEPS_PER_PAIR);
+        let ends_alike = self.ending().ends_with(other.ending()) || other.ending().ends_with(self.ending());
+        ends_alike
+            && !self.is_shorter_than(other)
+            && !other.is_shorter_than(self)
+            && self.pattern().intersects(other.pattern(), budget)
     }
 
     /// Whether the plain path `inner` lies wholly inside this target.
@@ -258,11 +283,21 @@ impl Target {
             return self.is_spelt_like(inner) || (self.covers_beneath() && inner.0.key.starts_with(&self.0.key));
         }
         (self.covers_beneath() || !inner.covers_beneath())
-            && self.pattern().intersects(&Pattern::new(&inner.0.key, false, false))
+            && self.pattern().intersects(Pattern { beneath: false, ..inner.pattern() }, &Budget::unlimited())
     }
 
     fn pattern(&self) -> Pattern<'_> {
-        Pattern::new(&self.0.key, self.is_glob(), self.covers_beneath())
+        Pattern { key: &self.0.key, is_glob: self.is_glob(), beneath: self.covers_beneath() }
+    }
+
+    /// Whether it is one path, and too short to lie in `other`.
+    fn is_shorter_than(&self, other: &Self) -> bool {
+        !self.is_glob() && !self.covers_beneath() && self.0.key.len() < other.0.shortest
+    }
+
+    /// What the key of every path in this target ends with.
+    fn ending(&self) -> &str {
+        &self.0.key[self.0.ending_from..]
     }
 
     fn identity(&self) -> (&str, bool, bool) {

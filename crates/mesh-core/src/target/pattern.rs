@@ -2,6 +2,10 @@
 //!
 //! A path is a run of components and a component is a run of characters. `**` is to the first what `*` is to the
 //! second, so one routine serves both levels.
+//!
+//! Once the budget is spent, everything agrees with everything. That ends any search at once, and errs towards overlap.
+
+use super::Budget;
 
 #[derive(Clone, Copy)]
 enum Piece<T> {
@@ -9,86 +13,127 @@ enum Piece<T> {
     AnyRun,
 }
 
+/// Pieces that can be read from either end, and more than once.
+trait Pieces<T>: DoubleEndedIterator<Item = Piece<T>> + Clone {}
+
+impl<T, I: DoubleEndedIterator<Item = Piece<T>> + Clone> Pieces<T> for I {}
+
 #[derive(Clone, Copy)]
 struct Component<'a> {
     text: &'a str,
     wild: bool,
 }
 
-pub(super) struct Pattern<'a>(Vec<Piece<Component<'a>>>);
+#[derive(Clone, Copy)]
+pub(super) struct Pattern<'a> {
+    pub key: &'a str,
+    pub is_glob: bool,
+    pub beneath: bool,
+}
 
 impl<'a> Pattern<'a> {
-    pub(super) fn new(key: &'a str, is_glob: bool, beneath: bool) -> Self {
-        let components = key.split_terminator('/').map(|text| match text {
-            "**" if is_glob => Piece::AnyRun,
-            _ => Piece::One(Component { text, wild: is_glob && text.contains(['*', '?']) }),
-        });
-        Self(components.chain(beneath.then_some(Piece::AnyRun)).collect())
+    pub(super) fn intersects(self, other: Self, budget: &Budget) -> bool {
+        budget.spend(self.key.len() + other.key.len());
+        intersects(self.components(), other.components(), &|a, b| budget.is_spent() || a.intersects(b, budget))
     }
 
-    pub(super) fn intersects(&self, other: &Self) -> bool {
-        intersects(&self.0, &other.0, &|a, b| a.intersects(b))
+    fn components(self) -> impl Pieces<Component<'a>> {
+        let components = self.key.split_terminator('/').map(move |text| match text {
+            "**" if self.is_glob => Piece::AnyRun,
+            _ => Piece::One(Component { text, wild: self.is_glob && text.contains(['*', '?']) }),
+        });
+        components.chain(self.beneath.then_some(Piece::AnyRun))
     }
 }
 
 impl Component<'_> {
-    fn intersects(self, other: Self) -> bool {
+    fn intersects(self, other: Self, budget: &Budget) -> bool {
+        budget.spend(self.text.len() + other.text.len());
         if !self.wild && !other.wild {
             return self.text == other.text;
         }
-        intersects(&self.characters(), &other.characters(), &|a, b| a.is_none() || b.is_none() || a == b)
+
+        let agree = |a: Option<char>, b: Option<char>| {
+            budget.spend(1);
+            budget.is_spent() || a.is_none() || b.is_none() || a == b
+        };
+        intersects(self.characters(), other.characters(), &agree)
     }
 
     /// `None` stands for `?`.
-    fn characters(self) -> Vec<Piece<Option<char>>> {
-        let piece = |c| match c {
+    fn characters(self) -> impl Pieces<Option<char>> {
+        self.text.chars().map(move |character| match character {
             '*' if self.wild => Piece::AnyRun,
             '?' if self.wild => Piece::One(None),
-            c => Piece::One(Some(c)),
-        };
-        self.text.chars().map(piece).collect()
+            _ => Piece::One(Some(character)),
+        })
     }
 }
 
-fn intersects<T: Copy>(a: &[Piece<T>], b: &[Piece<T>], agree: &impl Fn(T, T) -> bool) -> bool {
-    let stretches = |pieces: &[Piece<T>]| pieces.iter().any(|piece| matches!(piece, Piece::AnyRun));
-    match (stretches(a), stretches(b)) {
+fn intersects<T>(a: impl Pieces<T>, b: impl Pieces<T>, agree: &impl Fn(T, T) -> bool) -> bool {
+    match (has_run(a.clone()), has_run(b.clone())) {
         // Each side's run can swallow the other's middle, so only the two ends can disagree.
-        (true, true) => ends_agree(a.iter().zip(b), agree) && ends_agree(a.iter().rev().zip(b.iter().rev()), agree),
+        (true, true) => ends_agree(a.clone().zip(b.clone()), agree) && ends_agree(a.rev().zip(b.rev()), agree),
         (false, true) => fits(b, a, agree),
         _ => fits(a, b, agree),
     }
 }
 
-fn ends_agree<'a, T: Copy + 'a>(
-    pairs: impl Iterator<Item = (&'a Piece<T>, &'a Piece<T>)>,
-    agree: &impl Fn(T, T) -> bool,
-) -> bool {
-    pairs
-        .map_while(|pair| match pair {
-            (Piece::One(a), Piece::One(b)) => Some(agree(*a, *b)),
-            _ => None,
-        })
-        .all(|agreed| agreed)
+fn has_run<T>(mut pieces: impl Pieces<T>) -> bool {
+    pieces.any(|piece| matches!(piece, Piece::AnyRun))
 }
 
-/// Whether `pattern` can be laid over `fixed`, which has no runs. Placing each part as early as it fits loses nothing.
-fn fits<T: Copy>(pattern: &[Piece<T>], fixed: &[Piece<T>], agree: &impl Fn(T, T) -> bool) -> bool {
-    let same = |part: &[Piece<T>], window: &[Piece<T>]| ends_agree(part.iter().zip(window), agree);
-    let mut parts = pattern.split(|piece| matches!(piece, Piece::AnyRun));
-    let head = parts.next().unwrap_or_default();
-    let Some(tail) = parts.next_back() else {
-        return head.len() == fixed.len() && same(head, fixed);
-    };
-    if head.len() + tail.len() > fixed.len() || !same(head, fixed) || !same(tail, &fixed[fixed.len() - tail.len()..]) {
+fn ends_agree<T>(pairs: impl Iterator<Item = (Piece<T>, Piece<T>)>, agree: &impl Fn(T, T) -> bool) -> bool {
+    let mut agreements = pairs.map_while(|pair| match pair {
+        (Piece::One(a), Piece::One(b)) => Some(agree(a, b)),
+        _ => None,
+    });
+    agreements.all(|agreed| agreed)
+}
+
+/// Where laying a pattern over fixed pieces stopped.
+enum Stop {
+    Mismatch,
+    Run,
+    End,
+}
+
+/// Whether `pattern` can be laid over `fixed`, which has no runs.
+fn fits<T>(mut pattern: impl Pieces<T>, mut fixed: impl Pieces<T>, agree: &impl Fn(T, T) -> bool) -> bool {
+    match lay(&mut pattern, &mut fixed, agree) {
+        Stop::Mismatch => return false,
+        Stop::End => return fixed.next().is_none(),
+        Stop::Run => {}
+    }
+    if let Stop::Mismatch = lay(pattern.by_ref().rev(), fixed.by_ref().rev(), agree) {
         return false;
     }
-    let mut rest = &fixed[head.len()..fixed.len() - tail.len()];
-    for part in parts.filter(|part| !part.is_empty()) {
-        match rest.windows(part.len()).position(|window| same(part, window)) {
-            Some(start) => rest = &rest[start + part.len()..],
-            None => return false,
+
+    // What is left lies between two runs. Placing each part as early as it fits loses nothing.
+    loop {
+        let mut after_part = pattern.clone();
+        let mut after_match = fixed.clone();
+        match lay(&mut after_part, &mut after_match, agree) {
+            Stop::End => return true,
+            Stop::Run => (pattern, fixed) = (after_part, after_match),
+            Stop::Mismatch if fixed.next().is_none() => return false,
+            Stop::Mismatch => {}
         }
     }
-    true
+}
+
+/// Takes the pattern up to and including its next run, and as many fixed pieces as came before that.
+fn lay<T>(
+    pattern: impl Iterator<Item = Piece<T>>,
+    mut fixed: impl Iterator<Item = Piece<T>>,
+    agree: &impl Fn(T, T) -> bool,
+) -> Stop {
+    for piece in pattern {
+        let Piece::One(wanted) = piece else { return Stop::Run };
+        let Some(Piece::One(found)) = fixed.next() else { return Stop::Mismatch };
+        if !agree(wanted, found) {
+            return Stop::Mismatch;
+        }
+    }
+    Stop::End
 }

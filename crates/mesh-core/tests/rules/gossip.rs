@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mesh_core::gossip::{Delta, Gossip, Merged, Version};
+use mesh_core::gossip::{Delta, Gossip, Merged, PIECE_BYTES, Version};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -139,4 +139,39 @@ fn a_node_that_forgot_its_incarnation_moves_above_its_old_records() {
     repair(&peer, &mut restored);
     repair(&restored, &mut peer);
     assert_eq!(records(&peer, 0), [("new".into(), vec![2])].into());
+}
+
+fn write_backlog(at: &mut Gossip) {
+    (0..18).for_each(|n| at.write(&format!("message/{n}"), Some(vec![n; 65_000])));
+}
+
+#[test]
+fn a_backlog_goes_in_pieces_and_its_copy_lags_until_the_last() {
+    let (mut sender, mut sleeper) = (Gossip::new(node(1), 1), Gossip::new(node(2), 1));
+    sender.write("changed", Some(vec![1]));
+    sender.write("deleted", Some(vec![1]));
+    repair(&sender, &mut sleeper);
+    write_backlog(&mut sender);
+    sender.write("changed", Some(vec![2]));
+    sender.write("deleted", None);
+
+    sleeper.hear(node(1), sender.version(&node(1)));
+    let mut pieces = 0;
+    while let Some(piece) = sender.next_delta(&node(1), sleeper.version(&node(1)), PIECE_BYTES) {
+        assert!(sleeper.lags(&node(1)) && !piece.needs_parts() && piece.size() < PIECE_BYTES + 66_000);
+        assert_ne!(sleeper.merge(piece.to_delta()), Merged::Gap);
+        pieces += 1;
+    }
+    assert_eq!((pieces, sleeper.lags(&node(1))), (4, false));
+    assert!(records(&sleeper, 1) == records(&sender, 1));
+}
+
+#[test]
+fn a_large_whole_state_goes_in_parts_that_add_up_to_it() {
+    let mut sender = Gossip::new(node(1), 1);
+    write_backlog(&mut sender);
+    let whole = sender.next_delta(&node(1), Version::default(), PIECE_BYTES).unwrap();
+    let parts: Vec<_> = whole.parts().collect();
+    assert_eq!((whole.needs_parts(), parts.len()), (true, 4));
+    assert!(parts.into_iter().flat_map(|part| part.entries).eq(whole.to_delta().entries));
 }

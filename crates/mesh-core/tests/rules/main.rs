@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod backlog;
+mod budget;
 mod claims;
 mod conflicts;
 mod duties;

@@ -5,6 +5,8 @@ use mesh_core::ledger::{Command, Grant, GrantRequest, GrantState, Outcome};
 use mesh_core::target::{Target, any_overlap};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 
 use crate::mesh::{Mesh, TTL, ask, ids, node, owner, run};
 
@@ -166,5 +168,42 @@ proptest! {
                 prop_assert!(grant.ticket().is_none() || grants.iter().any(|other| is_in_the_way(other)), "{:?}", grant);
             }
         }
+    }
+}
+
+/// Replicas of different builds must agree, so a faster queue has to decide just as the released one does.
+#[test]
+fn the_queue_decides_as_the_released_rules_do() {
+    let mut runner = TestRunner::new(crate::seeded(1));
+    let mut digest = 0_u64;
+    for _ in 0..60 {
+        let mut mesh = Mesh::of(3);
+        for next in prop::collection::vec(any_move(), 60).new_tree(&mut runner).unwrap().current() {
+            let said = match play(&mut mesh, next) {
+                Some(Outcome::Refused { blockers, cycle }) => format!("{:?} {:?}", ids(&blockers), ids(&cycle)),
+                Some(Outcome::Queued { blockers, .. }) => format!("{:?}", ids(&blockers)),
+                _ => String::new(),
+            };
+            let standings =
+                mesh.ledger.grants().iter().flat_map(|grant| [grant.id().as_str(), mesh.standing(grant.id())]);
+            let bytes = standings.chain([said.as_str()]).flat_map(str::bytes);
+            digest = bytes.fold(digest, |digest, byte| digest.wrapping_mul(31).wrapping_add(byte.into()));
+        }
+    }
+    assert_eq!(digest, 14_327_338_087_318_148_308);
+}
+
+#[test]
+fn hundreds_of_waiters_keep_their_order_while_others_leave() {
+    let mut mesh = Mesh::of(1);
+    let mut holder = mesh.granted(ask("first@1", "#deploy"));
+    let waiters: Vec<_> =
+        (0..200).map(|n| mesh.queued(ask(&format!("w{n}@1"), &format!("#deploy own/{n}.rs")))).collect();
+    waiters.iter().step_by(2).for_each(|left| mesh.release(left));
+    for next in waiters.into_iter().skip(1).step_by(2) {
+        assert_eq!(mesh.standing(&next), "waiting");
+        mesh.release(&holder);
+        assert_eq!(mesh.standing(&next), "granted");
+        holder = next;
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use mesh_core::conflict::{Changes, Files, LARGEST_FILE, MOST_COMMITS};
 
-use super::{Tracking, Uncommitted};
+use super::{Tracking, Uncommitted, index};
 use crate::file::{TICK, changed_at};
 use crate::graph::Node;
 use crate::history::History;
@@ -171,10 +171,10 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// The usual case, which takes one process instead of four. `None` if it is another.
+    /// The usual case, which takes one process instead of four. `None` if it is another, or if the index is large.
     fn one_saved_file(&self) -> Result<Option<Files>> {
         let &[path] = self.paths else { return Ok(None) };
-        if self.uncommitted.get(path) != Some(&Tracking::Tracked) {
+        if self.uncommitted.get(path) != Some(&Tracking::Tracked) || index::is_large(self.repo.git_dir()) {
             return Ok(None);
         }
         let diff = self.repo.git_configured(&[&patch::size_limit()], "diff-index");
@@ -186,8 +186,7 @@ impl Reading<'_> {
     fn through_index(&self, sandbox: &Sandbox<'_>) -> Result<Files> {
         // Git converts a file's line ends according to the version that the index has, so each begins as committed.
         if self.paths.iter().any(|path| self.uncommitted.get(*path) != Some(&Tracking::Untracked)) {
-            let listing = sandbox.git("ls-tree").args(["-r", "-z"]).args(operands(&[self.lineage.head], self.paths));
-            sandbox.git("update-index").args(["-z", "--index-info"]).output_for(&listing.output()?)?;
+            sandbox.stage_from_commit(self.lineage.head, &pathspecs(self.paths))?;
         }
         let on_disk: Vec<&str> =
             self.paths.iter().copied().filter(|path| self.uncommitted.contains_key(*path)).collect();
@@ -203,6 +202,9 @@ impl Reading<'_> {
 }
 
 fn operands(commits: &[Oid], paths: &[&str]) -> Vec<String> {
-    let pathspecs = paths.iter().map(|path| format!(":(literal,top){path}"));
-    commits.iter().map(Oid::to_string).chain(["--".to_owned()]).chain(pathspecs).collect()
+    commits.iter().map(Oid::to_string).chain(["--".to_owned()]).chain(pathspecs(paths)).collect()
+}
+
+fn pathspecs(paths: &[&str]) -> Vec<String> {
+    paths.iter().map(|path| format!(":(literal,top){path}")).collect()
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod committed;
 mod fold;
+mod index;
 mod lines;
 mod parked;
 mod tracker;
@@ -16,6 +17,7 @@ use mesh_core::target::Target;
 use serde::Serialize;
 
 pub use self::fold::MOST_TARGETS;
+use self::index::IndexState;
 use self::lines::{LineReader, Lineage};
 pub use self::parked::branch_footprints;
 pub use self::tracker::{Entry, Survey, Tracker, Written};
@@ -73,6 +75,7 @@ struct State {
     /// What the branch changes that a rebase is in the middle of. Its lines are not known until that ends.
     rebasing: BTreeSet<String>,
     uncommitted: Uncommitted,
+    index: IndexState,
     /// Ignored paths that were seen to change, so that a growing log costs one look and not one for each line.
     ignored: BTreeSet<PathBuf>,
     config: Config,
@@ -150,6 +153,7 @@ impl FootprintReader {
             None => BTreeSet::new(),
         };
 
+        let status = Status::read(&self.repo, [])?;
         let state = State {
             branch,
             head,
@@ -158,7 +162,8 @@ impl FootprintReader {
             lineage,
             committed,
             rebasing,
-            uncommitted: self.uncommitted(Status::read(&self.repo, [])?)?,
+            index: IndexState::of(&status),
+            uncommitted: self.uncommitted(status)?,
             ignored: BTreeSet::new(),
             config,
         };
@@ -192,12 +197,12 @@ impl FootprintReader {
         self.state.as_ref().is_some_and(|state| state.ignored.contains(path)) && path.is_file()
     }
 
-    /// Looks only at `changed`, the files and folders that a watcher reported, with one git process.
+    /// Looks only at `changed`, the files and folders that a watcher reported.
     pub fn refresh(&mut self, changed: &[PathBuf]) -> Result<Footprint> {
         let inside = changed
             .iter()
             .filter_map(|path| Some(self.repo.root().join(path).strip_prefix(self.repo.root()).ok()?.to_owned()));
-        let changed: BTreeSet<PathBuf> = inside.filter(|path| !path.starts_with(".git")).collect();
+        let mut changed: BTreeSet<PathBuf> = inside.filter(|path| !path.starts_with(".git")).collect();
         let affects_all = |path: &PathBuf| {
             path.as_os_str().is_empty() || path.ends_with(".gitignore") || path == Path::new(CONFIG_FILE)
         };
@@ -207,10 +212,13 @@ impl FootprintReader {
         let Some(mut state) = self.state.take() else {
             return self.read();
         };
+        // A staged file stays uncommitted whatever is written to it. Only in a merge may it be someone else's change.
+        if !self.is_merging() {
+            changed.retain(|path| !(state.index.is_staged(path) && self.repo.root().join(path).is_file()));
+        }
         if !changed.is_empty() {
-            let pathspecs = changed.iter().map(|path| format!(":(literal){}", path.to_string_lossy()));
-            let status =
-                Status::read(&self.repo, ["--ignored=matching", "--"].map(str::to_owned).into_iter().chain(pathspecs))?;
+            let paths: Vec<&Path> = changed.iter().map(PathBuf::as_path).collect();
+            let status = state.index.status_of(&self.repo, state.head, &paths)?;
             if status.head != state.head {
                 return self.read();
             }
@@ -225,8 +233,18 @@ impl FootprintReader {
         Ok(self.keep(state))
     }
 
+    /// [`each_unignored_folder`], with what the last reading knows of the index.
+    fn each_folder(&mut self, top: &Path, visit: impl FnMut(&Path) -> Result<()>) -> Result<()> {
+        let Some(state) = &mut self.state else { return each_unignored_folder(&self.repo, top, visit) };
+        watch::each_folder(&self.repo, top, |top| state.index.status_of(&self.repo, state.head, &[top]), visit)
+    }
+
+    fn is_merging(&self) -> bool {
+        self.repo.git_dir().join("MERGE_HEAD").exists()
+    }
+
     fn uncommitted(&self, mut status: Status) -> Result<Uncommitted> {
-        if self.repo.git_dir().join("MERGE_HEAD").exists() {
+        if self.is_merging() {
             let ours = guard::staged(&self.repo)?;
             status.entries.retain(|entry| !entry.is_only_staged || ours.contains(&entry.path));
         }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::index::IndexState;
 use crate::status::Status;
 use crate::{Repo, Result};
 
@@ -56,13 +57,22 @@ pub fn signal(repo: &Repo, path: &Path) -> Option<Signal> {
 
 /// Visits `top` and the folders beneath it, less ignored ones and nested checkouts. Starts one process.
 /// Each is visited before it is listed, so that a watch set there sees any folder that the listing misses.
-pub fn each_unignored_folder(repo: &Repo, top: &Path, mut visit: impl FnMut(&Path) -> Result<()>) -> Result<()> {
+pub fn each_unignored_folder(repo: &Repo, top: &Path, visit: impl FnMut(&Path) -> Result<()>) -> Result<()> {
+    each_folder(repo, top, |top| IndexState::default().status_of(repo, None, &[top]), visit)
+}
+
+/// The same, where `status_of` says what is ignored beneath a path that starts from the root.
+pub(super) fn each_folder(
+    repo: &Repo,
+    top: &Path,
+    status_of: impl FnOnce(&Path) -> Result<Status>,
+    mut visit: impl FnMut(&Path) -> Result<()>,
+) -> Result<()> {
     let top = repo.root().join(top);
     let Some(relative) = top.strip_prefix(repo.root()).ok().filter(|_| top.is_dir() && !top.is_symlink()) else {
         return Ok(());
     };
-    let pathspec = format!(":(literal,top){}", relative.to_string_lossy());
-    let status = Status::read(repo, ["--ignored=matching".to_owned(), "--".to_owned(), pathspec])?;
+    let status = status_of(relative)?;
     let ignored: HashSet<PathBuf> = status.ignored.iter().map(|path| repo.root().join(path)).collect();
     let is_foreign = |folder: &Path| {
         folder != repo.root() && (ignored.contains(folder) || folder.ends_with(".git") || folder.join(".git").exists())

@@ -1,7 +1,8 @@
 //! Hooks in `.git/hooks`, each of which runs the hook that it displaced.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+
+use mesh_os::input;
 
 use super::user_lines::{self, UserLines};
 use super::{Step, script};
@@ -97,7 +98,7 @@ fn removal_of(folder: &Path, hook: &str) -> Result<Vec<Step>> {
 }
 
 fn have_same_content(one: &Path, other: &Path) -> bool {
-    matches!((fs::read(one), fs::read(other)), (Ok(one), Ok(other)) if one == other)
+    matches!((input::read_file(one, input::LARGEST_TEXT), input::read_file(other, input::LARGEST_TEXT)), (Ok(one), Ok(other)) if one == other)
 }
 
 fn our_script(folder: &Path, hook: &str) -> Option<PathBuf> {
@@ -111,11 +112,11 @@ pub(super) fn saved(folder: &Path, hook: &str) -> PathBuf {
 }
 
 fn survives_moving(hook: &Path) -> bool {
-    is_pre_commit(hook) || fs::read_to_string(hook).is_ok_and(|text| !OWN_NAME.iter().any(|word| text.contains(word)))
+    is_pre_commit(hook) || input::read_text(hook).is_ok_and(|text| !OWN_NAME.iter().any(|word| text.contains(word)))
 }
 
 fn is_pre_commit(hook: &Path) -> bool {
-    fs::read_to_string(hook).is_ok_and(|text| text.contains(PRE_COMMIT_MARK))
+    input::read_text(hook).is_ok_and(|text| text.contains(PRE_COMMIT_MARK))
 }
 
 fn exists(path: &Path) -> bool {

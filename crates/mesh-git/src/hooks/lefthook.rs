@@ -1,7 +1,8 @@
 //! Putting meshctl's hooks back after lefthook has renamed them to `.old` and written its own.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+
+use mesh_os::input;
 
 use super::{Step, in_place, overlay, script};
 use crate::Repo;
@@ -29,5 +30,5 @@ pub(super) fn restoration(repo: &Repo, configured: &[PathBuf]) -> Vec<Step> {
 }
 
 fn is_lefthooks(hook: &Path) -> bool {
-    !script::is_ours(hook) && fs::read_to_string(hook).is_ok_and(|text| text.contains("call_lefthook"))
+    !script::is_ours(hook) && input::read_text(hook).is_ok_and(|text| text.contains("call_lefthook"))
 }

@@ -1,7 +1,8 @@
 //! Uploading LFS objects for a push. `git lfs install` does not add its own hook where meshctl's stands.
 
 use std::ffi::OsString;
-use std::fs;
+
+use mesh_os::input;
 
 use super::{hooks_paths, in_place};
 use crate::{GitError, Repo, Result};
@@ -55,5 +56,5 @@ fn has_own_hook(repo: &Repo) -> Result<bool> {
         [.., last] => vec![repo.root().join(last).join("pre-push")],
     };
     let calls_lfs = |text: String| text.lines().any(|line| !line.starts_with('#') && line.contains("lfs pre-push"));
-    Ok(hooks.iter().any(|hook| super::script::is_executable(hook) && fs::read_to_string(hook).is_ok_and(calls_lfs)))
+    Ok(hooks.iter().any(|hook| super::script::is_executable(hook) && input::read_text(hook).is_ok_and(calls_lfs)))
 }

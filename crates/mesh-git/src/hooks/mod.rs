@@ -19,6 +19,8 @@ use serde::Serialize;
 
 pub use self::lfs::upload_lfs_objects;
 use self::user_lines::UserLines;
+use mesh_os::input;
+
 use crate::merge_state::NOTE_FILE;
 use crate::{GitError, Repo, Result, file, worktrees};
 
@@ -141,7 +143,7 @@ fn hooks_paths(repo: &Repo) -> Result<Vec<PathBuf>> {
 impl Step {
     /// `None` if the file is already so.
     fn write(path: PathBuf, content: String) -> Option<Self> {
-        let is_current = script::is_executable(&path) && fs::read_to_string(&path).is_ok_and(|old| old == content);
+        let is_current = script::is_executable(&path) && input::read_text(&path).is_ok_and(|old| old == content);
         (!is_current).then_some(Self::Write { path, content })
     }
 

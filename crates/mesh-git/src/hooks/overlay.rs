@@ -4,8 +4,9 @@
 //! again, as husky does on every install, do not displace ours. The include applies only while the clone stays where
 //! it is: a moved clone falls back to its own hooks rather than to none.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+
+use mesh_os::input;
 
 use super::user_lines::{self, UserLines};
 use super::{Step, in_place, script};
@@ -127,7 +128,7 @@ fn require_unedited_config(repo: &Repo) -> Result<()> {
     if !path.exists() {
         return Ok(());
     }
-    let text = fs::read_to_string(&path).map_err(GitError::reading(&path))?;
+    let text = input::read_text(&path).map_err(GitError::reading(&path))?;
     match text.lines().collect::<Vec<_>>()[..] {
         ["[core]", setting] if setting.starts_with("\thooksPath = ") => Ok(()),
         _ => Err(GitError::EditedHook(path)),

@@ -3,6 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use mesh_os::input;
+
 /// The hooks that call meshctl.
 pub(super) const OURS: [&str; 3] = ["pre-commit", "pre-push", "reference-transaction"];
 
@@ -59,7 +61,7 @@ pub(super) fn forwarding(hook: &str, find_previous: &str) -> String {
 }
 
 pub(super) fn is_ours(path: &Path) -> bool {
-    std::fs::read(path).is_ok_and(|content| String::from_utf8_lossy(&content).contains(MARK))
+    input::read_file(path, input::LARGEST_TEXT).is_ok_and(|content| String::from_utf8_lossy(&content).contains(MARK))
 }
 
 pub(super) fn is_executable(path: &Path) -> bool {

@@ -179,3 +179,42 @@ fn the_files_that_git_commands_write_are_watched_and_understood() {
         assert_eq!(signals_of(&work, "repack -q"), []);
     }
 }
+
+#[test]
+fn with_a_large_index_a_refresh_finds_what_a_whole_reading_does() {
+    let work = Dir::repository();
+    let tracked = ["plain", "staged", "hidden/assumed", "hidden/skipped", "gone/a", "uncached", "logs/kept"];
+    work.commit(&tracked.map(|file| (file, "one\n")));
+    work.commit(&[(".gitignore", "logs/\n*.tmp\n")]);
+    work.enlarge_index();
+    work.write("staged", "two\n");
+    work.write("intended", "");
+    for line in ["add staged", "add -N intended", "rm -q --cached uncached"] {
+        work.git(line);
+    }
+    work.git("update-index --assume-unchanged hidden/assumed");
+    work.git("update-index --skip-worktree hidden/skipped");
+
+    let mut following = reader(&work);
+    following.read().unwrap();
+    for (change, changed) in [
+        ("echo two > plain", "plain"),
+        ("echo one > plain", "plain"),
+        ("chmod +x plain", "plain"),
+        ("echo one > staged", "staged"),
+        ("rm intended", "intended"),
+        ("rm uncached", "uncached"),
+        ("echo two > hidden/assumed", "hidden/assumed"),
+        ("echo two > hidden/skipped", "hidden/skipped"),
+        ("rm -r hidden", "hidden"),
+        ("rm -r gone", "gone"),
+        ("mkdir -p new/deep; touch new/deep/a new/b.tmp", "new"),
+        ("touch logs/new", "logs/new"),
+        ("echo two > logs/kept", "logs/kept"),
+        ("rm plain; mkdir plain; touch plain/inner", "plain"),
+    ] {
+        assert!(work.command("sh").args(["-ec", change]).status().unwrap().success());
+        let refreshed = following.refresh(&[work.path.join(changed)]).unwrap();
+        assert_eq!(paths(&refreshed.paths), read(&work), "{change}");
+    }
+}

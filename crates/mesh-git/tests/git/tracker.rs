@@ -251,3 +251,28 @@ fn every_write_between_two_marks_is_listed_at_once_and_no_other() {
     (0..1_100).for_each(|number| work.write(&format!("src/{number}"), ""));
     assert!(!tracked.tracker.written_since(mark, &work.path, TIMEOUT).is_complete);
 }
+#[test]
+fn a_clone_whose_settings_are_faulty_from_the_start_is_unreadable_under_its_own_id() {
+    let work = Dir::repository_with(&[]);
+    work.write(".mesh.toml", "no_such_key = true\n");
+    let (survey, _) = Tracked::new(&work).until("work:main ?");
+    assert_eq!(survey.repo_id, work.git("rev-parse HEAD"));
+}
+
+#[test]
+fn a_large_checkout_is_followed_with_its_lines_and_its_new_folders() {
+    let work = Dir::repository();
+    work.enlarge_index();
+    let tracked = Tracked::new(&work);
+    tracked.until("work:main");
+    work.write("first", "");
+    tracked.until("work:main first");
+
+    work.write("README", "edited\n");
+    let (survey, _) = tracked.until("work:main first README");
+    assert!(survey.entries[0].lines.files.contains_key("README"));
+    work.write("new/deep/a", "");
+    tracked.until("work:main first new/deep/a README");
+    work.write("new/deep/b", "");
+    tracked.until("work:main first new/deep/a new/deep/b README");
+}

@@ -103,7 +103,9 @@ impl Shared {
             return Reply::Failed("not the leader".into());
         };
         let forwarded = Call::ToLeader { request, applied, may_forward: false };
-        self.call(leader, forwarded, ATTEMPT_TIMEOUT).await.unwrap_or_else(|error| Reply::Failed(error.0))
+        self.call(leader, forwarded, self.patience(ATTEMPT_TIMEOUT))
+            .await
+            .unwrap_or_else(|error| Reply::Failed(error.0))
     }
 
     async fn serve_if_leading(&self, request: &LeaderRequest) -> Option<LeaderAnswer> {

@@ -3,6 +3,7 @@
 //! A client hears "granted" only for a claim that this node holds at that moment, and that a restart would keep.
 
 mod following;
+mod queue_watch;
 mod release;
 mod transfer;
 mod waiting;
@@ -13,13 +14,14 @@ use std::time::Duration;
 use mesh_core::board::ClaimState;
 use mesh_core::claim::{Claim, Owner, Targets};
 use mesh_core::ids::{ClaimId, Process};
-use mesh_core::ledger::{GrantRequest, Outcome};
+use mesh_core::ledger::{Denial, GrantRequest, GrantState, Outcome};
 use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
 use mesh_core::text::rough;
 use mesh_proto::{Caller, ClaimReply, ClaimRequest};
 use tokio_util::sync::CancellationToken;
 
+use self::queue_watch::QueueWatch;
 use self::waiting::Wait;
 use crate::changes::longest_wait;
 use crate::edges::{Clock, Processes};
@@ -28,9 +30,14 @@ use crate::membership::Mesh;
 use crate::reply_stream::ReplyStream;
 use crate::runs::Runs;
 use crate::sessions::Sessions;
+use crate::views::off_workers;
 use crate::{Result, refusals};
 
+/// So few are looked up in less time than it takes to change threads.
+const FEW_PATHS: usize = 16;
+
 pub(crate) struct Claims {
+    queue_watch: QueueWatch,
     mesh: Arc<Mesh>,
     sessions: Arc<Sessions>,
     local: Arc<LocalClaims>,
@@ -51,6 +58,7 @@ impl Claims {
         stopping: &CancellationToken,
     ) -> Self {
         Self {
+            queue_watch: QueueWatch::default(),
             mesh: mesh.clone(),
             sessions: sessions.clone(),
             local: local.clone(),
@@ -59,6 +67,10 @@ impl Claims {
             processes: processes.clone(),
             stopping: stopping.clone(),
         }
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        self.queue_watch.run(&self.mesh).await;
     }
 
     /// With `progress`, a waiter is told what it waits for.
@@ -77,6 +89,9 @@ impl Claims {
         let process = required_process(&*self.processes, request.pid)?;
         let run = required_process(&*self.processes, request.group)?;
         if request.exclusive {
+            if comparing(&targets, || self.mesh.ledger().is_too_costly(&targets)) {
+                return Err(refusals::denied(Denial::TooCostly));
+            }
             self.mesh.check_may_grant(&caller).await?;
         }
 
@@ -101,7 +116,7 @@ impl Claims {
         } else {
             self.claim_advisory(claim).await?
         };
-        Ok(self.with_neighbours(ClaimReply { lost, ..reply }, &caller, &owner, &targets))
+        Ok(comparing(&targets, || self.with_neighbours(ClaimReply { lost, ..reply }, &caller, &owner, &targets)))
     }
 
     async fn claim_exclusive(
@@ -130,8 +145,13 @@ impl Claims {
 
     /// The claim that `claim` repeats, if that was lost. Its holder may not know yet.
     fn lost_predecessor(&self, claim: &Claim) -> Option<mesh_proto::Claim> {
+        let ledger = self.mesh.ledger();
+        let mut unsettled = ledger.grants().unsettled(&claim.owner.session.node);
+        if !self.mesh.is_excluded() && !unsettled.any(|grant| matches!(grant.standing, GrantState::Lost { .. })) {
+            return None;
+        }
         self.mesh.view(Some(&claim.owner), |view| {
-            let mut earlier = view.board.claims_over(&claim.targets).into_iter();
+            let mut earlier = view.board.claims_over(&claim.targets.first()).into_iter();
             let lost = earlier.find(|listed| listed.state == ClaimState::Lost && listed.claim.is_repeated_by(claim))?;
             Some(view.claim(lost))
         })
@@ -160,7 +180,12 @@ impl Claims {
     /// Adds who else is at work there without being in the way.
     fn with_neighbours(&self, mut reply: ClaimReply, caller: &Caller, owner: &Owner, targets: &Targets) -> ClaimReply {
         let snapshot = self.mesh.snapshot();
+        reply.gaps = self.mesh.gaps_in(&snapshot, caller, false);
         snapshot.view(Some(owner), |view| {
+            if view.board.is_too_costly(targets) {
+                reply.gaps.push("there are too many paths and globs to say who else is at work there".into());
+                return;
+            }
             let is_blocker = |id: &ClaimId| reply.blockers.iter().any(|blocker| blocker.id == id.as_str());
             let others = view.board.claims_over(targets).into_iter().filter(|listed| {
                 listed.state != ClaimState::Lost && !view.is_ours(&listed.claim.owner) && !is_blocker(&listed.claim.id)
@@ -168,9 +193,13 @@ impl Claims {
             reply.overlaps = others.map(|listed| view.claim(listed)).collect();
             reply.footprints = view.footprints_over(targets).into_iter().filter(|footprint| !footprint.ours).collect();
         });
-        reply.gaps = self.mesh.gaps_in(&snapshot, caller, false);
         reply
     }
+}
+
+/// Runs `lookup`, off the runtime's workers if `targets` are many.
+fn comparing<T>(targets: &Targets, lookup: impl FnOnce() -> T) -> T {
+    if targets.paths.len() > FEW_PATHS { off_workers(lookup) } else { lookup() }
 }
 
 /// The process that a claim is to end with. Zero means none.

@@ -12,7 +12,6 @@ use mesh_proto::{Caller, ClaimReply};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Claims, reply};
-use crate::changes::Topic;
 use crate::local_claims::new_claim_id;
 use crate::membership::Mesh;
 use crate::reply_stream::ReplyStream;
@@ -122,8 +121,7 @@ impl Claims {
             progress.send(self.reply_to(&request.claim.owner, outcome)?).await;
         }
 
-        let exit = self.mesh.subscribe(&[Topic::Ledger]).until(|| self.queue_exit(&queued));
-        match timeout_at(deadline, exit).await {
+        match timeout_at(deadline, self.until_out_of_queue(&queued)).await {
             Ok(QueueExit::Granted(grant)) => {
                 let outcome = self.restart_clock(grant, &request, wait.lasts, timeout).await;
                 // This waits for the disk, and a client that hangs up meanwhile must not be left with the claim.
@@ -149,6 +147,17 @@ impl Claims {
     fn renewed(&self, request: &GrantRequest, lasts: Option<Duration>) -> GrantRequest {
         let ends_at = lasts.map(|span| self.clock.steady() + span);
         GrantRequest { claim: Claim { id: new_claim_id(), ends_at, ..request.claim.clone() }, ..request.clone() }
+    }
+
+    async fn until_out_of_queue(&self, queued: &Grant) -> QueueExit {
+        loop {
+            let moved = self.queue_watch.watch(queued.id());
+            if let Some(exit) = self.queue_exit(queued) {
+                return exit;
+            }
+            // A claim that is granted but not yet certain comes here again at each change.
+            let _woken = moved.await;
+        }
     }
 
     /// `None` while it still waits.
@@ -211,7 +220,7 @@ async fn withdraw(mesh: Arc<Mesh>, queued: Arc<Grant>) {
 }
 
 fn rival_holders(board: &Board<'_>, claim: &Claim) -> Vec<Arc<Grant>> {
-    let overlapping = board.claims_over(&claim.targets).into_iter();
+    let overlapping = board.ledger.grants().overlapping(&claim.targets).map(|grant| board.exclusive(grant));
     let rivals = overlapping.filter(|listed| listed.blocks() && !listed.claim.shares_holder(claim));
     rivals.filter_map(|listed| listed.grant.cloned().map(Arc::new)).collect()
 }

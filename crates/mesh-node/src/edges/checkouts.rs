@@ -116,6 +116,7 @@ fn with_config(survey: Survey) -> CloneSurvey {
         uncommitted: entry.uncommitted,
         lines: entry.lines,
         unreadable: entry.unreadable,
+        is_polled: entry.is_polled,
     });
     CloneSurvey {
         sites: sites.collect(),

@@ -153,7 +153,9 @@ impl LocalClaims {
 
     fn new_or_refreshed(&self, wanted: Claim) -> Result<Claim> {
         let bulletin = self.records.bulletin();
-        if let Some(earlier) = bulletin.claims_over(&wanted.targets).find(|earlier| earlier.is_repeated_by(&wanted)) {
+        if let Some(earlier) =
+            bulletin.claims_over(&wanted.targets.first()).find(|earlier| earlier.is_repeated_by(&wanted))
+        {
             return Ok(earlier.refreshed(&wanted));
         }
         if bulletin.claim_count() + self.mesh.ledger().grants().len() >= limits::LIVE_CLAIMS {

@@ -15,6 +15,7 @@ use crate::records::Batch;
 
 /// After a failure, and for what depends on the ledger, whose every change would be too many wake-ups.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const SHORTEST_ROUND: Duration = Duration::from_millis(20);
 
 impl Mail {
     pub async fn run(self: Arc<Self>) {
@@ -29,6 +30,8 @@ impl Mail {
             if let Some(problem) = &failure {
                 warn!(%problem, "messages were not stored or cleared away");
             }
+            // Each round looks at every message, so a burst of them is taken together.
+            tokio::time::sleep(SHORTEST_ROUND).await;
             let is_unfinished = failure.is_some() || self.has_undelivered() || !self.inbox.full().is_empty();
             let next_receipt = receipts.next_due().map(|due| due.since(self.clock.now()));
             changes.changed_or_due(if is_unfinished { Some(LOOK_AGAIN_AFTER) } else { next_receipt }).await;
@@ -39,7 +42,8 @@ impl Mail {
     pub async fn store_arrivals(&self) -> Result<()> {
         let has_room = |message: &Message| self.inbox.has_room(&message.to.name);
         let arrivals = mail::arrivals(&self.records.bulletin(), self.records.me(), has_room);
-        for (message, receipt) in arrivals {
+        for (listed, receipt) in arrivals {
+            let Some(message) = self.records.whole_message(receipt.sender, listed.id) else { continue };
             let _queue = self.queues.lock(Queue::InboxOf(message.to.name.clone())).await;
             let receipt = Record::Receipt(receipt);
             // A reader may have stored it meanwhile.
@@ -58,7 +62,8 @@ impl Mail {
         if !delivered.is_empty() {
             self.records.commit(Batch::delete(delivered)).await?;
         }
-        for message in stranded {
+        for listed in stranded {
+            let Some(message) = self.records.whole_message(self.records.me(), listed.id) else { continue };
             self.return_to_sender(&message).await?;
         }
         Ok(())

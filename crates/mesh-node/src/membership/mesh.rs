@@ -25,11 +25,13 @@ use super::settings::Settings;
 use super::snapshot::Snapshot;
 use crate::changes::{Subscription, Topic};
 use crate::edges::Links;
+use crate::views::Views;
 
 /// A node that has just started waits this long to hear from the others before it answers without them.
 const SETTLING: Duration = Duration::from_millis(1_500);
 
 pub(crate) struct Mesh {
+    pub views: Views,
     pub(super) base: Arc<Foundation>,
     incarnation: RwLock<Arc<Incarnation>>,
     settings: RwLock<Settings>,
@@ -179,6 +181,7 @@ impl Mesh {
 impl Mesh {
     pub(super) fn new(base: Arc<Foundation>, settings: Settings, incarnation: Arc<Incarnation>) -> Self {
         Self {
+            views: Views::new(),
             base,
             incarnation: RwLock::new(incarnation),
             settings: RwLock::new(settings),

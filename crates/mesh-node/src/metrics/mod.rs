@@ -119,7 +119,7 @@ async fn serve_reader(mesh: Arc<Mesh>, stream: TcpStream, peer: SocketAddr) {
 
 fn answer<B>(mesh: &Mesh, request: &Request<B>) -> Response<String> {
     let (status, body) = match (request.method(), request.uri().path()) {
-        (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, page::of(mesh)),
+        (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, crate::views::off_workers(|| page::of(mesh))),
         _ => (StatusCode::NOT_FOUND, "meshctl serves only GET /metrics here\n".to_owned()),
     };
     let mut response = Response::new(body);

@@ -2,22 +2,26 @@
 //!
 //! Only this node writes its own records. The bulletin always holds at least what the gossip state says has arrived,
 //! since both change under the gossip lock. Readers take a snapshot, and hold no lock.
+//!
+//! The bulletin lists a message without its text, so that a backlog is in memory once. See [`Records::whole_message`].
 
+mod copies;
 mod feed;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mesh_core::bulletin::{Bulletin, Notice, Record};
+use mesh_core::bulletin::{Bulletin, Message, Notice, Record};
 use mesh_core::codec;
 use mesh_core::event::Event;
-use mesh_core::gossip::{Delta, Entry, Gossip, Merged, Version};
+use mesh_core::gossip::{Delta, Entry, Gossip};
 use mesh_core::ids::NodeId;
 use mesh_ledger::Write;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use tokio::sync::Notify;
 
+use self::copies::Copies;
 use self::feed::Feeds;
 pub(crate) use self::feed::{RecordChange, RecordFeed};
 use crate::changes::{Changes, Topic};
@@ -25,8 +29,7 @@ use crate::store::{Collection, Store};
 use crate::{Result, random};
 
 const OWN: Collection = Collection("own");
-const COPIES: Collection = Collection("peer");
-/// A peer's records are stored whole, so their changes are gathered for this long.
+/// The changes to peers' records are gathered for this long.
 const COPIES_STORED_AFTER: Duration = Duration::from_secs(2);
 
 pub(crate) struct Records {
@@ -37,6 +40,7 @@ pub(crate) struct Records {
     /// The peers whose stored copy is out of date.
     unsaved: Mutex<BTreeSet<NodeId>>,
     has_unsaved: Notify,
+    copies: tokio::sync::Mutex<Copies>,
     feeds: Feeds,
     store: Arc<Store>,
     changes: Arc<Changes>,
@@ -69,12 +73,14 @@ impl Batch {
 
 impl Records {
     pub fn load(me: NodeId, incarnation: u64, store: &Arc<Store>, changes: &Arc<Changes>) -> Result<Self> {
+        let (copies, stored_copies) = Copies::load(store)?;
         let records = Self {
             me: RwLock::new(me),
             gossip: Mutex::new(Gossip::new(me, incarnation)),
             bulletin: Mutex::default(),
             unsaved: Mutex::default(),
             has_unsaved: Notify::new(),
+            copies: copies.into(),
             feeds: Feeds::default(),
             store: store.clone(),
             changes: changes.clone(),
@@ -82,7 +88,7 @@ impl Records {
         for (key, record) in store.load::<Record>(OWN)? {
             records.publish(&key, Some(owned_by(me, record)));
         }
-        for copy in store.load::<Delta>(COPIES)?.into_values() {
+        for copy in stored_copies {
             records.merge(copy);
         }
         records.unsaved.lock().clear();
@@ -105,6 +111,15 @@ impl Records {
     pub fn own(&self, key: &str) -> Option<Arc<Record>> {
         let me = self.me();
         self.bulletin.lock().get(&me, key).cloned()
+    }
+
+    /// The message of `sender` with this id, if it is still on its way.
+    pub fn whole_message(&self, sender: NodeId, id: u64) -> Option<Message> {
+        let key = Record::message_key(id);
+        match Record::decode(&key, self.gossip.lock().value(&sender, &key)?)? {
+            Record::Message(message) => Some(message),
+            _ => None,
+        }
     }
 
     /// Every later change that is `wanted`, for a part that must see each one and not just the latest state.
@@ -163,17 +178,17 @@ impl Records {
         let owner = delta.owner;
         let mut gossip = self.gossip.lock();
         let lagged = gossip.lags(&owner);
-        let merged = gossip.merge(delta);
+        let changes = gossip.take_in(delta);
         if gossip.lags(&owner) != lagged {
             self.changes.publish(Topic::Peers);
         }
 
-        let Merged::Changed(entries) = merged else { return false };
+        let Some(entries) = changes else { return false };
         if !entries.is_empty() {
             self.note_unsaved(owner);
         }
-        for Entry { key, value, .. } in entries {
-            self.apply(owner, &key, value.and_then(|bytes| Record::decode(&key, &bytes)));
+        for Entry { key, value, .. } in entries.iter().map(Arc::as_ref) {
+            self.apply(owner, key, value.as_ref().and_then(|bytes| Record::decode(key, bytes)));
         }
         true
     }
@@ -199,27 +214,31 @@ impl Records {
 
         let old_key = std::mem::replace(&mut *self.me.write(), me);
         let old = std::mem::replace(&mut *gossip, Gossip::new(me, incarnation));
-        for Entry { key, .. } in old.records(&old_key) {
-            let record = bulletin.set(old_key, key, None).map(|record| owned_by(me, (*record).clone()));
+        for Entry { key, value, .. } in old.records(&old_key) {
+            let record = value.as_ref().and_then(|bytes| Record::decode(key, bytes)).map(|record| owned_by(me, record));
             gossip.write(key, record.as_ref().map(codec::encode));
-            bulletin.set(me, key, record.map(Arc::new));
+            bulletin.set(old_key, key, None);
+            bulletin.set(me, key, record.map(listed));
         }
     }
 
-    /// Keeps peers' records stored, so that an absent node's claims are still listed after a restart.
-    pub async fn save_copies(self: Arc<Self>) {
+    pub async fn keep_copies_saved(self: Arc<Self>) {
         loop {
             self.has_unsaved.notified().await;
             tokio::time::sleep(COPIES_STORED_AFTER).await;
-            self.stage_copies();
+            // On a task of its own, so that a stop does not cut it short.
+            if let Err(error) = tokio::spawn(self.clone().save_copies()).await {
+                tracing::debug!(%error, "a save of peers' records did not finish");
+            }
         }
     }
 
-    pub fn stage_copies(&self) {
+    pub async fn save_copies(self: Arc<Self>) {
+        let mut copies = self.copies.lock().await;
         let unsaved = std::mem::take(&mut *self.unsaved.lock());
-        for owner in unsaved {
-            let copy = self.gossip.lock().delta(&owner, Version::default());
-            self.store.stage([COPIES.set(&owner.hex(), copy.as_ref())]);
+        if let Err(problem) = copies.save(unsaved.clone(), &self.gossip).await {
+            tracing::debug!(%problem, "peers' records were not stored; trying again");
+            unsaved.into_iter().for_each(|owner| self.note_unsaved(owner));
         }
     }
 
@@ -238,7 +257,7 @@ impl Records {
 
     /// Changes the bulletin, and tells whoever listens. The caller holds the gossip lock.
     fn apply(&self, owner: NodeId, key: &str, record: Option<Record>) {
-        let new = record.map(Arc::new);
+        let new = record.map(listed);
         let old = Arc::make_mut(&mut self.bulletin.lock()).set(owner, key, new.clone());
         if old == new {
             return;
@@ -248,6 +267,14 @@ impl Records {
         }
         self.feeds.send(&RecordChange { owner, is_own: owner == self.me(), old, new });
     }
+}
+
+/// The record as the bulletin has it.
+fn listed(mut record: Record) -> Arc<Record> {
+    if let Record::Message(message) = &mut record {
+        message.text = String::new();
+    }
+    Arc::new(record)
 }
 
 fn topic_of(record: &Record) -> Topic {

@@ -3,6 +3,7 @@
 use mesh_os::namespace::Origin;
 use mesh_proto::*;
 
+use super::socket::Peer;
 use crate::Result;
 use crate::refusals::{cannot_check, no_such_process};
 
@@ -19,9 +20,10 @@ pub(super) trait FromCaller {
     }
 }
 
-/// `peer` is the client's process id according to the socket.
-pub(super) fn translate<T: FromCaller>(mut request: T, peer: u32) -> Result<T> {
-    let origin = Origin::of(peer, request.caller().map_or(0, |caller| caller.pid));
+/// `peer` is the client according to the socket.
+pub(super) fn translate<T: FromCaller>(mut request: T, peer: Option<&Peer>) -> Result<T> {
+    let stated = request.caller().map_or(0, |caller| caller.pid);
+    let origin = peer.map_or(Origin::Hidden, |peer| Origin::knowing(peer.pid, stated, peer.is_in_our_namespace));
     if origin == Origin::Here {
         return Ok(request);
     }

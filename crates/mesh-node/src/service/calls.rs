@@ -21,8 +21,8 @@ pub(super) type Stream<T> = Map<ReceiverStream<Result<T>>, fn(Result<T>) -> Resu
 
 /// The message of `request`, with its process ids as this node knows them. Every request with a caller goes through it.
 pub(super) fn read<T: FromCaller>(request: Request<T>) -> Result<T, Status> {
-    let peer = request.extensions().get::<Peer>().map_or(0, |peer| peer.pid);
-    caller_ids::translate(request.into_inner(), peer).map_err(status_of)
+    let (_, extensions, message) = request.into_parts();
+    caller_ids::translate(message, extensions.get::<Peer>()).map_err(status_of)
 }
 
 /// Refuses a call that would stay open for long, once so many are open that they could keep a release out.

@@ -235,8 +235,7 @@ impl node_server::Node for Service {
     }
 
     async fn history(&self, request: Request<HistoryRequest>) -> Answer<HistoryReply> {
-        let request = read(request)?;
-        self.answer(async { Ok(self.node.timesheet.report(request).await) }).await
+        self.answer(self.node.timesheet.report(read(request)?)).await
     }
 
     async fn diagnose(&self, request: Request<Caller>) -> Answer<CheckList> {

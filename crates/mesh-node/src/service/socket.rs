@@ -36,6 +36,7 @@ const CALLS_PER_CONNECTION: u32 = 4_096;
 pub(super) struct Peer {
     /// The client's process id in the node's PID namespace, or zero if it has none there.
     pub pid: u32,
+    pub is_in_our_namespace: bool,
     server: Arc<Server>,
 }
 
@@ -82,7 +83,8 @@ async fn keep_accepting(listener: UnixListener, server: &Arc<Server>, connection
             server.is_full.send_replace(false);
         }
 
-        let peer = Peer { pid, server: server.clone() };
+        let peer =
+            Peer { pid, is_in_our_namespace: mesh_os::namespace::is_in_our_namespace(pid), server: server.clone() };
         connections.spawn(async move {
             serve_connection(stream, peer).await;
             drop(permit);

@@ -30,6 +30,7 @@ use crate::nudges::Nudges;
 use crate::queries::add_obstacle;
 use crate::reply_stream::ReplyStream;
 use crate::sessions::Sessions;
+use crate::views::off_workers;
 use crate::{Result, refusals};
 
 /// A watched list is sent at most this often.
@@ -80,7 +81,13 @@ impl Tasks {
         {
             tracing::debug!(%problem, "tasks are shown from this node's own copy");
         }
-        self.listing(&request, &caller, &owner)
+        let list = || self.listing(&request, &caller, &owner);
+        // A night's work must not stop because someone else is asking for boards.
+        if request.for_supervisor || !request.ids.is_empty() {
+            off_workers(list)
+        } else {
+            self.mesh.views.answer(list).await?
+        }
     }
 
     /// Sends the list whenever more than its ages has changed.
@@ -90,9 +97,10 @@ impl Tasks {
         self.mesh.settle().await;
 
         let mut changes = self.mesh.subscribe(Topic::BOARD);
+        let lane = if request.for_supervisor { &self.mesh.views.takers } else { &self.mesh.views.watchers };
         let mut last_sent = None;
         loop {
-            let list = self.listing(&request, &caller, &owner)?;
+            let list = lane.look(|| self.listing(&request, &caller, &owner)).await?;
             let ageless = list.tasks.iter().map(|task| mesh_proto::Task { age_seconds: 0, ..task.clone() });
             // A gap says how long its node has been silent, so only their number is compared.
             let comparable = Some((ageless.collect::<Vec<_>>(), list.gaps.len(), list.supervisors.clone()));

@@ -20,6 +20,7 @@ use crate::changes::{Topic, next_round_if};
 use crate::edges::{Clock, Processes};
 use crate::membership::Mesh;
 use crate::records::Records;
+use crate::views::off_workers;
 
 const ROUND: Duration = Duration::from_millis(500);
 const RECLAIM_TIMEOUT: Duration = Duration::from_secs(3);
@@ -86,7 +87,7 @@ impl Supervisors {
     pub async fn run(self: Arc<Self>) {
         let mut changes = self.mesh.subscribe(&[Topic::Supervisors, Topic::Ledger]);
         loop {
-            let alive = self.review();
+            let alive = if self.own().is_empty() { Vec::new() } else { off_workers(|| self.review()) };
             for supervisor in &alive {
                 self.reclaim_for(supervisor).await;
             }

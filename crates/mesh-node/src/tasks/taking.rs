@@ -17,6 +17,7 @@ use crate::changes::{Topic, longest_wait};
 use crate::claims::{required_process, ttl_of};
 use crate::local_claims::new_claim_id;
 use crate::probing::judge_with_processes;
+use crate::views::off_workers;
 use crate::{Result, refusals};
 
 impl Tasks {
@@ -48,7 +49,7 @@ impl Tasks {
             match tried {
                 Ok(Some(taken)) => return Ok(TaskReply { gaps: self.mesh.gaps(&caller), ..taken }),
                 Ok(None) if left.is_zero() || self.mesh.board(|board| take.is_hopeless(board)) => {
-                    return self.nothing_to_take(&caller, &take);
+                    return off_workers(|| self.nothing_to_take(&caller, &take));
                 }
                 Ok(None) => self.wait_for_a_chance(&take, left, &departures).await,
                 Err(problem) if !left.is_zero() && may_pass(&problem) => self.mesh.wait_to_retry(left).await,
@@ -76,7 +77,7 @@ impl Tasks {
     async fn try_take(&self, caller: &Caller, take: &TakeRequest) -> Result<Option<TaskReply>> {
         self.mesh.check_may_grant(caller).await?;
         let mut informed = judge_with_processes(&*self.processes, |probe| {
-            self.mesh.board(|board| take.informed(board, &|process| !probe(process).is_gone()))
+            off_workers(|| self.mesh.board(|board| take.informed(board, &|process| !probe(process).is_gone())))
         });
         informed.ask.claim.id = new_claim_id();
 
@@ -104,7 +105,7 @@ impl Tasks {
 
         let mut changes = self.mesh.subscribe(&[Topic::Ledger, Topic::Claims, Topic::Sessions]);
         let waiting = async {
-            while !is_out() && !self.mesh.board(has_news) {
+            while !is_out() && !self.mesh.views.takers.look(|| self.mesh.board(has_news)).await {
                 changes.changed_or_due(self.until_next_deferral_ends()).await;
             }
         };

@@ -45,9 +45,13 @@ impl Timesheet {
         tokio::join!(self.record_spans(), self.forget_old_records());
     }
 
-    pub async fn report(&self, request: HistoryRequest) -> HistoryReply {
-        let caller = request.caller.unwrap_or_default();
+    pub async fn report(&self, request: HistoryRequest) -> crate::Result<HistoryReply> {
         self.mesh.settle().await;
+        self.mesh.views.answer(|| self.history(request)).await
+    }
+
+    fn history(&self, request: HistoryRequest) -> HistoryReply {
+        let caller = request.caller.unwrap_or_default();
         let snapshot = self.mesh.snapshot();
         let mut gaps = self.mesh.gaps_in(&snapshot, &caller, caller.repo.is_empty());
         if request.since_ms > millis(KEPT_FOR) {

@@ -1,7 +1,6 @@
 //! The node's own process. It is reached without the parser, whose code and tables would stay in its memory for good.
 
 use std::ffi::OsString;
-use std::io::Read;
 use std::process::ExitCode;
 
 use mesh_client::{DETACH_FLAG, FOREGROUND_FLAG, NODE_COMMAND, Result};
@@ -27,9 +26,8 @@ pub fn node(flags: &[OsString]) -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let mut input = Vec::new();
-    let read =
-        std::io::stdin().read_to_end(&mut input).and_then(|_| Ok(mesh_proto::Settings::decode(input.as_slice())?));
+    let input = mesh_os::input::read(std::io::stdin(), mesh_os::input::LARGEST_TEXT);
+    let read = input.and_then(|input| Ok(mesh_proto::Settings::decode(input.as_slice())?));
     let settings = read.map_err(|error| Problem::usage(error.to_string(), "start the node with `meshctl up`"))?;
     mesh_node::run(&Home::from_env()?, &settings)
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::{Obstacle, TaskDenial, Tasks};
 use crate::event::Event;
 use crate::ledger::Ledger;
-use crate::limits;
+use crate::limits::{self, OVERLAP_STEPS_PER_TASK};
+use crate::target::Budget;
 use crate::task::{Hold, Stage, Status, Task, TaskId};
 use crate::time::WallTime;
 
@@ -97,6 +98,10 @@ impl Tasks {
 impl Ledger {
     /// What keeps everyone from taking a task that nobody holds.
     pub fn obstacle_among_tasks(&self, task: &Task, now: WallTime) -> Option<Obstacle> {
+        self.budget().share(OVERLAP_STEPS_PER_TASK, |budget| self.obstacle_among_tasks_within(task, now, budget))
+    }
+
+    pub(super) fn obstacle_among_tasks_within(&self, task: &Task, now: WallTime, budget: &Budget) -> Option<Obstacle> {
         let deferral = self.tasks.lineage(task).find_map(|above| match above.progress.hold {
             Some(Hold::Deferred { until }) if now < until => Some(Obstacle::Deferred(until)),
             _ => None,
@@ -105,7 +110,12 @@ impl Ledger {
         deferral
             .or_else(|| self.tasks.prerequisites(task).find(is_open).map(Obstacle::After))
             .or_else(|| task.children.iter().copied().find(is_open).map(Obstacle::Child))
-            .or_else(|| self.rival_of(task).map(Obstacle::Task))
+            .or_else(|| self.obstacle_among_taken(task, budget))
+    }
+
+    fn obstacle_among_taken(&self, task: &Task, budget: &Budget) -> Option<Obstacle> {
+        let rival = self.rivals_of(task, budget).next();
+        if budget.is_spent() { Some(Obstacle::TooCostly) } else { rival.map(Obstacle::Task) }
     }
 
     /// For each task that cannot start until a person acts, the task to see to: one that needs a person, or a draft.
@@ -118,7 +128,8 @@ impl Ledger {
                 // A parent closes with its children although it is a draft.
                 Status::Draft if task.children.is_empty() => causes.push((true, task.id)),
                 Status::Draft | Status::Blocked | Status::Deferred => {
-                    for awaited in self.tasks.waits_for(task.id).into_iter().chain(self.rivals_of(task)) {
+                    let rivals = self.budget().share(OVERLAP_STEPS_PER_TASK, |budget| self.rivals_of(task, budget));
+                    for awaited in self.tasks.waits_for(task.id).into_iter().chain(rivals) {
                         waiters.entry(awaited).or_default().push(task.id);
                     }
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::event::Event;
 use crate::ledger::Ledger;
 use crate::limits;
-use crate::target::any_overlap;
+use crate::target::Budget;
 use crate::task::{Stage, Task, TaskId};
 use crate::text::count;
 
@@ -55,12 +55,12 @@ impl Ledger {
 
     /// A taken task that wants some of the same paths.
     pub(super) fn rival_of(&self, task: &Task) -> Option<TaskId> {
-        self.rivals_of(task).next()
+        self.rivals_of(task, &Budget::unlimited()).next()
     }
 
-    pub(super) fn rivals_of(&self, task: &Task) -> impl Iterator<Item = TaskId> {
-        let overlaps = |other: &Task| other.repo == task.repo && any_overlap(&other.spec.paths, &task.spec.paths);
-        self.tasks.held().filter(move |other| other.id != task.id && overlaps(other)).map(|other| other.id)
+    pub(super) fn rivals_of(&self, task: &Task, budget: &Budget) -> impl Iterator<Item = TaskId> + use<> {
+        let own = task.id;
+        self.tasks.holds.overlapping(&task.targets(), budget).into_iter().filter(move |other| *other != own)
     }
 
     /// Describes everything in `tasks` that this ledger does not have.

@@ -5,6 +5,7 @@ mod dependencies;
 mod holding;
 mod merging;
 mod moving;
+mod placeholders;
 mod taking;
 
 use std::collections::VecDeque;
@@ -15,12 +16,15 @@ use serde::{Deserialize, Serialize};
 
 pub use self::adding::ImportedTask;
 pub use self::holding::HoldChange;
+use self::placeholders::Placeholders;
 pub use self::taking::{Obstacle, TakeRequest};
-use super::{Denial, Grant, Ledger, Outcome};
+use super::{Denial, Ledger, Outcome};
+use crate::claim::Targets;
 use crate::event::Event;
 use crate::ids::RepoId;
 use crate::limits;
 use crate::session::{Place, SessionId};
+use crate::target::Budget;
 use crate::task::{Note, ProgressReport, Sighting, Spec, Stage, Task, TaskId};
 use crate::text::clip;
 use crate::time::WallTime;
@@ -36,7 +40,7 @@ pub struct Tasks {
     all: OrdMap<TaskId, Arc<Task>>,
     closed: Arc<VecDeque<TaskId>>,
     /// For each task whose paths block, a placeholder claim. It keeps blocking when the real claim lapses or ends.
-    holds: OrdMap<TaskId, Arc<Grant>>,
+    holds: Placeholders,
     /// Of the imported tasks that have been forgotten.
     #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
     forgotten_sources: OrdMap<TaskId, (RepoId, Arc<str>)>,
@@ -53,7 +57,11 @@ impl Tasks {
 
     /// The tasks that are taken and not lost.
     pub fn held(&self) -> impl Iterator<Item = &Arc<Task>> {
-        self.holds.keys().filter_map(|id| self.get(*id))
+        self.holds.tasks().filter_map(|id| self.get(id))
+    }
+
+    pub(super) fn charge(&self, targets: &Targets, budget: &Budget) {
+        self.holds.charge(targets, budget);
     }
 
     /// Whether a task that was closed after `from` may be among those that have been forgotten.

@@ -1,5 +1,6 @@
 //! Handing a task out together with its claim, and taking it back.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,8 +11,9 @@ use crate::event::Event;
 use crate::ids::{ClaimId, NodeId, RequestId};
 use crate::ledger::queue::Availability;
 use crate::ledger::{Denial, Grant, GrantRequest, GrantState, Ledger, Outcome};
+use crate::limits::OVERLAP_STEPS_PER_TASK;
 use crate::session::{Place, SessionId};
-use crate::target::any_overlap;
+use crate::target::Budget;
 use crate::task::{self, Hold, Holder, Phase, Sighting, Stage, Task, TaskId};
 use crate::time::WallTime;
 
@@ -43,6 +45,8 @@ pub enum Obstacle {
     /// One of its children is open.
     Child(TaskId),
     Deferred(WallTime),
+    /// Comparing its paths with those that are claimed would take too long.
+    TooCostly,
 }
 
 impl TakeRequest {
@@ -68,6 +72,10 @@ impl TakeRequest {
 
 impl Ledger {
     pub fn obstacle(&self, task: &Task, take: &TakeRequest) -> Option<Obstacle> {
+        self.budget().share(OVERLAP_STEPS_PER_TASK, |budget| self.obstacle_within(task, take, budget))
+    }
+
+    fn obstacle_within(&self, task: &Task, take: &TakeRequest, budget: &Budget) -> Option<Obstacle> {
         let is_free = task.stage == Stage::Ready || task.is_lost();
         let is_worker = take.supervised && take.id.is_some();
         if (!is_free && !take.resumes(task)) || (is_worker && !task.is_supervised()) {
@@ -78,7 +86,7 @@ impl Ledger {
             return Some(Obstacle::Declined);
         }
         let among_tasks = if is_free {
-            self.obstacle_among_tasks(task, ask.claim.since)
+            self.obstacle_among_tasks_within(task, ask.claim.since, budget)
         } else {
             // What has come up since it was taken, such as a child, does not keep its holder from going on.
             let earlier = task.spec.after.iter().copied().find(|id| self.tasks.is_open(*id));
@@ -86,6 +94,13 @@ impl Ledger {
         };
         if among_tasks.is_some() {
             return among_tasks;
+        }
+        if is_free {
+            ask.claim.targets.charge_for_own(budget);
+            self.grants.charge(&ask.claim.targets, budget);
+            if budget.is_spent() {
+                return Some(Obstacle::TooCostly);
+            }
         }
         let wanted = Grant::waiting(&ask, RequestId::default(), self.applied);
         let blocker = match is_free {
@@ -111,13 +126,18 @@ impl Ledger {
         let wanted = |task: &&Arc<Task>| {
             task.repo == take.ask.claim.owner.place.repo && take.id.is_none_or(|id| id == task.id) && !task.is_closed()
         };
+        let announced: BTreeSet<_> = take.announced.iter().collect();
         let mut candidates: Vec<_> = self.tasks.iter().filter(wanted).collect();
         candidates.sort_by_cached_key(|task| {
             let is_for_another = task.offered.as_ref().is_some_and(|to| *to != take.ask.claim.owner.session);
-            let goes_last = task.stage != Stage::Taken && (take.announced.contains(&task.id) || is_for_another);
+            let goes_last = task.stage != Stage::Taken && (announced.contains(&task.id) || is_for_another);
             (task.held_by().is_none(), !task.is_lost(), goes_last, task.spec.priority)
         });
-        candidates.into_iter().find(|task| self.obstacle(task, take).is_none())
+
+        let budget = self.budget();
+        let obstacle =
+            |task: &Task| budget.share(OVERLAP_STEPS_PER_TASK, |share| self.obstacle_within(task, take, share));
+        candidates.into_iter().find(|task| obstacle(task).is_none())
     }
 
     pub(in crate::ledger) fn take_task(&mut self, take: &TakeRequest, asked: RequestId) -> Result<Outcome, Denial> {
@@ -211,7 +231,7 @@ impl Ledger {
             let ask = GrantRequest::at_once(claim, Default::default());
             let standing = GrantState::Lapsed { unlanded: task.spec.paths.clone() };
             let placeholder = Grant { standing, ..Grant::waiting(&ask, RequestId::default(), 0) };
-            self.tasks.holds.insert(task.id, Arc::new(placeholder));
+            self.tasks.holds.put(task.id, Arc::new(placeholder));
         }
         self.put_task(task)
     }
@@ -222,23 +242,21 @@ impl Ledger {
             let is_there = |holder: &Holder| holder.has_worktree && holder.owner.shares_checkout(owner);
             task.held_by().is_some_and(|holder| holder.owner.is_same_worker(owner) || is_there(holder))
         };
-        let blocks = |task: &&Arc<Task>| {
-            task.repo == targets.repo
-                && any_overlap(&task.spec.paths, &targets.paths)
-                && !asker.is_some_and(|asker| is_at_work_there(task, asker))
-        };
-        self.tasks.held().filter(blocks).filter_map(|task| self.tasks.holds.get(&task.id)).collect()
+        let blocks = |task: &&Arc<Task>| !asker.is_some_and(|asker| is_at_work_there(task, asker));
+        let overlapping =
+            self.tasks.holds.overlapping(targets, &Budget::unlimited()).into_iter().filter_map(|id| self.tasks.get(id));
+        overlapping.filter(blocks).filter_map(|task| self.tasks.holds.get(task.id)).collect()
     }
 
     /// The taken task that `claim` belongs to.
     pub fn task_of(&self, claim: &ClaimId) -> Option<TaskId> {
-        self.tasks.holds.iter().find(|(_, placeholder)| placeholder.id() == claim).map(|(id, _)| *id)
+        self.tasks.holds.task_of(claim)
     }
 
     /// Ends the claims of a task that is no longer held. If the worker itself ended the task, its `run` is left to
     /// finish.
     pub(super) fn free_task(&mut self, before: &Task, by: Option<&SessionId>, what: &str) {
-        let (Some(holder), Some(_)) = (before.held_by(), self.tasks.holds.remove(&before.id)) else { return };
+        let (Some(holder), Some(_)) = (before.held_by(), self.tasks.holds.take(before.id)) else { return };
         let is_own_doing = by == Some(&holder.owner.session);
         let seat = Targets { paths: Vec::new(), ..before.targets() };
         let on_seat = self.grants.overlapping(&seat).filter(|grant| grant.claim.run.is_none() || !is_own_doing);

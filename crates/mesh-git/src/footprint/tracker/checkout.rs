@@ -8,8 +8,7 @@ use mesh_core::target::Target;
 
 use super::Entry;
 use super::watches::{Held, Watches};
-use crate::footprint::watch::each_unignored_folder;
-use crate::footprint::{Footprint, FootprintReader};
+use crate::footprint::{Footprint, FootprintReader, index};
 use crate::refs::Refs;
 use crate::{GitError, Repo, Result, Worktree};
 
@@ -25,12 +24,24 @@ pub(super) struct TrackedCheckout {
     /// The folders whose files matter.
     folders: BTreeSet<PathBuf>,
     held: Held,
+    coverage: Coverage,
     changed: BTreeSet<PathBuf>,
     staleness: Staleness,
     footprint: Footprint,
     uncommitted: Vec<Target>,
     lines: Changes,
     failure: Option<String>,
+}
+
+/// How changes to its files are noticed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Coverage {
+    Unread,
+    /// It is large, so it was read once before its folders are watched, which takes several times as long.
+    ReadAhead,
+    Watched,
+    /// The system has too few watches for it.
+    Polled,
 }
 
 /// How much must be read again, besides the files that changed.
@@ -49,6 +60,7 @@ impl TrackedCheckout {
             reader: None,
             folders: BTreeSet::new(),
             held: Held::default(),
+            coverage: Coverage::Unread,
             changed: BTreeSet::new(),
             staleness: Staleness::FilesAndFolders,
             uncommitted: Vec::new(),
@@ -94,6 +106,10 @@ impl TrackedCheckout {
         self.footprint.branch.as_deref()
     }
 
+    pub fn coverage(&self) -> Coverage {
+        self.coverage
+    }
+
     pub fn has_failed(&self) -> bool {
         self.failure.is_some()
     }
@@ -102,7 +118,7 @@ impl TrackedCheckout {
         self.staleness != Staleness::Nothing || !self.changed.is_empty()
     }
 
-    /// Watches before it reads, so that no change falls between the two.
+    /// Watches before it reads, so that no change falls between the two. One that is read ahead is read again.
     pub fn update(&mut self, anchor: &Repo, cache: &Path, watches: &mut Watches) {
         if !self.needs_reading() {
             return;
@@ -115,12 +131,7 @@ impl TrackedCheckout {
         let kept = self.reader.take().filter(|_| staleness != Staleness::FilesAndFolders);
         let open = || self.worktree.open(anchor).map(|repo| FootprintReader::new(repo, Some(cache.to_owned())));
         let read = kept.map_or_else(open, Ok).and_then(|mut reader| {
-            let watched = self.watch(reader.repo(), &changed, staleness, watches);
-            if matches!(watched, Err(GitError::TooManyWatches)) {
-                // Give the watches back: a partly watched tree would miss changes, and the user's editor needs watches
-                // too.
-                self.forget(watches);
-            }
+            let watched = self.cover(&mut reader, &changed, staleness, watches);
             self.footprint = if staleness == Staleness::Nothing { reader.refresh(&changed) } else { reader.read() }?;
             self.uncommitted = reader.uncommitted_paths();
             self.lines = reader.lines(&self.footprint);
@@ -128,6 +139,33 @@ impl TrackedCheckout {
             watched
         });
         self.failure = read.err().map(|error| error.to_string());
+    }
+
+    fn cover(
+        &mut self,
+        reader: &mut FootprintReader,
+        changed: &[PathBuf],
+        staleness: Staleness,
+        watches: &mut Watches,
+    ) -> Result<()> {
+        self.coverage = match self.coverage {
+            Coverage::Unread if index::is_large(&self.worktree.git_dir) => {
+                self.invalidate(Staleness::FilesAndFolders);
+                Coverage::ReadAhead
+            }
+            Coverage::Polled if staleness != Staleness::FilesAndFolders => Coverage::Polled,
+            _ => match self.watch(reader, changed, staleness, watches) {
+                Ok(()) => Coverage::Watched,
+                Err(GitError::TooManyWatches) => {
+                    // A partly watched tree would miss changes, and the user's editor needs watches too.
+                    self.forget(watches);
+                    Coverage::Polled
+                }
+                Err(error) => return Err(error),
+            },
+        };
+        watches.note_coverage(&self.worktree.root, self.coverage == Coverage::Watched);
+        Ok(())
     }
 
     /// Watches only the top folder, where `.mesh.toml` lies.
@@ -139,9 +177,11 @@ impl TrackedCheckout {
         }
         (self.reader, self.staleness, self.footprint) = (None, Staleness::Nothing, Footprint::default());
         self.changed.clear();
+        self.coverage = Coverage::Unread;
     }
 
     pub fn forget(&mut self, watches: &mut Watches) {
+        watches.forget_coverage(&self.worktree.root);
         watches.release(&mut self.held, |_| true);
         self.folders.clear();
     }
@@ -156,29 +196,43 @@ impl TrackedCheckout {
             // Lines that may be out of date could pass for no conflict.
             lines: if self.has_failed() { Changes::default() } else { self.lines.clone() },
             unreadable: self.failure.clone(),
+            is_polled: self.coverage == Coverage::Polled,
         }
     }
 
-    fn watch(&mut self, repo: &Repo, changed: &[PathBuf], staleness: Staleness, watches: &mut Watches) -> Result<()> {
+    fn watch(
+        &mut self,
+        reader: &mut FootprintReader,
+        changed: &[PathBuf],
+        staleness: Staleness,
+        watches: &mut Watches,
+    ) -> Result<()> {
+        let root = reader.repo().root().to_owned();
         let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|file| file.is_dir());
         let mut tops: Vec<&Path> =
             changed.iter().map(PathBuf::as_path).filter(|p| self.folders.contains(*p) || is_folder(p)).collect();
         tops.dedup_by(|inner, outer| inner.starts_with(outer));
         if tops.len() > MOST_WALKS || staleness == Staleness::FilesAndFolders {
-            tops = vec![repo.root()];
+            tops = vec![&root];
         }
         for top in tops {
             let mut found = BTreeSet::new();
-            each_unignored_folder(repo, top, |folder| {
+            reader.each_folder(top, |folder| {
                 found.insert(folder.to_owned());
-                if WATCH_WHOLE_TREE && folder != repo.root() {
+                if WATCH_WHOLE_TREE && folder != root {
                     return Ok(());
                 }
                 watches.watch(&mut self.held, folder, WATCH_WHOLE_TREE)
             })?;
-            watches.release(&mut self.held, |folder| folder.starts_with(top) && !found.contains(folder));
-            self.folders.retain(|folder| !folder.starts_with(top));
-            self.folders.append(&mut found);
+
+            // Paths sort by component, so those beneath `top` follow it.
+            let beneath = self.folders.range(top.to_owned()..).take_while(|folder| folder.starts_with(top));
+            let gone: BTreeSet<PathBuf> = beneath.filter(|folder| !found.contains(*folder)).cloned().collect();
+            if !gone.is_empty() {
+                watches.release(&mut self.held, |folder| gone.contains(folder));
+                self.folders.retain(|folder| !gone.contains(folder));
+            }
+            self.folders.extend(found);
         }
         Ok(())
     }

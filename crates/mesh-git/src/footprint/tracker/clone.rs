@@ -7,17 +7,21 @@ use std::time::{Duration, Instant};
 use mesh_core::conflict::Changes;
 
 use super::Entry;
-use super::checkout::{Staleness, TrackedCheckout};
+use super::checkout::{Coverage, Staleness, TrackedCheckout};
 use super::watches::{Held, Watches};
 use crate::footprint::parked::ParkedReader;
 use crate::footprint::{Signal, git_watches, signal};
 use crate::refs::Refs;
 use crate::worktree::checkout_roots;
-use crate::{Additions, CONFIG_FILE, Repo, Result, worktrees};
+use crate::{Additions, CONFIG_FILE, GitError, Repo, Result, worktrees};
 
 /// What failed is tried again after a wait that doubles between these.
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LAST_RETRY: Duration = Duration::from_secs(60);
+
+/// What cannot be watched is read this often, or less often if that would take more than a tenth of the time.
+const SHORTEST_POLL: Duration = Duration::from_secs(2);
+const PAUSE_PER_READING_TIME: u32 = 10;
 
 /// A checkout that git is rewriting shows files that nobody touched, so a reading waits this long for it.
 const LONGEST_WAIT_FOR_GIT: Duration = Duration::from_secs(2);
@@ -44,6 +48,9 @@ pub(super) struct TrackedClone {
     /// Since when something has been waiting to be read.
     unread_since: Option<Instant>,
     retry: Option<(Instant, Duration)>,
+    /// The system has too few watches even for the git folder.
+    is_polled: bool,
+    next_poll: Option<Instant>,
     reported: Option<(String, Vec<Entry>)>,
 }
 
@@ -66,6 +73,8 @@ impl TrackedClone {
             refs_in_doubt: true,
             unread_since: Some(now),
             retry: None,
+            is_polled: false,
+            next_poll: None,
             reported: None,
         }
     }
@@ -116,7 +125,8 @@ impl TrackedClone {
 
     /// When `update` has work to do even if no event comes.
     pub fn due(&self) -> Option<Instant> {
-        self.unread_since.map(|_| Instant::now() + LOOK_FOR_GIT_EVERY).or(self.retry.map(|(at, _)| at))
+        let timers = self.retry.map(|(at, _)| at).into_iter().chain(self.next_poll);
+        self.unread_since.map(|_| Instant::now() + LOOK_FOR_GIT_EVERY).or(timers.min())
     }
 
     pub fn is_gone(&self) -> bool {
@@ -128,15 +138,27 @@ impl TrackedClone {
         let retrying = self.retry.is_some_and(|(at, _)| at <= now);
         if retrying {
             self.layout_in_doubt = true;
-            self.checkouts.iter_mut().filter(|c| c.has_failed()).for_each(|c| c.invalidate(Staleness::FilesAndFolders));
+            let unwatched = self.checkouts.iter_mut().filter(|checkout| needs_retry(checkout));
+            unwatched.for_each(|checkout| checkout.invalidate(Staleness::FilesAndFolders));
             self.unread_since.get_or_insert(now);
+        }
+        if self.next_poll.take_if(|at| *at <= now).is_some() {
+            self.poll(now);
         }
         if now < self.unread_since? + LONGEST_WAIT_FOR_GIT && self.checkouts.iter().any(TrackedCheckout::is_busy) {
             return None;
         }
-        self.unread_since = None;
+
+        let began = Instant::now();
         self.failure = self.read(watches).err().map(|error| error.to_string());
-        let has_failed = self.failure.is_some() || self.checkouts.iter().any(TrackedCheckout::has_failed);
+        let has =
+            |coverage| self.checkouts.iter().any(|checkout| checkout.coverage() == coverage && !checkout.has_failed());
+        self.unread_since = has(Coverage::ReadAhead).then_some(now);
+        if self.is_polled || has(Coverage::Polled) {
+            self.next_poll.get_or_insert(Instant::now() + SHORTEST_POLL.max(began.elapsed() * PAUSE_PER_READING_TIME));
+        }
+
+        let has_failed = self.failure.is_some() || self.checkouts.iter().any(needs_retry);
         self.retry = match self.retry {
             _ if !has_failed => None,
             None => Some((now + FIRST_RETRY, FIRST_RETRY)),
@@ -145,6 +167,13 @@ impl TrackedClone {
         };
         let news = Some((self.id.clone(), self.entries())).filter(|reading| self.reported.as_ref() != Some(reading))?;
         Some(self.reported.insert(news).clone())
+    }
+
+    fn poll(&mut self, now: Instant) {
+        let is_unwatched = |checkout: &&mut TrackedCheckout| self.is_polled || checkout.coverage() == Coverage::Polled;
+        self.checkouts.iter_mut().filter(is_unwatched).for_each(|checkout| checkout.invalidate(Staleness::Files));
+        self.layout_in_doubt = true;
+        self.unread_since.get_or_insert(now);
     }
 
     /// Spares an agent's hook the reading of the branches, before its first new file after one has moved.
@@ -192,6 +221,7 @@ impl TrackedClone {
     fn read_layout(&mut self, watches: &mut Watches) -> Result<()> {
         let watched =
             git_watches(&self.anchor).iter().try_for_each(|w| watches.watch(&mut self.held, &w.folder, w.recursive));
+        self.is_polled = matches!(watched, Err(GitError::TooManyWatches));
         let roots = checkout_roots(&self.anchor)?;
         let is_ours = |repo: &Repo| repo.common_dir() == self.anchor.common_dir();
         let opened: Vec<Repo> =
@@ -225,7 +255,7 @@ impl TrackedClone {
         if opted_out {
             self.identify()?;
         }
-        watched
+        if self.is_polled { Ok(()) } else { watched }
     }
 
     /// Passes over mistakes in `.mesh.toml`. Without an id, no board would learn that these checkouts are unreadable.
@@ -239,8 +269,14 @@ impl TrackedClone {
         let published = |entry: Entry| Entry {
             lines: if self.shares_lines && self.failure.is_none() { entry.lines } else { Changes::default() },
             unreadable: entry.unreadable.or_else(|| self.failure.clone()),
+            is_polled: entry.is_polled || self.is_polled,
             ..entry
         };
         all.filter(|_| !self.opted_out).map(published).collect()
     }
+}
+
+/// Watches may have come free since one was found to have too few.
+fn needs_retry(checkout: &TrackedCheckout) -> bool {
+    checkout.has_failed() || checkout.coverage() == Coverage::Polled
 }

@@ -57,6 +57,8 @@ pub struct Entry {
     pub lines: Changes,
     /// Why it cannot be read or watched. `paths` are then the last known.
     pub unreadable: Option<String>,
+    /// The system has too few watches, so it is read every few seconds instead.
+    pub is_polled: bool,
 }
 
 impl Tracker {
@@ -64,9 +66,10 @@ impl Tracker {
     pub fn start(cache: PathBuf, report: impl Fn(Survey) + Send + 'static) -> io::Result<Self> {
         let inbox = Arc::new(Inbox::default());
         let writes = Arc::new(WriteLog::new(&cache));
-        let mut watches = Watches::new(inbox.clone(), writes.clone()).map_err(io::Error::other)?;
-        if let Err(error) = watches.watch(&mut Held::default(), writes.cookie_folder(), false) {
-            tracing::warn!(%error, "the last files that a command writes may be missed");
+        let mut watches = Watches::new(inbox.clone(), writes.clone());
+        match watches.watch(&mut Held::default(), writes.cookie_folder(), false) {
+            Ok(()) => writes.use_cookies(),
+            Err(error) => tracing::warn!(%error, "the last files that a command writes may be missed"),
         }
 
         let worker = Worker { inbox: inbox.clone(), watches, cache, clones: BTreeMap::new(), report: Box::new(report) };

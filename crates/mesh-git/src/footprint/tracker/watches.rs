@@ -12,7 +12,9 @@ use super::writes::WriteLog;
 use crate::{GitError, Result};
 
 pub(super) struct Watches {
-    watcher: RecommendedWatcher,
+    /// `None` if the system would give none, so that nothing can be watched.
+    watcher: Option<RecommendedWatcher>,
+    writes: Arc<WriteLog>,
     holders: HashMap<PathBuf, usize>,
 }
 
@@ -21,22 +23,35 @@ pub(super) struct Watches {
 pub(super) struct Held(BTreeSet<PathBuf>);
 
 impl Watches {
-    pub fn new(inbox: Arc<Inbox>, writes: Arc<WriteLog>) -> notify::Result<Self> {
+    pub fn new(inbox: Arc<Inbox>, writes: Arc<WriteLog>) -> Self {
         // Reads are left out, or the tracker's own git would wake it.
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
+        let log = writes.clone();
         let deliver = move |event| {
-            if !writes.take_cookie(&event) {
-                writes.note(&event);
+            if !log.take_cookie(&event) {
+                log.note(&event);
                 inbox.event(event);
             }
         };
-        Ok(Self { watcher: RecommendedWatcher::new(deliver, config)?, holders: HashMap::new() })
+        let watcher = RecommendedWatcher::new(deliver, config);
+        let watcher = watcher.inspect_err(|error| tracing::warn!(%error, "no file can be watched")).ok();
+        Self { watcher, writes, holders: HashMap::new() }
+    }
+
+    /// Notes whether every write in `checkout` is seen from now on.
+    pub fn note_coverage(&self, checkout: &Path, is_watched: bool) {
+        self.writes.note_coverage(checkout, is_watched);
+    }
+
+    pub fn forget_coverage(&self, checkout: &Path) {
+        self.writes.forget_coverage(checkout);
     }
 
     /// Asks the system even for a folder that is held already, since a new folder may have taken its name.
     pub fn watch(&mut self, held: &mut Held, folder: &Path, recursive: bool) -> Result<()> {
         let mode = if recursive { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
-        match self.watcher.watch(folder, mode).map_err(|error| error.kind) {
+        let watcher = self.watcher.as_mut().ok_or(GitError::TooManyWatches)?;
+        match watcher.watch(folder, mode).map_err(|error| error.kind) {
             Ok(()) => {
                 if held.0.insert(folder.to_owned()) {
                     *self.holders.entry(folder.to_owned()).or_default() += 1;
@@ -58,7 +73,7 @@ impl Watches {
                 _ => {
                     self.holders.remove(&folder);
                     // The system has dropped the watch itself if the folder is gone.
-                    let _ = self.watcher.unwatch(&folder);
+                    let _ = self.watcher.as_mut().map(|watcher| watcher.unwatch(&folder));
                 }
             }
         }

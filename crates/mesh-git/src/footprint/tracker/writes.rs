@@ -25,7 +25,7 @@ const MOST_IN_NEW_FOLDER: usize = 200;
 pub struct Written {
     /// From its root. Folders that git ignores are not watched, but an ignored file in another folder is listed.
     pub files: BTreeSet<String>,
-    /// False if there were more, or if the system dropped events.
+    /// False if there were more, if the system dropped events, or if the checkout was not watched.
     pub is_complete: bool,
 }
 
@@ -44,6 +44,10 @@ struct State {
     positions: HashMap<PathBuf, u64>,
     /// Writes up to here may be missing.
     lost_until: u64,
+    /// The same for single checkouts, which are or were not watched.
+    unwatched_until: HashMap<PathBuf, u64>,
+    /// Whether the cookies' folder is watched. If not, none would arrive.
+    has_cookies: bool,
     awaited_cookies: HashSet<PathBuf>,
 }
 
@@ -65,6 +69,24 @@ impl WriteLog {
 
     pub fn cookie_folder(&self) -> &Path {
         &self.cookie_folder
+    }
+
+    pub fn use_cookies(&self) {
+        self.lock().has_cookies = true;
+    }
+
+    pub fn note_coverage(&self, checkout: &Path, is_watched: bool) {
+        let mut state = self.lock();
+        let now = state.advance();
+        if !is_watched {
+            state.unwatched_until.insert(checkout.to_owned(), u64::MAX);
+        } else if let Some(until) = state.unwatched_until.get_mut(checkout) {
+            *until = now.min(*until);
+        }
+    }
+
+    pub fn forget_coverage(&self, checkout: &Path) {
+        self.lock().unwatched_until.remove(checkout);
     }
 
     /// Returns whether the event is about a cookie, and so about no checkout.
@@ -103,7 +125,8 @@ impl WriteLog {
         let recent = state.writes.range(mark.saturating_sub(nanoseconds(UNWATCHED_FOR))..);
         let recent = recent.filter(|(_, write)| write.path.starts_with(checkout));
         let writes: Vec<(u64, Write)> = recent.map(|(position, write)| (*position, write.clone())).collect();
-        let is_nothing_lost = state.lost_until <= mark;
+        let unwatched_until = state.unwatched_until.get(checkout).copied().unwrap_or_default();
+        let is_nothing_lost = state.lost_until.max(unwatched_until) <= mark;
         drop(state);
 
         let is_checkout = |folder: &Path| folder.join(".git").exists();
@@ -125,6 +148,9 @@ impl WriteLog {
     /// Waits until the events of every earlier write have arrived.
     fn catch_up(&self, timeout: Duration) -> MutexGuard<'_, State> {
         let mut state = self.lock();
+        if !state.has_cookies {
+            return state;
+        }
         let cookie = self.cookie_folder.join(state.advance().to_string());
         state.awaited_cookies.insert(cookie.clone());
         drop(state);

@@ -43,6 +43,15 @@ pub struct Dir {
 }
 
 impl Dir {
+    /// Commits a few files with such long paths that the index is as large as a monorepo's.
+    pub fn enlarge_index(&self) {
+        let folder = format!("{}/", "d".repeat(250)).repeat(3);
+        (0..1_000).for_each(|n| self.write(&format!("{folder}{n}"), ""));
+        self.git("add .");
+        self.git("commit -qm large");
+        assert!(self.path.join(".git/index").metadata().unwrap().len() > 768 << 10);
+    }
+
     pub fn home() -> Self {
         let home = Arc::new(tempfile::tempdir().unwrap());
         let identity = "[user]\nname = Test\nemail = test@example.invalid\n[maintenance]\nauto = false\n";

@@ -1,5 +1,5 @@
 use std::ffi::OsString;
-use std::io::{IsTerminal, Read, stdin};
+use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -56,11 +56,13 @@ pub fn intercept(words: &[OsString]) -> Option<ExitCode> {
     }
 }
 
+/// An event holds the whole of a file that is being written, and of a tool's output.
+const LARGEST_EVENT: usize = 256 << 20;
+
 /// What cannot be read is then reported as not being an event.
 fn event() -> Vec<u8> {
-    let mut input = Vec::new();
-    if !stdin().is_terminal() {
-        drop(stdin().read_to_end(&mut input));
+    if stdin().is_terminal() {
+        return Vec::new();
     }
-    input
+    mesh_os::input::read(stdin(), LARGEST_EVENT).unwrap_or_default()
 }

@@ -1,5 +1,4 @@
 use std::ffi::OsString;
-use std::io::Read;
 use std::process::ExitCode;
 
 use mesh_client::{Client, Result};
@@ -52,9 +51,11 @@ impl Args {
     }
 }
 
+/// Room for a mirror's million refs.
+const LARGEST_PUSH: usize = 256 << 20;
+
 fn pushed_refs() -> Result<String> {
-    let mut input = Vec::new();
-    std::io::stdin().read_to_end(&mut input).map_err(|error| {
+    let input = mesh_os::input::read(std::io::stdin(), LARGEST_PUSH).map_err(|error| {
         Problem::of(Code::Unreadable, format!("cannot read what git is pushing: {error}"), "push again")
             .exiting(Exit::Error)
     })?;

@@ -1,10 +1,15 @@
-use std::path::PathBuf;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 
 use mesh_client::Result;
 use mesh_client::tasks::TaskFields;
+use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
+use mesh_os::input;
 
 use super::Context;
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// What `task add` and `task edit` have in common.
 #[derive(clap::Args)]
@@ -39,23 +44,30 @@ pub struct Fields {
 impl Fields {
     pub fn read(self, cx: &Context, title: Option<String>) -> Result<TaskFields> {
         let Self { paths, body, body_file, priority, after, difficulty, model, role } = self;
-        let read = |file: PathBuf| {
-            let text = match file.as_os_str() == "-" {
-                true => std::io::read_to_string(std::io::stdin()),
-                false => std::fs::read_to_string(cx.client.options.dir.join(&file)),
-            };
-            let unreadable = |error| {
-                Problem::of(
-                    Code::BadFile,
-                    format!("{} cannot be read: {error}", file.display()),
-                    "name a file of UTF-8 text",
-                )
-            };
-            text.map(|text| mesh_core::text::plain(&text)).map_err(unreadable)
-        };
-        let body = body.or(body_file.map(read).transpose()?);
+        let body = body.or(body_file.map(|file| read_body(cx, &file)).transpose()?);
         let paths = Some(paths).filter(|all| !all.is_empty());
         let after = Some(after).filter(|all| !all.is_empty());
         Ok(TaskFields { title, body, priority, paths, after, difficulty, model, role })
     }
+}
+
+fn read_body(cx: &Context, file: &Path) -> Result<String> {
+    // Carriage returns and a byte order mark are dropped, so a file may be longer than the body that it holds.
+    let limit = 2 * limits::MESSAGE_BYTES + BYTE_ORDER_MARK.len_utf8();
+    let bytes = match file.as_os_str() == "-" {
+        true => input::read(io::stdin(), limit),
+        false => input::read_file(&cx.client.options.dir.join(file), limit),
+    };
+    let text = bytes.and_then(|bytes| io::read_to_string(bytes.as_slice())).map_err(|error| match error.kind() {
+        ErrorKind::FileTooLarge => {
+            let message = format!("the body is past the limit of {} KiB", limits::MESSAGE_BYTES / 1_024);
+            Problem::of(Code::Limit, message, "shorten it; long text can live in a file that it names")
+        }
+        _ => Problem::of(
+            Code::BadFile,
+            format!("{} cannot be read: {error}", file.display()),
+            "name a file of UTF-8 text",
+        ),
+    })?;
+    Ok(mesh_core::text::plain(&text))
 }
