@@ -1,5 +1,6 @@
 //! Starts meshctl, etcd and Serf on loopback, alternates between them, and prints each ratio with its spread.
 
+mod bystander;
 mod etcd;
 mod figures;
 mod gossip;
@@ -7,6 +8,8 @@ mod landing;
 mod load;
 mod locks;
 mod mesh;
+mod monorepo;
+mod overload;
 mod scale;
 mod serf;
 mod server;
@@ -19,7 +22,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 struct Options {
-    /// What to measure [default: all but queue, land, scale and million]
+    /// What to measure [default: all up to worktrees]
     parts: Vec<Part>,
     /// The binary to measure [default: the one beside this]
     #[arg(long)]
@@ -48,6 +51,11 @@ enum Part {
     Queue,
     Land,
     Million,
+    Tasks,
+    Waiters,
+    Globs,
+    Messages,
+    Monorepo,
     /// Needs root, for network namespaces
     Scale,
 }
@@ -74,6 +82,11 @@ async fn main() -> Result {
             Queue => landing::queue(sandbox, rounds).await?,
             Land => landing::beside_git(sandbox, &options.repository, rounds).await?,
             Million => load::million(sandbox).await?,
+            Tasks => overload::tasks(sandbox, rounds).await?,
+            Waiters => overload::waiters(sandbox, rounds).await?,
+            Globs => overload::globs(sandbox).await?,
+            Messages => overload::messages(sandbox, rounds).await?,
+            Monorepo => monorepo::measure(sandbox, rounds).await?,
             Scale => {
                 for nodes in &options.nodes {
                     scale::measure(&server::Sandbox::new(&program)?, *nodes).await?;

@@ -79,10 +79,23 @@ impl<'a> Mesh<'a> {
     }
 }
 
+pub fn path(path: &str) -> Path {
+    Path { path: path.into(), beneath: false, literal: false }
+}
+
+pub fn targets(paths: impl IntoIterator<Item = String>) -> Option<Targets> {
+    Some(Targets { paths: paths.into_iter().map(|text| path(&text)).collect(), ..Targets::default() })
+}
+
 impl Session {
+    /// Fails unless the board has just so many claims in `state`.
+    pub async fn expect_claims(&mut self, state: &str, count: usize) -> Result {
+        let found = self.board().await?.claims.iter().filter(|claim| claim.state == state).count();
+        if found == count { Ok(()) } else { Err(format!("{found} claims are {state}, not {count}").into()) }
+    }
+
     fn request(&self, path: &str, exclusive: bool) -> ClaimRequest {
-        let paths = vec![Path { path: path.into(), beneath: false, literal: false }];
-        let targets = Some(Targets { paths, ..Targets::default() });
+        let targets = targets([path.to_owned()]);
         ClaimRequest {
             caller: Some(self.caller.clone()),
             targets,

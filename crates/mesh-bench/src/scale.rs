@@ -12,6 +12,9 @@ use crate::server::{Sandbox, Server, eventually};
 
 /// One whole round of renewals at the default TTL.
 const IDLE_FOR: Duration = Duration::from_secs(40);
+const LONGEST_RECOVERY: Duration = Duration::from_secs(180);
+/// In cores. Processor time is counted in ticks.
+const TICKS_ERROR: f64 = 0.02;
 
 /// Hosts around one router, which leads nowhere. On a bridge they would overflow the kernel's table of neighbours.
 struct StarNetwork<'a> {
@@ -73,6 +76,26 @@ async fn idle_costs(mesh: &Mesh<'_>) -> Result<String> {
     ))
 }
 
+/// By all nodes together, over the next few seconds.
+async fn cores_in_use(mesh: &Mesh<'_>) -> Result<f64> {
+    let spent = || mesh.servers.iter().map(Server::cpu_seconds).sum::<Result<f64>>();
+    let (before, began) = (spent()?, Instant::now());
+    sleep(Duration::from_secs(4)).await;
+    Ok((spent()? - before) / began.elapsed().as_secs_f64())
+}
+
+/// How long it takes until the nodes use at most a third more than `at_rest`.
+async fn until_idle(mesh: &Mesh<'_>, at_rest: f64) -> Result<Duration> {
+    let began = Instant::now();
+    while began.elapsed() < LONGEST_RECOVERY {
+        let waited = began.elapsed();
+        if cores_in_use(mesh).await? <= at_rest * 4.0 / 3.0 + TICKS_ERROR {
+            return Ok(waited);
+        }
+    }
+    Err(format!("the nodes still use {:.2} cores, and used {at_rest:.2} at rest", cores_in_use(mesh).await?).into())
+}
+
 /// Each worker's first claim is exclusive.
 async fn claim(session: &mut Session, node: usize, worker: usize, n: usize) -> Result {
     session.claim(&format!("node{node}/worker{worker}/{n}.rs"), n == 0).await.map(drop)
@@ -105,27 +128,32 @@ pub async fn measure(sandbox: &Sandbox, nodes: usize) -> Result {
         claimed?;
     }
     println!("{nodes} nodes, one exclusive claim each: an idle node {}", idle_costs(&mesh).await?);
+    let at_rest = cores_in_use(&mesh).await?;
+    println!("{nodes} nodes use {at_rest:.2} cores together");
 
     let began = Instant::now();
-    // One node at a time, since more would starve the failure detectors of so many nodes on so few cores.
-    for node in 0..nodes {
-        let work = async |worker: usize| {
-            let mut session = mesh.session(node, &format!("worker-{worker}")).await?;
-            for n in 0..10 {
-                claim(&mut session, node, worker, n).await?;
-            }
-            Result::Ok(())
-        };
-        futures_util::future::try_join_all((0..10).map(work)).await?;
-    }
-    for node in 0..nodes {
-        eventually(async || check_converged(&mesh, node, nodes * 100).await).await?;
-    }
+    let work = async |(node, worker): (usize, usize)| {
+        for n in 0..10 {
+            // A claim that is repeated is the same claim.
+            let attempt =
+                async || claim(&mut mesh.session(node, &format!("worker-{worker}")).await?, node, worker, n).await;
+            eventually(attempt).await?;
+        }
+        Result::Ok(())
+    };
+    let workers = (0..nodes).flat_map(|node| (0..10).map(move |worker| (node, worker)));
+    futures_util::future::try_join_all(workers.map(work)).await?;
     println!(
-        "{nodes} nodes: {} claims were made, and read back from every board, in {:.0} s",
+        "{nodes} nodes: {} claims were made on all at once in {:.0} s",
         nodes * 100,
         began.elapsed().as_secs_f64()
     );
+
+    println!("{nodes} nodes: idle again {:.0} s after that", until_idle(&mesh, at_rest).await?.as_secs_f64());
+    for node in 0..nodes {
+        check_converged(&mesh, node, nodes * 100).await?;
+    }
+    println!("{nodes} nodes: every board was then complete, and had every claim");
     println!("{nodes} nodes, {} claims: an idle node {}", nodes * 100, idle_costs(&mesh).await?);
     for node in 0..nodes {
         check_converged(&mesh, node, nodes * 100).await?;

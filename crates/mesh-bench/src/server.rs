@@ -103,10 +103,26 @@ impl Server {
         Ok(fs::read_to_string(format!("/proc/{}/{file}", self.child.id()))?)
     }
 
+    pub fn has_exited(&mut self) -> Result<bool> {
+        Ok(self.child.try_wait()?.is_some())
+    }
+
+    pub fn signal(&self, name: &str) -> Result {
+        output(Command::new("kill").args(["-s", name, &self.child.id().to_string()])).map(drop)
+    }
+
     pub fn resident_mb(&self) -> Result<f64> {
+        self.memory_mb("VmRSS:")
+    }
+
+    pub fn peak_mb(&self) -> Result<f64> {
+        self.memory_mb("VmHWM:")
+    }
+
+    fn memory_mb(&self, field: &str) -> Result<f64> {
         let status = self.read("status")?;
-        let kib = status.split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next());
-        Ok(kib.ok_or("no VmRSS")?.parse::<f64>()? * 1.024 / 1_000.0)
+        let kib = status.split(field).nth(1).and_then(|rest| rest.split_whitespace().next());
+        Ok(kib.ok_or(field)?.parse::<f64>()? * 1.024 / 1_000.0)
     }
 
     /// Of its own threads, and of the children that it has waited for.
