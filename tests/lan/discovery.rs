@@ -15,7 +15,7 @@ fn two_machines_meet_by_mdns_and_share_one_board_on_a_real_history() {
     let token = studio.token("");
     // The invite's address is now out of date, so only mDNS can find the inviter.
     lan.readdress(&studio, "192.0.2.77");
-    laptop.ctl(&format!("join {token} --timeout 30s")).ok();
+    laptop.ctl(&format!("join {token}")).ok();
 
     let held = studio.claim("api", "-x packages/server/src/ -m 'split the setup code'");
     let announced = laptop.claim("ui", "apps/dokploy/components/");
@@ -135,6 +135,9 @@ fn gossip_and_grants_are_relayed_where_two_nodes_have_no_link() {
     left.join(hub);
     right.join(hub);
     right.sees(&left.claim("s", "src"), "held");
+    let doctor = eventually(|| right.ctl("doctor").run(), |doctor| doctor.code == 0).says("left: it is relayed");
+    assert!(!doctor.out.contains("nodes remove"));
+    right.ctl("nodes").ok().says("relayed");
     lan.heal(left);
     lan.heal(right);
     lan.split(hub, right);

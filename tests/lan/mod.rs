@@ -2,3 +2,6 @@
 
 mod discovery;
 mod faults;
+mod odd_networks;
+mod sleep;
+mod slow_links;

@@ -91,6 +91,13 @@ impl Lan {
         self.on_switch(&format!("ip link set dev {} {state}", machine.name)).ok();
     }
 
+    /// Limits both directions of the machine's link. Its queue holds 100 ms.
+    pub fn throttle(&self, machine: &Machine, megabits: u32) {
+        let limit = format!("root tbf rate {megabits}mbit burst {}kb latency 100ms", 4 + megabits);
+        machine.sh(&format!("tc qdisc replace dev eth0 {limit}")).ok();
+        self.on_switch(&format!("tc qdisc replace dev {} {limit}", machine.name)).ok();
+    }
+
     /// Delays each direction of the machine's link, through vde, since not every kernel has netem.
     pub fn delay(&self, machine: &Machine, milliseconds: u32) -> Option<()> {
         needs(&self.world, &["vde_switch", "wirefilter"])?;

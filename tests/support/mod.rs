@@ -3,6 +3,7 @@
 pub mod certificates;
 pub mod clients;
 pub mod lan;
+pub mod logind;
 mod machine;
 mod process;
 pub mod tmux;

@@ -18,7 +18,17 @@ fn doctor_names_an_open_folder_a_bad_repository_and_a_lost_majority_each_with_it
         .says("chmod 700")
         .says("line 1")
         .says("meshctl nodes remove studio")
+        .says("Connection refused")
         .says("meshctl recover");
+}
+
+#[test]
+fn doctor_warns_that_two_anchors_make_one_voter() {
+    let world = World::new();
+    let machines =
+        [("a", "--anchor"), ("b", "--anchor"), ("c", "")].map(|(name, flags)| world.machine(name).started(flags));
+    machines[1..].iter().for_each(|machine| drop(machine.join(&machines[0])));
+    machines[2].ctl("doctor").ok().says("two anchors make one voter: grants depend on a").says("--no-anchor");
 }
 
 #[test]

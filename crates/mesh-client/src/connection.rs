@@ -150,7 +150,7 @@ impl Client {
     }
 }
 
-fn hung() -> Problem {
+pub(crate) fn hung() -> Problem {
     let hint = "see whether its process is stopped or its disk is stalled; its log is in logs/ under MESH_HOME";
     Problem::of(Code::NodeHung, "the node did not answer in time", hint)
 }

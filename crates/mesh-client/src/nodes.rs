@@ -11,11 +11,12 @@ use mesh_os::input;
 use mesh_proto::*;
 
 use crate::client::nonzero_millis;
-use crate::connection::{self, POLL};
+use crate::connection::{self, POLL, Stub};
 use crate::{Client, Result};
 
 /// The timeout of calls that restart the node's ledger, which may be large.
 const RECONFIGURE_TIMEOUT: Duration = Duration::from_secs(60);
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
 /// A level 1 node reports no levels.
 fn with_levels(mut status: StatusReply) -> StatusReply {
@@ -26,6 +27,28 @@ fn with_levels(mut status: StatusReply) -> StatusReply {
     status
 }
 
+async fn until_stalled(mut node: Stub, longest: Duration, show: impl Fn(&JoinProgress)) {
+    let mut last = JoinProgress::default();
+    loop {
+        let next_change = async {
+            loop {
+                tokio::time::sleep(PROGRESS_EVERY).await;
+                // An older node does not know the call, and so never shows progress.
+                match node.get_join_progress(Empty {}).await.map(tonic::Response::into_inner) {
+                    Ok(progress) if progress != last => return progress,
+                    Ok(_) => {}
+                    Err(error) => tracing::debug!(%error, "the progress of a join is unknown"),
+                }
+            }
+        };
+        let Ok(progress) = tokio::time::timeout(longest, next_change).await else { return };
+        if progress.total > 1 {
+            show(&progress);
+        }
+        last = progress;
+    }
+}
+
 impl Client {
     /// Starts the node whatever `MESH_AUTOSTART` says, and applies `settings`.
     pub fn up(&self, settings: Settings) -> Result<StatusReply> {
@@ -33,7 +56,8 @@ impl Client {
         self.stub.replace(Some(stub));
 
         // A level 1 node passes over settings that it does not know.
-        let has_new_settings = settings.notify.is_some() || settings.share_logs.is_some();
+        let has_new_settings =
+            settings.notify.is_some() || settings.share_logs.is_some() || settings.keep_vote.is_some();
         if has_new_settings && self.node_status()?.node_level == level::FIRST {
             return Err(self.failure(&tonic::Status::unimplemented("")));
         }
@@ -97,10 +121,26 @@ impl Client {
     }
 
     pub fn join(&self, token: String, ephemeral: bool) -> Result<JoinReply> {
+        self.join_with_progress(token, ephemeral, |_| {})
+    }
+
+    /// Waits for as long as the join makes progress, and shows each step of a long one.
+    pub fn join_with_progress(
+        &self,
+        token: String,
+        ephemeral: bool,
+        show: impl Fn(&JoinProgress),
+    ) -> Result<JoinReply> {
         let request = JoinRequest { token, ephemeral, patience_ms: self.timeout_ms() };
-        self.ask_within(RECONFIGURE_TIMEOUT + self.options.timeout.unwrap_or_default() * 2, async |node| {
-            node.join(request).await
-        })
+        let longest_stall = RECONFIGURE_TIMEOUT + self.options.timeout.unwrap_or_default() * 2;
+        let reply = self.ask_within(Duration::MAX, async |node| {
+            let watcher = node.clone();
+            tokio::select! {
+                reply = node.join(request) => reply.map(|reply| reply.map(Some)),
+                () = until_stalled(watcher, longest_stall, show) => Ok(tonic::Response::new(None)),
+            }
+        });
+        reply?.ok_or_else(connection::hung)
     }
 
     pub fn remove_node(&self, name: String) -> Result<StatusReply> {

@@ -22,6 +22,11 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     bytes
 }
 
+/// Whether [`encode`] would give more than `limit` bytes. It encodes no further than that.
+pub fn is_larger<T: Serialize + ?Sized>(value: &T, limit: usize) -> bool {
+    rmp_serde::encode::write_named(&mut vec![0; limit].as_mut_slice(), value).is_err()
+}
+
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
     Ok(rmp_serde::from_slice(bytes)?)
 }

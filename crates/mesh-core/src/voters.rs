@@ -18,7 +18,7 @@ pub const EPHEMERAL_KEPT_FOR: Duration = Duration::from_secs(3_600);
 pub enum Presence {
     Here,
     Away(Duration),
-    /// Shutting down, and so to be replaced at once if anyone can take its vote.
+    /// Shutting down or going to sleep, and so to be replaced at once if anyone can take its vote.
     Going,
 }
 

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mesh_core::codec;
 use mesh_core::ids::NodeId;
+use mesh_core::transfer::Offer;
 use tokio::time::sleep;
 use tracing::{debug, warn};
 
@@ -20,6 +22,8 @@ const AGE_PER_HOP: Duration = Duration::from_millis(100);
 const POLL_TIMEOUT: Duration = HEARTBEAT.saturating_add(Duration::from_millis(700));
 /// In a large mesh, a poll for every entry would be most of all work. A member's own results come with their replies.
 const GATHER_FOR: Duration = Duration::from_millis(50);
+/// While a large update is fetched or left to Raft, this is how often the choice is reviewed.
+const REVIEW_EVERY: Duration = Duration::from_millis(100);
 
 /// What one poll showed about the member that was asked.
 enum Source {
@@ -40,7 +44,7 @@ pub(crate) async fn follow(shared: Arc<Shared>) {
             continue;
         };
 
-        // A snapshot over a slow link may need far longer than a heartbeat.
+        // A level 1 member sends a snapshot whole, which over a slow link may need far longer than a heartbeat.
         let timeout = shared.patience(POLL_TIMEOUT) * (1 + failures / 4).min(30);
         // The first poll of a source is answered at once, since it may turn out to be stale.
         let may_wait = current_source.take().is_some();
@@ -67,9 +71,11 @@ pub(crate) async fn follow(shared: Arc<Shared>) {
 async fn poll(shared: &Shared, peer: NodeId, may_wait: bool, timeout: Duration) -> Source {
     let call = Call::Watch { applied: shared.replica.applied(), wait: may_wait };
     // `call` logs its own failures.
-    let Ok(Reply::Update { update, leader, confirmed_ago }) = shared.call(peer, call, timeout).await else {
-        return Source::Failed;
+    let reply = match shared.call(peer, call, timeout).await {
+        Ok(Reply::Offer(offer)) => download(shared, peer, offer).await,
+        reply => reply.ok(),
     };
+    let Some(Reply::Update { update, leader, confirmed_ago }) = reply else { return Source::Failed };
     if let Err(error) = shared.replica.take_in(update).await {
         warn!(%peer, error = error.to_string(), "a member's snapshot of the ledger cannot be read");
         return Source::Failed;
@@ -83,4 +89,31 @@ async fn poll(shared: &Shared, peer: NodeId, may_wait: bool, timeout: Duration) 
     }
     debug!(%peer, ?confirmed_ago, "a member has not heard from a leader lately; trying the next");
     Source::Stale
+}
+
+/// Fetches a large update, unless Raft brings the same entries. Both at once would halve a slow link.
+async fn download(shared: &Shared, peer: NodeId, offer: Offer) -> Option<Reply> {
+    let began = shared.now();
+    let is_replicated_to = || shared.status.is_replicated_to(shared.now());
+    let bytes = tokio::select! {
+        biased;
+        () = review_until(is_replicated_to) => {
+            review_until(|| !is_replicated_to() || shared.is_current()).await;
+            return None;
+        }
+        bytes = shared.download(peer, offer) => bytes,
+    };
+
+    let decoded = bytes.map_err(|error| error.0).and_then(|bytes| codec::decode(&bytes).map_err(|it| it.to_string()));
+    let mut reply = decoded.inspect_err(|error| debug!(%peer, error, "a large update did not arrive")).ok()?;
+    if let Reply::Update { confirmed_ago: Some(ago), .. } = &mut reply {
+        *ago = ago.saturating_add(shared.now().since(began));
+    }
+    Some(reply)
+}
+
+async fn review_until(condition: impl Fn() -> bool) {
+    while !condition() {
+        sleep(REVIEW_EVERY).await;
+    }
 }

@@ -1,4 +1,4 @@
-//! Moves the lead away from a node that is shutting down, so that the others need not wait for an election.
+//! Moves the lead away from a node that shuts down or sleeps, so that the others need not wait for an election.
 //!
 //! It only saves time. If it fails, the node stops anyway and Raft elects a leader as usual.
 
@@ -17,6 +17,11 @@ const TRANSFER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) async fn before_shutdown(shared: &Shared) {
     shared.raft.begin_shutdown();
+    shared.raft.review_voters.notify_one();
+    pass_on_lead(shared).await;
+}
+
+pub(crate) async fn pass_on_lead(shared: &Shared) {
     if shared.raft.is_established_leader() && timeout(TRANSFER_TIMEOUT, transfer(shared)).await.is_err() {
         info!("no other voter took the lead in time; they will hold an election");
     }

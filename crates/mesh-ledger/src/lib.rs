@@ -27,6 +27,7 @@ mod rpc;
 mod runner;
 mod saving;
 mod shared;
+mod sleep;
 mod status;
 mod surroundings;
 mod transport;

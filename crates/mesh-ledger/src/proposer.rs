@@ -2,6 +2,7 @@
 //!
 //! An outcome is returned only once the local ledger shows it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,18 @@ pub struct NoLeader;
 impl Shared {
     pub async fn propose(&self, command: Command, timeout: Duration) -> Result<Outcome, NoLeader> {
         self.within(timeout, self.commit(command, &mut self.requests.open())).await
+    }
+
+    pub async fn propose_large(&self, command: Command, timeout: Duration) -> Result<Outcome, NoLeader> {
+        let mut open = self.requests.open();
+        let mut committing = pin!(self.commit(command, &mut open));
+        loop {
+            let before = self.transfers.progress();
+            match self.within(timeout, &mut committing).await {
+                Err(NoLeader) if self.transfers.progress() > before && !self.replica.is_halted() => {}
+                answer => return answer,
+            }
+        }
     }
 
     pub async fn sync(&self, timeout: Duration) -> Result<(), NoLeader> {

@@ -42,6 +42,8 @@ pub(crate) struct RaftRunner {
     /// Why the last instance stopped, or the next could not start.
     failure: Mutex<Option<String>>,
     wake_supervisor: Notify,
+    /// Has a leader look at its voters now, rather than in its next round.
+    pub review_voters: Notify,
 }
 
 impl RaftRunner {
@@ -58,6 +60,7 @@ impl RaftRunner {
             is_shutting_down: AtomicBool::new(false),
             failure: Mutex::default(),
             wake_supervisor: Notify::new(),
+            review_voters: Notify::new(),
         })
     }
 

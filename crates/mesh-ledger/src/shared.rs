@@ -17,8 +17,9 @@ use crate::holder::Holder;
 use crate::replica::Replica;
 use crate::replicated::Options;
 use crate::requests::Requests;
-use crate::rpc::Peers;
+use crate::rpc::{Peers, Transfers};
 use crate::runner::RaftRunner;
+use crate::sleep::SleepState;
 use crate::status::Status;
 use crate::surroundings::Surroundings;
 use crate::transport::Transport;
@@ -45,6 +46,8 @@ pub(crate) struct Shared {
     pub status: Status,
     pub watermarks: Arc<Mutex<Watermarks>>,
     pub peers: Mutex<Peers>,
+    pub transfers: Transfers,
+    pub sleep: SleepState,
     pub forks: Forks,
     pub requests: Requests,
     pub holder: Holder,
@@ -69,6 +72,8 @@ impl Shared {
             status: Status::default(),
             watermarks: Arc::new(Mutex::new(watermarks)),
             peers: Mutex::default(),
+            transfers: Transfers::default(),
+            sleep: SleepState::default(),
             forks: Forks::default(),
             requests: Requests::new(incarnation),
             holder,

@@ -30,11 +30,22 @@ pub(crate) struct Status {
     confirmed: Mutex<Option<Moment>>,
     /// Whether Raft keeps the copy current. It lags a little, so it only says when the feed may rest.
     is_fed_by_raft: watch::Sender<bool>,
+    /// When Raft last accepted a leader's append, even with the log far behind.
+    last_append: Mutex<Option<Moment>>,
 }
 
 impl Status {
     pub fn last_leader(&self) -> watch::Receiver<Option<NodeId>> {
         self.last_leader.subscribe()
+    }
+
+    pub fn note_append(&self, now: Moment) {
+        *self.last_append.lock() = Some(now);
+    }
+
+    /// Whether a leader is bringing this node's log up to date.
+    pub fn is_replicated_to(&self, now: Moment) -> bool {
+        self.last_append.lock().is_some_and(|at| now.since(at) < FED_BY_RAFT_FOR)
     }
 
     pub async fn until_not_fed_by_raft(&self) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use mesh_core::ids::{NodeId, RaftId};
 use mesh_core::ledger::Command;
 use mesh_core::voters::{self, Presence};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::{debug, info, warn};
 
 use crate::raft::{LeaderState, RaftInstance};
@@ -43,7 +43,8 @@ pub(crate) async fn manage_voters(shared: Arc<Shared>) {
                 if is_alone(&shared) {
                     changes.next().await;
                 }
-                sleep(shared.now().until_next(REVIEW_EVERY)).await;
+                // The next review follows either way.
+                drop(timeout(shared.now().until_next(REVIEW_EVERY), shared.raft.review_voters.notified()).await);
             }
         }
     }
@@ -73,13 +74,26 @@ async fn review(shared: &Shared) -> io::Result<Progress> {
 
 pub(crate) fn presence(shared: &Shared, node: &NodeId) -> Presence {
     match *node == shared.me {
-        true if shared.raft.is_shutting_down() => Presence::Going,
+        true if shared.raft.is_shutting_down() || shared.sleep.gives_up_vote() => Presence::Going,
         true => Presence::Here,
+        false if shared.is_sleepy(node) => Presence::Going,
         false => shared.surroundings.presence(node),
     }
 }
 
 pub(crate) fn wanted_voters(shared: &Shared) -> BTreeSet<RaftId> {
+    choose_voters(shared, |node| presence(shared, node))
+}
+
+/// Who would get a sole voter's vote if it slept now. As a learner, that member needs only two round trips to take it.
+fn wanted_successor(shared: &Shared) -> BTreeSet<RaftId> {
+    if !shared.sleep.wants_successor() || !shared.is_sole_voter() {
+        return BTreeSet::new();
+    }
+    choose_voters(shared, |node| if *node == shared.me { Presence::Going } else { presence(shared, node) })
+}
+
+fn choose_voters(shared: &Shared, presence: impl Fn(&NodeId) -> Presence) -> BTreeSet<RaftId> {
     let ledger = shared.replica.ledger();
     let can_follow = |node: &NodeId| {
         // Either source can be missing or stale. A node that is wrongly made a learner just never catches up.
@@ -87,7 +101,7 @@ pub(crate) fn wanted_voters(shared: &Shared) -> BTreeSet<RaftId> {
         let heard = shared.level_heard_from(node).unwrap_or_default();
         *node == shared.me || gossiped.max(heard) >= ledger.level()
     };
-    voters::wanted_among(&ledger, can_follow, |node| presence(shared, node))
+    voters::wanted_among(&ledger, can_follow, presence)
 }
 
 async fn make_next_change(shared: &Shared, raft: &RaftInstance, leader: LeaderState) -> io::Result<Progress> {
@@ -101,8 +115,9 @@ async fn make_next_change(shared: &Shared, raft: &RaftInstance, leader: LeaderSt
     }
 
     let wanted = wanted_voters(shared);
-    let unwanted_learners: BTreeSet<_> = leader.learners.difference(&wanted).copied().collect();
-    let new_learners = outside_membership(shared, &wanted, &leader);
+    let replicated_to = &wanted | &wanted_successor(shared);
+    let unwanted_learners = &leader.learners - &replicated_to;
+    let new_learners = outside_membership(shared, &replicated_to, &leader);
 
     if !unwanted_learners.is_empty() {
         debug!(learners = ?unwanted_learners, "removing learners");

@@ -163,8 +163,8 @@ impl Shared {
 
     async fn connect(&self, peer: NodeId) -> io::Result<Arc<Connection>> {
         let config = tls::client(&self.identity, tls::GRPC, Trust::new(move |key, _| key == peer))?;
-        let connecting = tls::connect_any(config, &self.server_name, self.addresses_to_call(&peer));
-        let stream = timeout(HANDSHAKE_TIMEOUT * self.stretch(), connecting).await??;
+        let addresses = self.addresses_to_call(&peer);
+        let stream = tls::connect_any(config, &self.server_name, addresses, HANDSHAKE_TIMEOUT * self.stretch()).await?;
 
         let client =
             PeerClient::new(channel_over(stream, self.patience()).await?).max_decoding_message_size(LARGEST_MESSAGE);

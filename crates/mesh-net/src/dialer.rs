@@ -78,6 +78,10 @@ pub(crate) async fn dial_members(shared: Arc<Shared>, endpoint: Endpoint) {
                 dialer.schedules.entry(node).and_modify(|schedule| schedule.back_off(unlinked));
             }
             () = dialer.shared.wake_dialer.notified() => {}
+            () = dialer.shared.redial.notified() => {
+                dialer.dials = JoinSet::new();
+                dialer.schedules.clear();
+            }
             () = sleep_until(next_due) => {}
         }
     }
@@ -153,10 +157,14 @@ pub(crate) async fn announce_while_unlinked(shared: Arc<Shared>) {
             continue;
         }
 
-        if let Some(Err(error)) = shared.discovery.lock().as_ref().map(Discovery::announce_again) {
-            debug!(%error, "this node was not announced again");
-        }
+        announce(&shared);
         pause = (pause * 2).min(LONGEST_BETWEEN_ANNOUNCEMENTS);
+    }
+}
+
+pub(crate) fn announce(shared: &Shared) {
+    if let Some(Err(error)) = shared.discovery.lock().as_ref().map(Discovery::announce_again) {
+        debug!(%error, "this node was not announced again");
     }
 }
 

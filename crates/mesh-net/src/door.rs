@@ -8,7 +8,6 @@ use std::net::SocketAddr;
 use mesh_core::ids::NodeId;
 use mesh_proto::door_client::DoorClient;
 use mesh_proto::{Envelope, LARGEST_MESSAGE};
-use tokio::time::timeout;
 
 use crate::client::{CONNECT_TIMEOUT, channel_over};
 use crate::fleet::Fleet;
@@ -34,8 +33,8 @@ pub async fn knock(
         ExpectedPeer::Key(pinned) => key == *pinned,
         ExpectedPeer::CertifiedBy(fleet) => key != me && fleet.verify(chain).is_ok(),
     });
-    let connecting = tls::connect_any(tls::client(identity, tls::GRPC, trust)?, tls::DOOR, addresses);
-    let stream = timeout(CONNECT_TIMEOUT, connecting).await??;
+    let stream =
+        tls::connect_any(tls::client(identity, tls::GRPC, trust)?, tls::DOOR, addresses, CONNECT_TIMEOUT).await?;
 
     let mut door =
         DoorClient::new(channel_over(stream, CONNECT_TIMEOUT).await?).max_decoding_message_size(LARGEST_MESSAGE);

@@ -74,6 +74,7 @@ impl Network {
             joining_parts: tokio::sync::Mutex::default(),
             members_changed: watch::Sender::new(()),
             wake_dialer: Notify::new(),
+            redial: Notify::new(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
@@ -138,6 +139,13 @@ impl Network {
     /// Sends this node's latest records to every linked member.
     pub fn push(&self) {
         self.shared.push_wanted.notify_one();
+    }
+
+    /// For a machine that has just woken: checks every link, and seeks the members that have none without a pause.
+    pub fn reconnect(&self) {
+        self.shared.swim.reset(&self.shared);
+        self.shared.redial.notify_one();
+        dialer::announce(&self.shared);
     }
 
     /// Dials new members, and closes every connection of a removed one.

@@ -50,6 +50,8 @@ pub(crate) struct Shared {
     pub joining_parts: tokio::sync::Mutex<()>,
     pub members_changed: watch::Sender<()>,
     pub wake_dialer: Notify,
+    /// Has the dialer forget its pauses, and the dials that are under way.
+    pub redial: Notify,
     pub stopping: CancellationToken,
     pub tasks: TaskTracker,
 }

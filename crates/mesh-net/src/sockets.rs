@@ -1,11 +1,11 @@
 //! The node's port, and the addresses at which it and its peers can be reached.
 
-use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use socket2::{Domain, Socket, Type};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 use tracing::debug;
@@ -13,6 +13,12 @@ use tracing::debug;
 /// A port that the system picks for TCP may be taken for UDP.
 const RETRIES_FOR_ANY_PORT: usize = 20;
 const ADDRESSES_ANNOUNCED: usize = 8;
+const BACKLOG: i32 = 1_024;
+/// Reserved for documentation, so only a default route leads there.
+const BEYOND_THE_LAN: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::new(203, 0, 113, 1)), IpAddr::V6(Ipv6Addr::new(0x3fff, 0, 0, 0, 0, 0, 0, 1))];
+const GUEST_INTERFACES: [&str; 10] =
+    ["br-", "bridge", "cni", "docker", "lxc", "lxd", "podman", "veth", "virbr", "vmnet"];
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One port number, bound for TCP and for UDP. It can serve one [`Network`](crate::Network) after another.
@@ -34,30 +40,66 @@ impl Sockets {
         Self::bind_once(address)
     }
 
-    fn bind_once(address: SocketAddr) -> io::Result<Self> {
-        let tcp = TcpListener::bind(address)?;
+    /// `[::]` takes IPv4 as well, and on a machine without IPv6 stands for `0.0.0.0`.
+    fn bind_once(mut address: SocketAddr) -> io::Result<Self> {
+        if address.ip() == Ipv6Addr::UNSPECIFIED && Socket::new(Domain::IPV6, Type::DGRAM, None).is_err() {
+            address.set_ip(Ipv4Addr::UNSPECIFIED.into());
+        }
+
+        let tcp = socket_for(address, Type::STREAM)?;
+        tcp.set_reuse_address(true)?;
+        tcp.bind(&address.into())?;
+        tcp.listen(BACKLOG)?;
         tcp.set_nonblocking(true)?;
+        let tcp = TcpListener::from(tcp);
+
         let address = tcp.local_addr()?;
-        Ok(Self { udp: UdpSocket::bind(address)?, tcp, address })
+        let udp = socket_for(address, Type::DGRAM)?;
+        udp.bind(&address.into())?;
+        Ok(Self { tcp, udp: udp.into(), address })
     }
 
-    /// Where other machines might reach this port.
+    /// Where other machines might reach this port, the likeliest first.
     pub fn public_addresses(&self) -> Vec<SocketAddr> {
         if !self.address.ip().is_unspecified() {
             return vec![self.address];
         }
 
-        let interfaces = if_addrs::get_if_addrs()
+        let mut interfaces = if_addrs::get_if_addrs()
             .inspect_err(|error| debug!(%error, "the network interfaces could not be listed"))
             .unwrap_or_default();
-        let is_usable = |ip: &IpAddr| is_dialable(ip) && (ip.is_ipv4() || self.address.is_ipv6());
-        let mut ips: BTreeSet<_> = interfaces.iter().map(if_addrs::Interface::ip).filter(is_usable).collect();
-        if ips.is_empty() {
-            ips.insert(Ipv4Addr::LOCALHOST.into());
-        }
+        interfaces.retain(|it| is_dialable(&it.ip()) && (it.ip().is_ipv4() || self.address.is_ipv6()));
+        let routed = BEYOND_THE_LAN.map(source_for);
+        interfaces.sort_by_key(|it| (!routed.contains(&Some(it.ip())), is_for_guests(&it.name), it.ip()));
 
+        let mut ips: Vec<_> = interfaces.iter().map(if_addrs::Interface::ip).collect();
+        ips.dedup();
+        if ips.is_empty() {
+            ips.push(Ipv4Addr::LOCALHOST.into());
+        }
         ips.into_iter().take(ADDRESSES_ANNOUNCED).map(|ip| SocketAddr::new(ip, self.address.port())).collect()
     }
+}
+
+fn socket_for(address: SocketAddr, kind: Type) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    Ok(socket)
+}
+
+/// The address from which this machine would send to `destination`, if it has a route. Connecting UDP sends nothing.
+fn source_for(destination: IpAddr) -> Option<IpAddr> {
+    let destination = SocketAddr::new(destination, 9);
+    let socket = Socket::new(Domain::for_address(destination), Type::DGRAM, None).ok()?;
+    socket.connect(&destination.into()).ok()?;
+    Some(socket.local_addr().ok()?.as_socket()?.ip())
+}
+
+/// Whether the interface is named like one that leads only to this machine's containers or virtual machines.
+fn is_for_guests(name: &str) -> bool {
+    GUEST_INTERFACES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Whether another machine could use `ip` as it stands.

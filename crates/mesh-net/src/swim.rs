@@ -245,19 +245,24 @@ impl Swim {
         now.since(*self.last_awake.lock()) > SLEPT_AFTER
     }
 
-    /// After a sleep nothing known about others can be trusted, and a connection may not have survived.
     fn reset_if_slept(&self, shared: &Shared) {
         let now = shared.host.now();
         if self.has_slept(now) {
-            info!("this node slept or was frozen, so it checks its connections");
-            for peer in self.peers.lock().values_mut().filter(|peer| peer.is_reachable) {
-                peer.since = now;
-                peer.is_repaired = false;
-            }
-            shared.links.all().iter().for_each(|link| link.doubt());
-            shared.clients.disconnect_all();
+            self.reset(shared);
         }
         *self.last_awake.lock() = now;
+    }
+
+    /// After a sleep nothing known about others can be trusted, and a connection may not have survived.
+    pub fn reset(&self, shared: &Shared) {
+        info!("this node slept or was frozen, so it checks its connections");
+        let now = shared.host.now();
+        for peer in self.peers.lock().values_mut().filter(|peer| peer.is_reachable) {
+            peer.since = now;
+            peer.is_repaired = false;
+        }
+        shared.links.all().iter().for_each(|link| link.doubt());
+        shared.clients.disconnect_all();
     }
 
     /// Repeats what a linked member still needs before it counts as current, in case the first try was lost.

@@ -6,9 +6,10 @@ use std::fmt;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use futures_util::TryFutureExt;
-use futures_util::future::select_ok;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, TryFutureExt};
 use mesh_core::ids::{MeshId, NodeId};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls13_signature};
@@ -20,6 +21,7 @@ use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
 };
 use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tracing::debug;
@@ -184,20 +186,29 @@ pub(crate) async fn connect_any(
     config: Arc<ClientConfig>,
     name: &str,
     addresses: impl IntoIterator<Item = SocketAddr>,
+    timeout: Duration,
 ) -> io::Result<TlsStream<TcpStream>> {
     let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
-    let attempt = |address| {
-        // Only the last failure is returned, and it may not be the one that explains anything.
-        let log = move |error: &io::Error| debug!(%address, error = error.to_string(), "a TCP connection failed");
-        Box::pin(connect(config.clone(), name.clone(), address).inspect_err(log))
-    };
-
-    let attempts: Vec<_> = addresses.into_iter().map(attempt).collect();
+    let attempt = |address| connect(config.clone(), name.clone(), address).map_err(move |error| (address, error));
+    let mut attempts: FuturesUnordered<_> = addresses.into_iter().map(attempt).collect();
     if attempts.is_empty() {
         return Err(io::Error::other("no address is known"));
     }
-    let (stream, _) = select_ok(attempts).await?;
-    Ok(stream)
+
+    // Any one of the failures may be the one that explains it.
+    let mut failures = Vec::new();
+    let deadline = Instant::now() + timeout;
+    loop {
+        match timeout_at(deadline, attempts.next()).await {
+            Ok(Some(Ok(stream))) => return Ok(stream),
+            Ok(Some(Err((address, error)))) => failures.push(format!("{address}: {error}")),
+            Ok(None) => return Err(io::Error::other(failures.join(", "))),
+            Err(_) => {
+                failures.push("no answer in time".into());
+                return Err(io::Error::new(io::ErrorKind::TimedOut, failures.join(", ")));
+            }
+        }
+    }
 }
 
 async fn connect(

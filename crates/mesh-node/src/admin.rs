@@ -13,6 +13,7 @@ use crate::mail::Mail;
 use crate::membership::Membership;
 use crate::metrics::Metrics;
 use crate::notifier::{NewTargets, Notifier};
+use crate::sleep::Sleep;
 
 pub(crate) struct Admin {
     membership: Arc<Membership>,
@@ -20,6 +21,7 @@ pub(crate) struct Admin {
     hooks: Arc<HookActivity>,
     notifier: Arc<Notifier>,
     awake: Arc<Awake>,
+    sleep: Arc<Sleep>,
     metrics: Metrics,
 }
 
@@ -30,6 +32,7 @@ impl Admin {
         hooks: &Arc<HookActivity>,
         notifier: &Arc<Notifier>,
         awake: &Arc<Awake>,
+        sleep: &Arc<Sleep>,
         metrics: Metrics,
     ) -> Self {
         Self {
@@ -38,6 +41,7 @@ impl Admin {
             hooks: hooks.clone(),
             notifier: notifier.clone(),
             awake: awake.clone(),
+            sleep: sleep.clone(),
             metrics,
         }
     }
@@ -107,6 +111,7 @@ impl Admin {
         status.hooks = self.hooks.by_client();
         self.notifier.describe(&mut status);
         self.awake.describe(&mut status);
+        self.sleep.describe(&mut status);
 
         status.metrics = self.metrics.address().map(|address| address.to_string());
         if let Some(wanted) = self.membership.mesh().metrics_address().filter(|_| status.metrics.is_none()) {

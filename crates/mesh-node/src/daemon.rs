@@ -17,7 +17,9 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::service::Routes;
 
-use crate::edges::{Edges, Folder, GitCheckouts, Inhibitor, Machine, SystemClock, SystemNetwork, SystemProcesses};
+use crate::edges::{
+    Edges, Folder, GitCheckouts, Inhibitor, Machine, SystemClock, SystemNetwork, SystemPower, SystemProcesses,
+};
 use crate::node::Node;
 use crate::service::{Service, socket};
 use crate::{Result, logs, membership};
@@ -107,6 +109,7 @@ fn real_edges(home: &Home) -> Result<Edges> {
         storage: Arc::new(folder),
         network,
         checkouts: Arc::new(checkouts),
+        power: Arc::new(SystemPower),
         inhibitor: Some(Inhibitor),
         machine,
     })

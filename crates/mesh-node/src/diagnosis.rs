@@ -75,24 +75,31 @@ impl Diagnosis {
 
     async fn check_peer(&self, links: &dyn Links, peer: NodeId) -> Vec<Check> {
         let name = self.mesh.ledger().node_name(&peer);
-        let (tcp, udp) = tokio::join!(self.mesh.answers(peer, PROBE_TIMEOUT), links.ping(&peer, PROBE_TIMEOUT));
-        let addresses: Vec<_> = links.addresses_of(&peer).iter().map(ToString::to_string).collect();
+        let (tcp, udp) = tokio::join!(self.mesh.probe(peer, PROBE_TIMEOUT), links.ping(&peer, PROBE_TIMEOUT));
+        let answers_at_all = tcp.is_ok() || udp;
+        if !answers_at_all && self.mesh.is_relayed(&peer) {
+            return vec![Check::ok(&name, "it is relayed: no link reaches it, and other members pass everything on")];
+        }
+        if !answers_at_all && self.mesh.board(|board| board.is_asleep(&peer)) {
+            return vec![Check::warning(&name, "it is asleep", "the board is incomplete until it wakes")];
+        }
 
-        let check = |protocol: &str, answers: bool| {
+        let addresses: Vec<_> = links.addresses_of(&peer).iter().map(ToString::to_string).collect();
+        let no_answer = format!("no answer at {}", addresses.join(", "));
+        let check = |protocol: &str, failure: Option<String>| {
             let title = format!("{name} on {protocol}");
-            if answers {
-                return Check::ok(&title, "it answers");
-            }
-            let hint = if tcp || udp {
+            let Some(failure) = failure else { return Check::ok(&title, "it answers") };
+            let hint = if answers_at_all {
                 format!("let {protocol} through to that port, on both machines")
             } else {
                 let system_hint = mesh_os::LOCAL_NETWORK_HINT.map(|hint| format!("; {hint}")).unwrap_or_default();
                 let remove = format!("meshctl nodes remove {}", shell_word(&name));
                 format!("wake {name} and run `meshctl up` there; if it is gone: {remove}{system_hint}")
             };
-            Check::failed(&title, format!("no answer at {}", addresses.join(", ")), hint)
+            Check::failed(&title, failure, hint)
         };
-        vec![check("TCP", tcp), check("UDP", udp)]
+        let tcp_failure = tcp.err().map(|cause| format!("{no_answer} ({cause})"));
+        vec![check("TCP", tcp_failure), check("UDP", (!udp).then_some(no_answer))]
     }
 
     fn check_mdns(&self, links: &dyn Links, peers: &[NodeId]) -> Check {
@@ -118,10 +125,14 @@ fn check_majority(board: &Board<'_>) -> Check {
     let spare = reachable.saturating_sub(voter_count / 2 + 1);
     let detail = format!("{}; it can lose {}", voters::dependence(ledger), count(spare, "voter"));
 
-    let is_anchored = ledger.members().values().any(|member| member.profile.anchor);
+    let anchors = ledger.members().values().filter(|member| member.profile.anchor).count();
     match spare {
         0 if voter_count > 1 => Check::warning("majority", detail, "wake the voters that are away"),
-        0 if ledger.members().len() > 1 && !is_anchored => {
+        0 if anchors == 2 => {
+            let hint = "make a third machine an anchor, or run `meshctl up --no-anchor` on both";
+            Check::warning("majority", format!("two anchors make one voter: {detail}"), hint)
+        }
+        0 if ledger.members().len() > 1 && anchors == 0 => {
             let hint = "run `meshctl up --anchor` on a machine that is always on, or add a third";
             Check::warning("majority", detail, hint)
         }

@@ -57,6 +57,7 @@ mod nudges;
 // What works unattended
 mod awake;
 mod notifier;
+mod sleep;
 mod tasks;
 mod watchdog;
 

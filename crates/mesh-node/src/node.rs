@@ -30,6 +30,7 @@ use crate::recorder::Recorder;
 use crate::records::Records;
 use crate::runs::Runs;
 use crate::sessions::Sessions;
+use crate::sleep::Sleep;
 use crate::store::Store;
 use crate::tasks::{Sightings, Supervisors, Tasks};
 use crate::watchdog::{Duties, InstalledHooks, Timesheet};
@@ -61,7 +62,7 @@ pub(crate) struct Node {
 impl Node {
     /// Starts the node that `edges.storage` holds, with `new_settings` applied to its stored ones.
     pub async fn start(edges: Edges, new_settings: &mesh_proto::Settings) -> Result<Arc<Self>> {
-        let Edges { clock, processes, storage, network, checkouts, inhibitor, machine } = edges;
+        let Edges { clock, processes, storage, network, checkouts, power, inhibitor, machine } = edges;
         let stopping = CancellationToken::new();
 
         let changes = Arc::new(Changes::new(clock.clone()));
@@ -111,8 +112,9 @@ impl Node {
         let installed_hooks = Arc::new(InstalledHooks::new(&records, &checkouts, &clock));
         let notifier = Arc::new(Notifier::load(mesh, &store, &clock, &stopping)?);
         let awake = Arc::new(Awake::new(mesh));
+        let sleep = Arc::new(Sleep::new(mesh, &clock));
 
-        let admin = Admin::new(&membership, &mail, hooks.activity(), &notifier, &awake, Metrics::new(mesh));
+        let admin = Admin::new(&membership, &mail, hooks.activity(), &notifier, &awake, &sleep, Metrics::new(mesh));
         let diagnosis = Diagnosis::new(mesh, &footprints, &installed_hooks);
 
         // Every part has subscribed by now, so none misses what the first peer sends.
@@ -136,6 +138,7 @@ impl Node {
         spawn(&stopping, timesheet.clone().run());
         spawn(&stopping, installed_hooks.run());
         spawn(&stopping, notifier.clone().run());
+        spawn(&stopping, sleep.run(power));
         if let Some(inhibitor) = inhibitor {
             spawn(&stopping, awake.run(inhibitor));
         }

@@ -211,6 +211,8 @@ impl Viewer<'_> {
                 silent_seconds,
                 addresses: member.profile.addresses.iter().map(ToString::to_string).collect(),
                 level: self.board.bulletin.level_of(node),
+                asleep: self.board.is_asleep(node),
+                relayed: false,
             }
         });
         let mut members: Vec<_> = members.collect();

@@ -52,7 +52,8 @@ export function figures({ board, marks }) {
 export function machines({ board, depends }) {
   const card = (/** @type {Member} */ node) => {
     const sessions = board.sessions.filter((session) => session.node === node.name).length;
-    const state = node.silent_seconds === null ? node.state : `${node.state} for ${age(node.silent_seconds)}`;
+    const word = node.asleep ? "asleep" : node.state;
+    const state = node.silent_seconds === null ? word : `${word} for ${age(node.silent_seconds)}`;
     const facts = joined(
       count(sessions, "session"),
       node.anchor && "anchor",

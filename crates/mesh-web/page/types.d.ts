@@ -7,6 +7,7 @@ interface Member {
   anchor: boolean;
   ephemeral: boolean;
   this: boolean;
+  asleep: boolean;
   silent_seconds: number | null;
   addresses: string[];
 }

@@ -118,6 +118,15 @@ impl Output {
         is_capable(&stderr()).then(|| Arc::new(show) as ProgressFn)
     }
 
+    /// Says how far a long wait has come: over the last such line on a terminal, and on a line of its own in a log.
+    pub fn step(&self, line: &str) {
+        if !is_capable(&stderr()) {
+            return self.note(|text| text.line(line));
+        }
+        drop(write!(stderr(), "{CLEAR_LINE}{}", printable(line)));
+        self.shows_progress.store(true, Ordering::Relaxed);
+    }
+
     fn clear_progress(&self) {
         if self.shows_progress.swap(false, Ordering::Relaxed) {
             drop(stderr().write_all(CLEAR_LINE.as_bytes()));

@@ -40,6 +40,8 @@ pub enum Record {
     Landing(Report),
     /// Not gossiped at level 1.
     Supervisor(Supervisor),
+    /// Its node was told that the machine goes to sleep. Not gossiped at level 1, and never stored.
+    Asleep,
     /// Written by a later version, so the board cannot be complete.
     #[serde(skip)]
     Undecodable,
@@ -109,6 +111,7 @@ impl Notice {
 
 impl Record {
     pub const VERSION_KEY: &str = "version";
+    pub const ASLEEP_KEY: &str = "asleep";
 
     pub fn key(&self) -> String {
         match self {
@@ -129,6 +132,7 @@ impl Record {
             Self::FullInbox(session) => Self::full_inbox_key(session),
             Self::Landing(report) => Report::key(&report.claim),
             Self::Supervisor(supervisor) => Supervisor::key(&supervisor.repo),
+            Self::Asleep => Self::ASLEEP_KEY.into(),
             Self::Undecodable => String::new(),
         }
     }

@@ -5,6 +5,7 @@
 //! Readers work on clones. So whatever can grow is a persistent collection, which a clone shares and of which a write
 //! copies one path, and whatever seldom changes is behind an `Arc`.
 
+mod batches;
 mod command;
 mod deadlocks;
 mod duplicates;

@@ -27,6 +27,7 @@ mod queue;
 mod supervising;
 mod tasks;
 mod time_lost;
+mod transfers;
 mod usage_limits;
 mod viewpoint;
 mod voters;

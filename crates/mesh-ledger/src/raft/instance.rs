@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::log_store::LogStore;
+use super::log_store::{LogReader, LogStore};
 use super::messages::{RaftCall, RaftReply};
 use super::metrics::MetricsReceiver;
 use super::network::ClientFactory;
@@ -37,6 +37,7 @@ pub(crate) struct RaftInstance {
     pub id: RaftId,
     pub(super) raft: Raft,
     pub(super) metrics: MetricsReceiver,
+    pub(super) log: LogReader,
     /// Held from choosing new voters until they are in the log, and from proposing a removal until it is applied.
     ///
     /// The ledger keeps a removed voter as a member until its vote has moved. A node that is removed just before it is
@@ -79,10 +80,11 @@ fn config(entries_per_snapshot: u64) -> io::Result<Config> {
 impl RaftInstance {
     pub async fn start(shared: &Arc<Shared>, id: RaftId) -> io::Result<Self> {
         let config = Arc::new(config(shared.entries_per_snapshot)?);
-        let (log, log_writer) = LogStore::load(shared.disk.clone(), shared.watermarks.clone())?;
+        let (log_store, log_writer) = LogStore::load(shared.disk.clone(), shared.watermarks.clone())?;
+        let log = log_store.reader();
         let state_machine = StateMachine::load(shared.replica.clone(), &*shared.disk)?;
         let clients = ClientFactory(Arc::downgrade(shared));
-        let raft = Raft::new(id, config, clients, log, state_machine).await.map_err(io::Error::other)?;
+        let raft = Raft::new(id, config, clients, log_store, state_machine).await.map_err(io::Error::other)?;
 
         let is_founder = shared.replica.applied() == 0 && !raft.is_initialized().await.map_err(io::Error::other)?;
         if is_founder {
@@ -94,7 +96,15 @@ impl RaftInstance {
 
         let metrics = raft.metrics();
         let ticks = TickPauser::start(raft.clone());
-        Ok(Self { id, raft, metrics, members_lock: Arc::default(), ticks, log_writer: Mutex::new(Some(log_writer)) })
+        Ok(Self {
+            id,
+            raft,
+            metrics,
+            log,
+            members_lock: Arc::default(),
+            ticks,
+            log_writer: Mutex::new(Some(log_writer)),
+        })
     }
 
     /// Returns once nothing more will be written.

@@ -8,6 +8,7 @@ use std::io;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
+use mesh_core::codec;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::{LogState, RaftLogReader};
@@ -24,10 +25,18 @@ pub(super) const VOTE: &str = "raft_vote";
 pub(super) const PURGED: &str = "raft_purged";
 /// Raft waits for room beyond this many unsynced appends.
 const QUEUED_WRITES: usize = 1_024;
+/// An append ends with the entry that passes this size.
+const APPEND_BYTES: usize = 1 << 20;
+
+struct Logged {
+    entry: EntryOf<Types>,
+    /// When encoded.
+    bytes: usize,
+}
 
 #[derive(Default)]
 struct Log {
-    entries: BTreeMap<u64, EntryOf<Types>>,
+    entries: BTreeMap<u64, Logged>,
     vote: Option<VoteOf<Types>>,
     purged: Option<LogIdOf<Types>>,
 }
@@ -53,7 +62,7 @@ impl LogStore {
     pub(super) fn load(disk: Arc<dyn Disk>, watermarks: Arc<Mutex<Watermarks>>) -> io::Result<(Self, JoinHandle<()>)> {
         let mut entries = BTreeMap::new();
         for (index, entry) in disk.numbered::<StoredEntry>(Table::Log, |_, _| true)? {
-            entries.insert(index, entry.into_raft()?);
+            entries.insert(index, Logged { bytes: codec::encode(&entry).len(), entry: entry.into_raft()? });
         }
         let log = Log {
             entries,
@@ -64,6 +73,10 @@ impl LogStore {
         let (writer, queue) = mpsc::channel(QUEUED_WRITES);
         let task = tokio::spawn(write_in_order(disk, watermarks, queue));
         Ok((Self { log: LogReader(Arc::new(log.into())), writer }, task))
+    }
+
+    pub(super) fn reader(&self) -> LogReader {
+        self.log.clone()
     }
 
     async fn submit(&self, writes: Vec<Write>, on_synced: OnSynced) -> io::Result<()> {
@@ -115,6 +128,13 @@ async fn commit_with_watermark(
     Ok(())
 }
 
+impl LogReader {
+    /// The size of the entries that follow `index`.
+    pub(super) fn bytes_after(&self, index: u64) -> usize {
+        self.0.lock().entries.range(index + 1..).map(|(_, logged)| logged.bytes).sum()
+    }
+}
+
 impl RaftLogReader<Types> for LogReader {
     async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<EntryOf<Types>>>
     where
@@ -122,7 +142,20 @@ impl RaftLogReader<Types> for LogReader {
     {
         let log = self.0.lock();
         let from_start = log.entries.range((range.start_bound(), std::ops::Bound::Unbounded));
-        Ok(from_start.take_while(|(index, _)| range.contains(index)).map(|(_, entry)| entry.clone()).collect())
+        Ok(from_start.take_while(|(index, _)| range.contains(index)).map(|(_, it)| it.entry.clone()).collect())
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<EntryOf<Types>>> {
+        let mut entries = Vec::new();
+        let mut bytes = 0;
+        for (index, logged) in self.0.lock().entries.range(start..) {
+            if *index >= end || bytes >= APPEND_BYTES {
+                break;
+            }
+            bytes += logged.bytes;
+            entries.push(logged.entry.clone());
+        }
+        Ok(entries)
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
@@ -135,7 +168,7 @@ impl RaftLogStorage<Types> for LogStore {
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
         let log = self.log.0.lock();
-        let last_log_id = log.entries.last_key_value().map(|(_, entry)| entry.log_id).or(log.purged);
+        let last_log_id = log.entries.last_key_value().map(|(_, last)| last.entry.log_id).or(log.purged);
         Ok(LogState { last_purged_log_id: log.purged, last_log_id })
     }
 
@@ -155,8 +188,10 @@ impl RaftLogStorage<Types> for LogStore {
     {
         let mut writes = Vec::new();
         for entry in entries {
-            writes.push(Write::numbered(Table::Log, entry.log_id.index, &StoredEntry::from(&entry)));
-            self.log.0.lock().entries.insert(entry.log_id.index, entry);
+            let index = entry.log_id.index;
+            let encoded = codec::encode(&StoredEntry::from(&entry));
+            self.log.0.lock().entries.insert(index, Logged { entry, bytes: encoded.len() });
+            writes.push(Write::Put(Table::Log, index.to_be_bytes().into(), encoded));
         }
         self.submit(writes, Box::new(|result| flushed.io_completed(result))).await
     }

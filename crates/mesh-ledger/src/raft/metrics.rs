@@ -14,9 +14,11 @@ use openraft::{Instant, RaftMetrics, ServerState};
 
 use super::Types;
 use super::instance::{ELECTION_MS, RaftInstance};
+use super::log_store::LogReader;
 
-/// A follower that lacks no more entries than this counts as caught up.
+/// A follower that lacks no more entries and bytes than this counts as caught up.
 const CAUGHT_UP_WITHIN: u64 = 256;
+const CAUGHT_UP_WITHIN_BYTES: usize = 256 << 10;
 
 type Metrics = RaftMetrics<Types>;
 pub(super) type MetricsReceiver = WatchReceiverOf<Types, Metrics>;
@@ -57,6 +59,16 @@ impl RaftInstance {
         self.raft.server_metrics().borrow_watched().membership_config.nodes().any(|(_, key)| key.0 == *node)
     }
 
+    /// The voters of both sides, while the latest configuration in the log is a joint one.
+    pub fn joint_voters(&self) -> BTreeSet<NodeId> {
+        let metrics = self.metrics.borrow_watched();
+        let membership = metrics.membership_config.membership();
+        if membership.get_joint_config().len() < 2 {
+            return BTreeSet::new();
+        }
+        membership.voter_ids().filter_map(|id| Some(membership.get_node(&id)?.0)).collect()
+    }
+
     /// Another node may have been elected since.
     pub fn believes_it_leads(&self) -> bool {
         self.metrics.borrow_watched().state == ServerState::Leader
@@ -78,7 +90,7 @@ impl RaftInstance {
             voters: configs.last()?.clone(),
             learners: membership.learner_ids().collect(),
             is_joint: configs.len() > 1,
-            caught_up: caught_up(&metrics, metrics.last_applied?.index),
+            caught_up: caught_up(&metrics, &self.log, metrics.last_applied?.index),
         })
     }
 }
@@ -96,14 +108,15 @@ fn quorum_acked_ago(metrics: &Metrics) -> Option<Duration> {
     metrics.last_quorum_acked.as_ref().map(|at| at.elapsed())
 }
 
-fn caught_up(metrics: &Metrics, last_applied: u64) -> Vec<RaftId> {
+fn caught_up(metrics: &Metrics, log: &LogReader, last_applied: u64) -> Vec<RaftId> {
     let lease = Duration::from_millis(ELECTION_MS.end);
     let answered_ago = |id: &RaftId| Some(metrics.heartbeat.as_ref()?.get(id)?.as_ref()?.elapsed());
 
     let mut by_log_length = BTreeSet::new();
     for (id, matched) in metrics.replication.iter().flatten() {
         let Some(matched) = matched else { continue };
-        let is_near = matched.index + CAUGHT_UP_WITHIN >= last_applied;
+        let is_near = matched.index + CAUGHT_UP_WITHIN >= last_applied
+            && log.bytes_after(matched.index) <= CAUGHT_UP_WITHIN_BYTES;
         if *id != metrics.id && is_near && answered_ago(id).is_some_and(|ago| ago < lease) {
             by_log_length.insert((matched.index, *id));
         }

@@ -13,7 +13,7 @@ use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::type_config::alias::{SnapshotOf, VoteOf};
+use openraft::type_config::alias::{EntryOf, SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use tokio::time::{Instant, timeout_at};
 
@@ -25,8 +25,6 @@ use crate::shared::Shared;
 
 /// Long enough for a slow disk and a few lost packets. Raft cuts heartbeats and votes shorter itself.
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
-/// A snapshot gets time by its size, so that a lost small one does not keep its voter out for minutes.
-const SLOWEST_BYTES_A_SECOND: usize = 50_000;
 /// See [`next_worth_sending`].
 const EMPTY_APPEND_WAITS: Duration = Duration::from_millis(1);
 
@@ -36,7 +34,7 @@ impl RaftNetworkFactory<Types> for ClientFactory {
     type Network = RaftClient;
 
     async fn new_client(&mut self, raft_id: RaftId, key: &NodeKey) -> RaftClient {
-        RaftClient { shared: self.0.clone(), node: key.0, raft_id }
+        RaftClient { shared: self.0.clone(), node: key.0, raft_id, is_in_step: false }
     }
 }
 
@@ -45,6 +43,8 @@ pub(super) struct RaftClient {
     shared: Weak<Shared>,
     node: NodeId,
     raft_id: RaftId,
+    /// Whether the last append was accepted.
+    is_in_step: bool,
 }
 
 fn unreachable(cause: impl ToString) -> Unreachable<Types> {
@@ -86,6 +86,22 @@ impl RaftClient {
         Ok(VoteResponse { vote: vote.into(), vote_granted: granted, last_log_id: last_log_id.map(Into::into) })
     }
 
+    async fn append(
+        &mut self,
+        request: &AppendEntriesRequest<Types>,
+        entries: &[EntryOf<Types>],
+    ) -> Result<RaftReply, Unreachable<Types>> {
+        let call = RaftCall::AppendEntries {
+            vote: request.vote.into(),
+            prev_log_id: request.prev_log_id.map(Into::into),
+            entries: entries.iter().map(Into::into).collect(),
+            leader_commit: request.leader_commit.map(Into::into),
+        };
+        let reply = self.call(call, CALL_TIMEOUT).await;
+        self.is_in_step = matches!(reply, Ok(RaftReply::Appended));
+        reply
+    }
+
     async fn send_snapshot(
         &self,
         vote: VoteOf<Types>,
@@ -96,10 +112,9 @@ impl RaftClient {
 
         let meta = (&snapshot.meta).into();
         let ledger = snapshot.snapshot.into_bytes().await.map_err(unreachable)?;
-        let timeout = CALL_TIMEOUT + Duration::from_secs((ledger.len() / SLOWEST_BYTES_A_SECOND) as u64);
         let call = RaftCall::InstallSnapshot { vote: vote.into(), meta, ledger: ledger.into() };
 
-        match self.call(call, timeout).await? {
+        match self.call(call, CALL_TIMEOUT).await? {
             RaftReply::Installed(vote) => Ok(SnapshotResponse { vote: vote.into() }),
             _ => Err(self.wrong_reply()),
         }
@@ -131,13 +146,14 @@ impl RaftNetworkV2<Types> for RaftClient {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        let call = RaftCall::AppendEntries {
-            vote: request.vote.into(),
-            prev_log_id: request.prev_log_id.map(Into::into),
-            entries: request.entries.iter().map(Into::into).collect(),
-            leader_commit: request.leader_commit.map(Into::into),
-        };
-        match self.call(call, CALL_TIMEOUT).await? {
+        // Raft searches for where two logs part with full appends, each of which may cost a slow link seconds.
+        let entries = if self.is_in_step { &request.entries[..] } else { &[] };
+        let mut reply = self.append(&request, entries).await?;
+        if self.is_in_step && entries.len() < request.entries.len() {
+            reply = self.append(&request, &request.entries).await?;
+        }
+
+        match reply {
             RaftReply::Appended => Ok(AppendEntriesResponse::Success),
             RaftReply::AppendedUpTo(last) => Ok(AppendEntriesResponse::PartialSuccess(last.map(Into::into))),
             RaftReply::Conflict => Ok(AppendEntriesResponse::Conflict),

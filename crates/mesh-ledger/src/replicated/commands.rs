@@ -18,6 +18,11 @@ impl Replicated {
         self.shared.propose(command, timeout).await
     }
 
+    /// The same for a large command. It fails only once `timeout` has passed with no piece sent or received.
+    pub async fn propose_large(&self, command: Command, timeout: Duration) -> Result<Outcome, NoLeader> {
+        self.shared.propose_large(command, timeout).await
+    }
+
     /// Brings the local ledger up to everything that was committed before the call.
     pub async fn sync(&self, timeout: Duration) -> Result<(), NoLeader> {
         self.shared.sync(timeout).await

@@ -23,7 +23,7 @@ use crate::shared::Shared;
 use crate::surroundings::Surroundings;
 use crate::transport::Transport;
 use crate::watermarks::Watermarks;
-use crate::{expiry, feed, forks, halt, holder, leader_transfer, raft, runner, saving, status, voter_changes};
+use crate::{expiry, feed, forks, halt, holder, leader_transfer, raft, rpc, runner, saving, status, voter_changes};
 
 /// The key of what this node did alone and has yet to enter in the mesh's ledger.
 const IMPORT: &str = "carry";
@@ -85,6 +85,7 @@ impl Replicated {
         tasks.spawn(forks::resolve_forks(shared.clone()));
         tasks.spawn(halt::renounce_when_halted(shared.clone()));
         tasks.spawn(feed::follow(shared.clone()));
+        tasks.spawn(rpc::sweep_transfers(shared.clone()));
         tasks.spawn(saving::save_changes(shared.clone()));
         tasks.spawn(holder::renew_lease(shared.clone()));
         tasks.spawn(holder::finish_releases(shared.clone()));
@@ -95,6 +96,21 @@ impl Replicated {
     /// Passes on leadership, or the only vote, if any member can take it.
     pub async fn hand_over(&self) {
         leader_transfer::before_shutdown(&self.shared).await;
+    }
+
+    /// Keeps another member caught up while this node is the sole voter, so that a sleep can pass on the vote quickly.
+    pub fn keep_successor_ready(&self, is_wanted: bool) {
+        self.shared.sleep.keep_successor_ready(is_wanted);
+    }
+
+    /// Passes on leadership and the vote, as far as any member can take them. Returns once nothing more can be done.
+    pub async fn prepare_for_sleep(&self, keeps_only_vote: bool) {
+        self.shared.prepare_for_sleep(keeps_only_vote).await;
+    }
+
+    /// Undoes [`Self::prepare_for_sleep`]. A change of voters that has begun is still finished.
+    pub fn wake(&self) {
+        self.shared.sleep.wake();
     }
 
     /// From this moment the node holds nothing and grants nothing.

@@ -1,14 +1,17 @@
 //! What the network and the door need from the ledger: answering a member, and judging what another node shows.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::codec;
 use mesh_core::ids::NodeId;
-use mesh_core::ledger::Relation;
+use mesh_core::ledger::{Ledger, Relation};
+use mesh_core::transfer::{Offer, Piece, PieceRequest};
 
 use super::Replicated;
 use crate::rpc::Call;
+use crate::transport::CallError;
 use crate::watermarks::Watermark;
 
 impl Replicated {
@@ -27,6 +30,28 @@ impl Replicated {
     /// Whether `node` answers a call.
     pub async fn answers(&self, node: NodeId, timeout: Duration) -> bool {
         self.shared.call(node, Call::Hello, timeout).await.is_ok()
+    }
+
+    /// The same, with the cause if it does not.
+    pub async fn probe(&self, node: NodeId, timeout: Duration) -> Result<(), CallError> {
+        let began = self.shared.now();
+        let first = self.shared.call(node, Call::Hello, timeout).await;
+        let left = timeout.saturating_sub(self.shared.now().since(began));
+        // An old connection only says that it has ended. A new one gets the system's own error.
+        match first {
+            Err(_) if left > timeout / 2 => self.shared.call(node, Call::Hello, left).await.map(drop),
+            first => first.map(drop),
+        }
+    }
+
+    /// Keeps `ledger` encoded for `node` to fetch through [`Self::serve_piece`], in place of any earlier offer.
+    pub async fn offer_ledger(&self, node: NodeId, ledger: Arc<Ledger>) -> io::Result<Offer> {
+        Ok(self.shared.offer(node, self.shared.replica.encode(ledger).await?))
+    }
+
+    /// `None` if the offer has ended.
+    pub fn serve_piece(&self, node: &NodeId, request: PieceRequest) -> Option<Piece> {
+        self.shared.serve_piece(node, request)
     }
 
     /// Whether a call to `node` has just failed, which shows sooner than gossip that something is wrong with it.

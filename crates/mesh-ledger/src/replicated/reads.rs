@@ -1,5 +1,6 @@
 //! What a node can learn from its own copy. Nothing here sends a message or holds a lock while the caller looks.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Deref;
 
@@ -62,6 +63,11 @@ impl Replicated {
     /// Whether this node's own copy of the ledger has it as the only voter.
     pub fn is_sole_voter(&self) -> bool {
         self.shared.is_sole_voter()
+    }
+
+    /// The voters before and after a change that this node's log has begun and not finished. Empty if there is none.
+    pub fn joint_voters(&self) -> BTreeSet<NodeId> {
+        self.shared.raft.instance().map(|raft| raft.joint_voters()).unwrap_or_default()
     }
 
     /// Why this node has stopped taking part, once it has.

@@ -12,6 +12,7 @@ use mesh_core::ids::NodeId;
 use mesh_core::ledger::{Point, Relation, Tip};
 use mesh_core::level::{self, Level};
 use mesh_core::time::Moment;
+use mesh_core::voters::VOTER_KEPT_FOR;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use tracing::error;
@@ -39,6 +40,9 @@ pub(super) struct Envelope<T> {
     /// The receiver's latest tip in which the sender found no fork. Sent only while the sender is a checkpoint ahead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     your_tip: Option<Tip>,
+    /// The sender's machine is about to sleep.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    sleepy: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     body: Option<T>,
     /// Replaces `body` above level 1. A level 1 node then cannot decode the envelope, so it never gets such entries.
@@ -56,6 +60,8 @@ pub(crate) struct Peer {
     checked_us_at: Option<Point>,
     /// When the transport last failed to carry a call to it.
     pub(super) failed_at: Option<Moment>,
+    /// When its latest envelope came, if that said that it is about to sleep.
+    sleepy_at: Option<Moment>,
 }
 
 pub(crate) type Peers = BTreeMap<NodeId, Peer>;
@@ -94,6 +100,7 @@ impl Shared {
             needs,
             tip: Some(tip),
             your_tip: checked_tip.filter(|theirs| theirs.checkpoint() != tip.checkpoint()),
+            sleepy: self.sleep.is_sleepy(),
             body: None,
             gated: None,
         };
@@ -120,6 +127,7 @@ impl Shared {
             }
         };
         self.check_levels(from, &envelope)?;
+        self.peers.lock().entry(from).or_default().sleepy_at = envelope.sleepy.then(|| self.now());
 
         let history = self.check_history(from, &envelope);
         // The other side of a fork has heard watermarks too, but which side goes on is for the voters to decide.
@@ -134,6 +142,12 @@ impl Shared {
     /// The highest level that `node` said it understands, in its latest envelope.
     pub fn level_heard_from(&self, node: &NodeId) -> Option<Level> {
         self.peers.lock().get(node)?.understands
+    }
+
+    /// Whether `node` has just said that it is about to sleep. Later its absence says the same, and it may have woken.
+    pub fn is_sleepy(&self, node: &NodeId) -> bool {
+        let said_at = self.peers.lock().get(node).and_then(|peer| peer.sleepy_at);
+        said_at.is_some_and(|at| self.now().since(at) < VOTER_KEPT_FOR)
     }
 
     fn check_levels<T>(&self, from: NodeId, envelope: &Envelope<T>) -> io::Result<()> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use mesh_core::fork::HistoryReport;
 use mesh_core::ids::{NodeId, RaftId};
 use mesh_core::ledger::{Outcome, Request, Step};
+use mesh_core::transfer::{Offer, Piece, PieceRequest, TransferId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -41,6 +42,11 @@ pub(crate) enum Call {
     CompareHistory(Box<HistoryReport>),
     /// Asks a voter to replace a leader that is too old to commit a raise.
     StandForElection,
+    /// A piece of a large call.
+    Upload(Piece),
+    /// Stands for the call whose pieces have all been sent.
+    Uploaded(TransferId),
+    Download(PieceRequest),
 }
 
 impl Call {
@@ -54,6 +60,9 @@ impl Call {
             Self::Watch { .. } => "watch",
             Self::CompareHistory(_) => "compare_history",
             Self::StandForElection => "stand_for_election",
+            Self::Upload(_) => "upload",
+            Self::Uploaded(_) => "uploaded",
+            Self::Download(_) => "download",
         }
     }
 }
@@ -97,6 +106,12 @@ pub(crate) enum Reply {
     Forked,
     #[serde(rename = "Account")]
     History(Box<HistoryReport>),
+    /// How many bytes of an upload have arrived.
+    Received(usize),
+    /// Stands for a large `Update`, to be downloaded.
+    Offer(Offer),
+    /// `None` if the offer has ended.
+    Piece(Option<Piece>),
 }
 
 /// What brings one copy of the ledger up to another.

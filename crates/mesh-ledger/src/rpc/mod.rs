@@ -5,10 +5,12 @@
 mod client;
 mod envelope;
 mod messages;
+mod pieces;
 mod server;
 
 pub(crate) use self::envelope::Peers;
 pub(crate) use self::messages::{Call, LeaderRequest, Reply, Update};
+pub(crate) use self::pieces::{Transfers, sweep_transfers};
 
 const HALTED: &str = "this node has stopped taking part";
 

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use mesh_core::codec;
 use mesh_core::ids::{NodeId, RaftId};
+use mesh_core::transfer::LARGEST_WHOLE;
 use tokio::time::timeout;
 use tracing::debug;
 
@@ -35,11 +37,41 @@ impl Shared {
             Ok((_, HistoryCheck::Pending)) => Reply::Retry,
             Ok((call, HistoryCheck::Passed)) => self.respond(from, call).await,
         };
-        self.wrap(&from, reply, Readers::AtLedgerLevel)
+
+        let whole = self.wrap(&from, &reply, Readers::AtLedgerLevel);
+        if whole.len() > LARGEST_WHOLE
+            && let Some(shorter) = self.shorten(from, reply)
+        {
+            return self.wrap(&from, shorter, Readers::AtLedgerLevel);
+        }
+        whole
     }
 
-    async fn respond(&self, from: NodeId, call: Call) -> Reply {
+    /// What to send in place of a large reply, if anything will do.
+    fn shorten(&self, to: NodeId, reply: Reply) -> Option<Reply> {
+        match reply {
+            // The feed brings the steps.
+            Reply::FromLeader { leader, outcome, applied, .. } => {
+                Some(Reply::FromLeader { leader, outcome, applied, steps: Vec::new() })
+            }
+            Reply::Update { .. } if self.takes_pieces(&to) => Some(Reply::Offer(self.offer(to, codec::encode(&reply)))),
+            _ => None,
+        }
+    }
+
+    async fn respond(&self, from: NodeId, mut call: Call) -> Reply {
+        if let Call::Uploaded(id) = call {
+            match self.take_upload(&from, id).map(|bytes| codec::decode(&bytes)) {
+                Some(Ok(uploaded)) => call = uploaded,
+                Some(Err(error)) => return Reply::Failed(error.to_string()),
+                None => return Reply::Failed("the pieces of that call are not here".into()),
+            }
+        }
+
         match call {
+            Call::Upload(piece) => Reply::Received(self.receive_piece(from, &piece)),
+            Call::Uploaded(_) => Reply::Failed("an upload must hold a whole call".into()),
+            Call::Download(request) => Reply::Piece(self.serve_piece(&from, request)),
             Call::Hello => Reply::Hello,
             Call::CompareHistory(theirs) => Reply::History(Box::new(self.exchange_reports(from, *theirs))),
             Call::StandForElection => {
@@ -86,8 +118,11 @@ impl Shared {
 
         let applied = self.replica.applied();
         let is_caught_up = applied > 0 && committed.is_some_and(|committed| applied + APPLY_LAG >= committed);
-        if is_caught_up && matches!(reply, RaftReply::Appended) {
-            self.confirm(Some(from), self.now());
+        if matches!(reply, RaftReply::Appended) {
+            self.status.note_append(self.now());
+            if is_caught_up {
+                self.confirm(Some(from), self.now());
+            }
         }
         Reply::Raft(reply)
     }

@@ -1,4 +1,4 @@
-//! The five things outside the node: the clock, processes, its folder, the network and users' checkouts.
+//! What is outside the node: the clock, processes, its folder, the network, users' checkouts and notices of sleep.
 //!
 //! The parts reach them only through these traits, so the simulation runs the same code as the daemon. The real ones
 //! are in the submodules, and decide nothing.
@@ -7,6 +7,10 @@ mod checkouts;
 mod folder;
 mod in_flight;
 mod inhibitor;
+#[cfg(target_os = "macos")]
+mod iokit;
+#[cfg(target_os = "linux")]
+mod logind;
 mod network;
 mod system;
 mod worktrees;
@@ -37,6 +41,10 @@ use tokio::time::{Sleep, sleep};
 pub(crate) use self::checkouts::GitCheckouts;
 pub(crate) use self::folder::Folder;
 pub(crate) use self::inhibitor::Inhibitor;
+#[cfg(target_os = "macos")]
+pub(crate) use self::iokit::SystemPower;
+#[cfg(target_os = "linux")]
+pub(crate) use self::logind::SystemPower;
 pub(crate) use self::network::SystemNetwork;
 pub(crate) use self::system::{SystemClock, SystemProcesses};
 
@@ -47,6 +55,7 @@ pub(crate) struct Edges {
     pub storage: Arc<dyn Storage>,
     pub network: Arc<dyn Network>,
     pub checkouts: Arc<dyn Checkouts>,
+    pub power: Arc<dyn Power>,
     /// `None` for a machine that is not real, and so cannot be kept awake.
     pub inhibitor: Option<Inhibitor>,
     pub machine: Machine,
@@ -184,7 +193,34 @@ pub(crate) trait Links: Send + Sync + 'static {
     fn uses_mdns(&self) -> bool;
     fn push(&self);
     fn members_changed(&self);
+    fn reconnect(&self);
     async fn stop(&self, farewell: bool);
+}
+
+/// The system's power management.
+#[async_trait]
+pub(crate) trait Power: Send + Sync + 'static {
+    /// From now on the system gives notice of a sleep, and waits a few seconds for [`SleepNotices::allow_sleep`].
+    async fn subscribe(&self) -> io::Result<Box<dyn SleepNotices>>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SleepNotice {
+    Sleep,
+    /// It also follows a sleep that was called off.
+    Wake,
+}
+
+/// A notice may come late, twice or not at all.
+#[async_trait]
+pub(crate) trait SleepNotices: Send + Sync {
+    /// `None` once no more will come. Cancelling it loses no notice.
+    async fn next(&self) -> Option<SleepNotice>;
+
+    fn allow_sleep(&self);
+
+    /// Has the system wait again before its next sleep. Call it only after waking.
+    async fn delay_next_sleep(&self) -> io::Result<()>;
 }
 
 /// Users' repositories and the hooks installed for them. They may lie on a disk that hangs.

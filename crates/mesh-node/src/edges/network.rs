@@ -101,6 +101,10 @@ impl Links for SystemLinks {
         self.0.members_changed();
     }
 
+    fn reconnect(&self) {
+        self.0.reconnect();
+    }
+
     async fn stop(&self, farewell: bool) {
         self.0.stop(farewell).await;
     }

@@ -1,6 +1,6 @@
 //! What a node outside the mesh may ask at the door, and what it is told.
 //!
-//! A level 1 node must be able to read every answer, so none of these types can change its encoding.
+//! A level 1 node must be able to read every answer that it gets, so no variant can change its encoding.
 
 use std::io;
 use std::net::SocketAddr;
@@ -12,6 +12,7 @@ use mesh_core::ledger::{Admission, Command, Denial, Ledger, Outcome, Profile};
 use mesh_core::level::{self, Level};
 use mesh_core::problem::Problem;
 use mesh_core::session::Name;
+use mesh_core::transfer::{LARGEST_WHOLE, Offer, Piece, PieceRequest};
 use mesh_ledger::{NoLeader, Watermark};
 use mesh_net::{ExpectedPeer, Stranger, Token};
 use serde::{Deserialize, Serialize};
@@ -23,7 +24,7 @@ use super::incarnation::Incarnation;
 
 const ADMISSION_TIMEOUT: Duration = Duration::from_millis(3_500);
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(2);
-/// An admission carries the whole ledger, perhaps over a slow link.
+/// An admission by a level 1 node carries the whole ledger, perhaps over a slow link.
 const KNOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const REFUSALS_LOGGED_APART: Duration = Duration::from_secs(60);
 const ADDRESSES_KEPT: usize = 8;
@@ -39,6 +40,11 @@ pub(super) enum Knock {
     },
     #[serde(rename = "Standing")]
     StillMember(MembershipQuery),
+    /// Asks for an offer of the ledger, after [`Answer::AdmittedWithoutLedger`].
+    Ledger {
+        understands: Level,
+    },
+    Piece(PieceRequest),
 }
 
 /// Whether the asker still belongs to this epoch of the mesh. A level 1 node reads and writes it as a `MeshId`.
@@ -59,6 +65,12 @@ pub(super) enum Answer {
     /// Only ever `Superseded` or `Removed`.
     #[serde(rename = "Standing")]
     Exclusion(Option<Exclusion>),
+    /// The ledger is large, and must be fetched in pieces. Knocks overlap, so each would otherwise bring all of it.
+    AdmittedWithoutLedger,
+    /// With the node that has it, since any node of a fleet may have answered.
+    Offer(NodeId, Offer),
+    /// `None` if the offer has ended.
+    Piece(Option<Piece>),
 }
 
 impl Incarnation {
@@ -105,6 +117,8 @@ pub(super) async fn answer(incarnation: &Incarnation, stranger: Stranger, reques
             }
         }
         Knock::StillMember(query) => Answer::Exclusion(answer_query(incarnation, &stranger.key, &query).await),
+        Knock::Ledger { understands } => offer_ledger(incarnation, stranger.key, understands).await?,
+        Knock::Piece(request) => Answer::Piece(incarnation.ledger.serve_piece(&stranger.key, request)),
     };
     Ok(codec::encode(&answer))
 }
@@ -183,6 +197,10 @@ async fn admit(
             if understands < ledger.level() {
                 return too_old(understands, ledger.level());
             }
+            let takes_pieces = understands.min(incarnation.base.machine.highest_level) > level::FIRST;
+            if takes_pieces && codec::is_larger(&ledger, LARGEST_WHOLE) {
+                return Answer::AdmittedWithoutLedger;
+            }
             Answer::Admitted(Box::new(ledger))
         }
         Err(NoLeader) => {
@@ -190,6 +208,17 @@ async fn admit(
             Answer::NoLeader
         }
     }
+}
+
+async fn offer_ledger(incarnation: &Incarnation, node: NodeId, understands: Level) -> io::Result<Answer> {
+    let ledger = incarnation.ledger.snapshot().ledger;
+    if !ledger.members().contains_key(&node) {
+        return Ok(Answer::Denied(Denial::NotAMember));
+    }
+    if understands < ledger.level() {
+        return Ok(too_old(understands, ledger.level()));
+    }
+    Ok(Answer::Offer(incarnation.me, incarnation.ledger.offer_ledger(node, ledger).await?))
 }
 
 /// A level 1 node can read no denial that says so. `invite` warns of that, and the inviter's history has the cause.

@@ -11,6 +11,7 @@ use tracing::{debug, warn};
 use super::Membership;
 use super::door::Answer;
 use super::incarnation::Incarnation;
+use super::seeking::Door;
 use super::settings::Settings;
 use crate::{Result, random, refusals};
 
@@ -57,17 +58,26 @@ impl Membership {
 
         let raft_id = random::id();
         let request = incarnation.join_request(None, self.profile(&settings, raft_id));
-        match incarnation.knock(ExpectedPeer::CertifiedBy(fleet), addresses, &request).await {
-            Ok(Answer::Admitted(ledger)) => {
-                // On a task of its own, since it ends the incarnation that this one belongs to.
-                let entering = self.clone().enter_fleet(incarnation.clone(), ledger, settings, raft_id);
-                return tokio::spawn(entering).await.map_err(|_| refusals::node_stopping())?;
+        let expected = ExpectedPeer::CertifiedBy(fleet);
+        let ledger = match incarnation.knock(expected.clone(), addresses.clone(), &request).await {
+            Ok(Answer::Admitted(ledger)) => ledger,
+            Ok(Answer::AdmittedWithoutLedger) => {
+                Box::new(self.fetch_ledger(incarnation, Door { expected, addresses }).await?)
             }
             Ok(Answer::Denied(denial)) => return Err(refusals::denied(denial)),
-            Ok(Answer::NoLeader | Answer::Exclusion(_)) => debug!("the fleet's mesh has no leader"),
-            Err(error) => debug!(%error, "no node of the fleet answered"),
-        }
-        Ok(())
+            Ok(_) => {
+                debug!("the fleet's mesh has no leader");
+                return Ok(());
+            }
+            Err(error) => {
+                debug!(%error, "no node of the fleet answered");
+                return Ok(());
+            }
+        };
+
+        // On a task of its own, since it ends the incarnation that this one belongs to.
+        let entering = self.clone().enter_fleet(incarnation.clone(), ledger, settings, raft_id);
+        tokio::spawn(entering).await.map_err(|_| refusals::node_stopping())?
     }
 
     async fn enter_fleet(

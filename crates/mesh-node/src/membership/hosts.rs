@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use mesh_core::board::Contact;
+use mesh_core::bulletin::Record;
 use mesh_core::claim::Claim;
 use mesh_core::gossip::{Delta, Gossip};
 use mesh_core::ids::NodeId;
@@ -158,7 +159,11 @@ impl Host for NetworkHost {
         let is_news = if reachable { self.away.lock().remove(&node) } else { self.away.lock().insert(node) };
         if is_news && self.is_member(&node) && !self.incarnation.has_ended() {
             let ledger = self.incarnation.ledger.ledger();
-            let (kind, what) = if reachable { ("node_back", "is back") } else { ("node_away", "is not answering") };
+            let (kind, what) = match reachable {
+                true => ("node_back", "is back"),
+                false if base.records.bulletin().get(&node, Record::ASLEEP_KEY).is_some() => ("node_away", "is asleep"),
+                false => ("node_away", "is not answering"),
+            };
             let text = format!("{} {what}", ledger.node_name(&node));
             base.journal.record_and_log(kind, text);
         }

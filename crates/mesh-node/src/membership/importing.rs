@@ -1,7 +1,8 @@
 //! Entering what a node brought from its former ledger into its new one, and naming whatever did not fit.
 //!
-//! It is stored with the new ledger and forgotten only once it has committed. Until then the node grants nothing.
+//! It is stored with the new ledger and forgotten only once all its batches have committed. Until then the node grants nothing.
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use mesh_core::carryover::{Carryover, Departure};
 use mesh_core::event::Event;
 use mesh_core::ledger::{Command, DuplicateNumber, Grant, Import, Ledger, Outcome};
+use mesh_core::problem::{Code, Problem};
 use parking_lot::Mutex;
 
 use super::Mesh;
@@ -21,6 +23,8 @@ const NAMED_IN_WARNING: usize = 10;
 
 pub(super) struct PendingImport {
     import: Mutex<Option<Import>>,
+    batches: Mutex<VecDeque<Import>>,
+    batch_count: usize,
     /// Held while it is being proposed.
     proposing: tokio::sync::Mutex<()>,
     result: Mutex<Imported>,
@@ -36,7 +40,20 @@ pub(super) struct Imported {
 
 impl PendingImport {
     pub fn new(import: Option<Import>) -> Self {
-        Self { import: Mutex::new(import), proposing: tokio::sync::Mutex::default(), result: Mutex::default() }
+        let batches: VecDeque<_> = import.iter().flat_map(Import::batches).collect();
+        Self {
+            import: Mutex::new(import),
+            batch_count: batches.len(),
+            batches: Mutex::new(batches),
+            proposing: tokio::sync::Mutex::default(),
+            result: Mutex::default(),
+        }
+    }
+
+    /// How many batches have been entered, and how many there are, while some are left.
+    pub fn progress(&self) -> Option<(usize, usize)> {
+        let left = self.batches.lock().len();
+        (left > 0).then_some((self.batch_count - left, self.batch_count))
     }
 
     pub fn is_pending(&self) -> bool {
@@ -81,31 +98,50 @@ impl Incarnation {
 }
 
 impl Mesh {
-    /// Enters what this node brought along, if it has not yet.
+    /// Enters what this node brought along, if it has not yet. It fails once `timeout` has passed with no progress.
     pub(super) async fn import_pending(&self, timeout: Duration) -> Result<()> {
         let incarnation = self.incarnation();
         let pending = &incarnation.import;
         if !pending.is_pending() {
             return Ok(());
         }
-        let _proposing = tokio::time::timeout(timeout, pending.proposing.lock()).await.map_err(|_| self.no_leader())?;
+        // Whoever has the lock gives up in the same way.
+        let _proposing = pending.proposing.lock().await;
         let Some(import) = pending.import.lock().clone() else { return Ok(()) };
 
-        // It is safe to repeat, so no answer is no more than a missing leader.
-        let answer = incarnation.ledger.propose(Command::Import(Box::new(import.clone())), timeout).await;
-        let (lost, repeated) = match answer.map_err(|_| self.no_leader())? {
-            Outcome::Imported { lost, repeated } => (lost, repeated),
-            Outcome::Denied(denial) => return Err(refusals::denied(denial)),
-            other => return Err(refusals::unexpected(&other)),
-        };
+        let next_batch = || pending.batches.lock().front().cloned();
+        while let Some(batch) = next_batch() {
+            // It is safe to repeat, so no answer is no more than a missing leader.
+            let answer = incarnation.ledger.propose_large(Command::Import(Box::new(batch)), timeout).await;
+            let (lost, repeated) = match answer.map_err(|_| self.no_leader())? {
+                Outcome::Imported { lost, repeated } => (lost, repeated),
+                Outcome::Denied(denial) => return Err(refusals::denied(denial)),
+                other => return Err(refusals::unexpected(&other)),
+            };
+            pending.batches.lock().pop_front();
+            let mut result = pending.result.lock();
+            result.lost.extend(lost);
+            result.repeated.extend(repeated);
+        }
         let dropped = incarnation.ledger.ledger().lacks(&import.tasks);
         self.record_dropped(&dropped);
-        *pending.result.lock() = Imported { lost, repeated, dropped };
+        pending.result.lock().dropped = dropped;
 
         incarnation.ledger.forget_carry().await.map_err(|error| self.base.store.unwritable(error))?;
         *pending.import.lock() = None;
         self.publish(Topic::Ledger);
         Ok(())
+    }
+
+    /// For a request that could not wait until all was entered.
+    pub(super) fn still_importing(&self) -> Problem {
+        match self.incarnation().import.progress().filter(|_| self.is_current()) {
+            Some((done, total)) if total > 1 => {
+                let message = format!("what this node brought is still being entered: {done} of {total} batches");
+                Problem::of(Code::NoLeader, message, "try again when `meshctl board` is complete")
+            }
+            _ => self.no_leader(),
+        }
     }
 
     /// Tells the holders of numbers that were given twice, where no ledger will.

@@ -40,6 +40,8 @@ pub(super) struct Incarnation {
     pub unanswering: Mutex<BTreeSet<NodeId>>,
     /// When a stranger's refusal at the door was last logged at the usual level.
     pub last_refusal_logged: Mutex<Option<Moment>>,
+    /// Whether it set out to pass on the only vote at the last notice of sleep.
+    pub gave_up_vote: Mutex<bool>,
     pub base: Arc<Foundation>,
     number: u64,
     /// A reason that the ledger does not know. Its own are in [`Replicated::halted`].
@@ -93,6 +95,7 @@ impl Incarnation {
             last_awake: tokio::sync::Mutex::new(base.clock.now()),
             unanswering: Mutex::default(),
             last_refusal_logged: Mutex::default(),
+            gave_up_vote: Mutex::default(),
             base: base.clone(),
             number,
             exclusion: OnceLock::new(),

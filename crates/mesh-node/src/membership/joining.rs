@@ -7,18 +7,15 @@ use std::time::Duration;
 
 use mesh_core::board::{Board, Contact};
 use mesh_core::ids::{ClaimId, NodeId, RaftId};
-use mesh_core::ledger::{Command, Denial, DuplicateNumber, Invite, Ledger, Profile};
+use mesh_core::ledger::{Command, DuplicateNumber, Invite, Ledger};
 use mesh_core::limits;
 use mesh_core::problem::{Code, Problem};
 use mesh_core::voters::{self, Presence};
 use mesh_ledger::Replicated;
-use mesh_net::{ExpectedPeer, Token};
-use mesh_proto::{Caller, InviteReply, InviteRequest, JoinRequest};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use mesh_net::Token;
+use mesh_proto::{Caller, InviteReply, InviteRequest, JoinProgress, JoinRequest};
 use tracing::{debug, warn};
 
-use super::door::Answer;
 use super::exclusion::Exclusion;
 use super::importing::dropped_warning;
 use super::incarnation::Incarnation;
@@ -27,10 +24,9 @@ use super::settings::Settings;
 use super::staleness::QUERY_TIMEOUT;
 use super::{Membership, backups};
 use crate::changes::Topic;
-use crate::{Result, random, refusals};
+use crate::{Result, random};
 
 const INVITE_VALID_FOR: Duration = Duration::from_secs(15 * 60);
-const KNOCK_EVERY: Duration = Duration::from_millis(400);
 /// How long a join waits to be in step with its mesh, so that the status that it prints is the lasting one.
 const ARRIVES_WITHIN: Duration = Duration::from_secs(3);
 /// Members other than the inviter may be asleep, so they are waited for no longer than this.
@@ -90,7 +86,7 @@ impl Membership {
     pub async fn join(self: &Arc<Self>, request: JoinRequest) -> Result<Joined> {
         let token: Token = request.token.parse()?;
         let timeout = Caller::timeout_from_ms(request.patience_ms);
-        let left_behind = self.enter_mesh(&token, request.ephemeral, timeout).await?;
+        let left_behind = self.enter_mesh(&token, &request).await?;
 
         // It has joined either way; what it brought is entered as soon as a leader answers.
         let not_imported = self.mesh.import_pending(timeout).await.err();
@@ -108,17 +104,26 @@ impl Membership {
         Ok(Joined { lost, repeated_numbers, dropped, warnings })
     }
 
-    async fn enter_mesh(self: &Arc<Self>, token: &Token, ephemeral: bool, timeout: Duration) -> Result<LeftBehind> {
+    pub fn join_progress(&self) -> JoinProgress {
+        let receiving = self.receiving.lock().map(|progress| ("receiving", progress));
+        let bringing = || self.mesh.incarnation().import.progress().map(|progress| ("bringing", progress));
+        let (step, (done, total)) = receiving.or_else(bringing).unwrap_or_default();
+        JoinProgress { step: step.into(), done: done as u64, total: total as u64 }
+    }
+
+    async fn enter_mesh(self: &Arc<Self>, token: &Token, request: &JoinRequest) -> Result<LeftBehind> {
         let _reconfiguring = self.reconfiguration.lock().await;
         let incarnation = self.mesh.incarnation();
         check_free_to_join(&incarnation, token).await?;
         self.check_no_run("join")?;
 
-        let mut settings = Settings { open: true, ephemeral, exclusion: None, ..self.mesh.settings() };
+        let mut settings =
+            Settings { open: true, ephemeral: request.ephemeral, exclusion: None, ..self.mesh.settings() };
         self.port.bind(&mut settings)?;
         let raft_id = random::id();
         let profile = self.profile(&settings, raft_id);
-        let ledger = self.seek_inviter(&incarnation, &settings, token, profile, timeout).await.inspect_err(|_| {
+        let seeking = self.seek_inviter(&incarnation, &settings, token, profile, request.patience_ms);
+        let ledger = seeking.await.inspect_err(|_| {
             if !self.mesh.settings().open {
                 self.port.close();
             }
@@ -128,47 +133,6 @@ impl Membership {
             return Ok(LeftBehind::default());
         }
         self.move_into(&ledger, settings, raft_id).await.map_err(admitted_but_not_moved)
-    }
-
-    /// Knocks wherever the invite, static peers and mDNS say that the inviter is. Old addresses may hang, so knocks overlap.
-    async fn seek_inviter(
-        &self,
-        incarnation: &Arc<Incarnation>,
-        settings: &Settings,
-        token: &Token,
-        profile: Profile,
-        timeout: Duration,
-    ) -> Result<Ledger> {
-        let discovery = self.browse(settings);
-        let known = [token.addresses.clone(), self.base.network.resolve(&settings.peers).await].concat();
-        let request = Arc::new(incarnation.join_request(Some(token.secret.to_vec().into()), profile));
-        let inviter = token.key;
-
-        let deadline = Instant::now() + timeout;
-        let mut knocks = JoinSet::new();
-        let mut pause = Duration::ZERO;
-        let mut failure = inviter_not_found(&known, discovery.is_some());
-        while Instant::now() < deadline {
-            tokio::select! {
-                biased;
-                Some(Ok(answer)) = knocks.join_next() => match answer {
-                    Ok(Answer::Admitted(ledger)) => return Ok(*ledger),
-                    Ok(Answer::Denied(Denial::NeedsLevel(_))) => return Err(Exclusion::TooOld.problem()),
-                    Ok(Answer::Denied(denial)) => return Err(refusals::denied(denial)),
-                    Ok(Answer::NoLeader | Answer::Exclusion(_)) => failure = inviter_has_no_leader(),
-                    Err(error) => debug!(peer = %inviter, %error, "no answer at the inviter's door"),
-                },
-                () = sleep(pause) => {
-                    let discovered = discovery.iter().flat_map(|discovery| discovery.addresses(&inviter));
-                    let addresses = known.iter().copied().chain(discovered).collect();
-                    let joiner = incarnation.clone();
-                    let request = request.clone();
-                    knocks.spawn(async move { joiner.knock(ExpectedPeer::Key(inviter), addresses, &request).await });
-                    pause = KNOCK_EVERY;
-                }
-            }
-        }
-        Err(failure)
     }
 
     /// Begins an incarnation in the mesh whose `ledger` has admitted this node.
@@ -280,20 +244,6 @@ async fn is_successor(incarnation: &Incarnation, token: &Token) -> bool {
             false
         }
     }
-}
-
-fn inviter_not_found(tried: &[std::net::SocketAddr], tried_mdns: bool) -> Problem {
-    let tried: Vec<_> = tried.iter().map(ToString::to_string).collect();
-    let by_mdns = if tried_mdns { " or by mDNS" } else { "" };
-    let message = format!("the inviting machine was not found at {}{by_mdns}", tried.join(", "));
-    let hint = "check that it is up and that its port is open, or name it with `meshctl up --peer HOST:PORT`";
-    Problem::of(Code::InviterNotFound, message, hint)
-}
-
-fn inviter_has_no_leader() -> Problem {
-    let message = "the inviting mesh has no leader; this node is unchanged, but may yet be listed there";
-    let hint = "wake its voters, which `meshctl status` there names, and run the same `meshctl join` again";
-    Problem::of(Code::NoLeader, message, hint)
 }
 
 fn admitted_but_not_moved(cause: Problem) -> Problem {

@@ -154,6 +154,13 @@ impl Mesh {
         self.incarnation().peers.links()
     }
 
+    /// Whether `node` is up to date although this node has no link to it, so that other members carry its news.
+    pub fn is_relayed(&self, node: &NodeId) -> bool {
+        let Some(links) = self.links() else { return false };
+        let has_relay = || self.ledger().members().keys().any(|member| links.is_linked(member));
+        links.contact(node) == Contact::Current && !links.is_linked(node) && has_relay()
+    }
+
     pub fn highest_level(&self) -> Level {
         self.base.machine.highest_level
     }

@@ -22,7 +22,9 @@ mod proposing;
 mod raising;
 mod reconfiguring;
 mod recovery;
+mod seeking;
 mod settings;
+mod sleeping;
 mod snapshot;
 mod staleness;
 mod status;
@@ -72,6 +74,8 @@ pub(crate) struct Membership {
     port: PortSlot,
     /// Serialises join, leave, recover and changes of settings, since each can restart the ledger and the links.
     reconfiguration: tokio::sync::Mutex<()>,
+    /// The bytes that have arrived and the whole size, while the ledger of a mesh that is being joined is on its way.
+    receiving: parking_lot::Mutex<Option<(usize, usize)>>,
 }
 
 impl Membership {
@@ -84,6 +88,7 @@ impl Membership {
             mesh: Arc::new(Mesh::new(base.clone(), settings, incarnation)),
             port: PortSlot::new(base.network.clone()),
             reconfiguration: tokio::sync::Mutex::default(),
+            receiving: parking_lot::Mutex::default(),
             base,
         })
     }

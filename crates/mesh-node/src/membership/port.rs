@@ -10,7 +10,8 @@ use crate::edges::{Network, Port};
 use crate::{Result, refusals};
 
 pub(super) struct PortSlot {
-    bound: Mutex<Option<Arc<dyn Port>>>,
+    /// With the address that would ask for it again, which on a machine without IPv6 is not its own.
+    bound: Mutex<Option<(SocketAddr, Arc<dyn Port>)>>,
     network: Arc<dyn Network>,
 }
 
@@ -24,14 +25,14 @@ impl PortSlot {
         let wanted = settings.bindable();
         let mut bound = self.bound.lock();
         // The old address may stand in the way of the new one. Links that still use it have a handle of their own.
-        let kept = bound.take().filter(|port| port.address() == wanted[0]);
+        let kept = bound.take().filter(|(asked, _)| *asked == wanted[0]).map(|(_, port)| port);
         let port = match kept {
             Some(port) => port,
             None => self.bind_any(&wanted)?,
         };
 
         settings.port = Some(port.address().port());
-        *bound = Some(port.clone());
+        *bound = Some((SocketAddr::new(wanted[0].ip(), port.address().port()), port.clone()));
         Ok(port)
     }
 
@@ -40,12 +41,12 @@ impl PortSlot {
     }
 
     pub fn address(&self) -> Option<SocketAddr> {
-        self.bound.lock().as_ref().map(|port| port.address())
+        self.bound.lock().as_ref().map(|(_, port)| port.address())
     }
 
     pub fn public_addresses(&self) -> Vec<SocketAddr> {
         let port = self.bound.lock().clone();
-        port.map(|port| port.public_addresses()).unwrap_or_default()
+        port.map(|(_, port)| port.public_addresses()).unwrap_or_default()
     }
 
     /// The first of `addresses` that can be bound, or why the last could not.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use mesh_core::board::Board;
 use mesh_core::ids::{ClaimId, NodeId};
 use mesh_core::ledger::{Command, Denial, Grant, GrantRequest, Outcome, TakeRequest};
+use mesh_core::level;
+use mesh_core::no_leader::VoteHistory;
 use mesh_core::problem::{Code, Problem};
-use mesh_core::{level, voters};
-use mesh_ledger::{NoLeader, Released};
+use mesh_ledger::{CallError, NoLeader, Released};
 use mesh_proto::Caller;
 
 use super::Mesh;
@@ -24,7 +24,12 @@ impl Mesh {
         if let Some(problem) = self.membership_problem(caller) {
             return Err(problem);
         }
-        self.import_pending(caller.timeout()).await
+        if !self.incarnation().import.is_pending() {
+            return Ok(());
+        }
+        // Boxed, since it would make the future of every request larger.
+        let importing = Box::pin(tokio::time::timeout(caller.timeout(), self.import_pending(caller.timeout())));
+        importing.await.unwrap_or_else(|_| Err(self.still_importing()))
     }
 
     /// Waits at most `longest` until it is worth asking again, after no leader answered or a recovery held grants off.
@@ -112,6 +117,11 @@ impl Mesh {
         self.incarnation().ledger.answers(node, timeout).await
     }
 
+    /// The same, with the cause if it does not.
+    pub async fn probe(&self, node: NodeId, timeout: Duration) -> Result<(), CallError> {
+        self.incarnation().ledger.probe(node, timeout).await
+    }
+
     /// `what` completes "it is unknown whether", and `how` says how to find out.
     pub fn outcome_unknown(&self, what: &str, how: &str) -> Problem {
         let message = format!("it is unknown whether {what}: {}", self.no_leader().message);
@@ -133,7 +143,11 @@ impl Mesh {
         if let Some(failure) = self.disk_failure() {
             return self.base.store.unwritable(failure);
         }
-        self.board(missing_voters)
+
+        let incarnation = self.incarnation();
+        let gave_up_vote = *incarnation.gave_up_vote.lock();
+        let history = VoteHistory { unfinished_change: incarnation.ledger.joint_voters(), gave_up_vote };
+        self.board(|board| board.no_leader(&history))
     }
 
     /// A voter that finds its folder to be an old copy takes a new Raft id, which only a leader can make a voter.
@@ -148,16 +162,4 @@ impl Mesh {
             Problem::of(Code::NoLeader, message, hint)
         })
     }
-}
-
-fn missing_voters(board: &Board<'_>) -> Problem {
-    let ledger = board.ledger;
-    let (reachable, silent): (Vec<_>, Vec<_>) = ledger.voters().partition(|voter| board.is_reachable(voter));
-    // It takes a few seconds to be sure of a silence.
-    let (verb, named) =
-        if silent.is_empty() { ("no majority answered among", reachable) } else { ("not heard from", silent) };
-
-    let names: Vec<_> = named.iter().map(|voter| ledger.node_name(voter)).collect();
-    let hint = format!("{}; if they are gone for good, run `meshctl recover`", voters::dependence(ledger));
-    Problem::of(Code::NoLeader, format!("no leader within reach; {verb}: {}", names.join(", ")), hint)
 }

@@ -1,6 +1,6 @@
 //! What a node remembers about itself.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv6Addr, SocketAddr};
 
 use mesh_core::ids::RaftId;
 use mesh_core::ledger::Profile;
@@ -36,6 +36,9 @@ pub(super) struct Settings {
     /// Its workers' logs and last words stay on this machine.
     #[serde(default)]
     pub hides_logs: bool,
+    /// It keeps the only vote when its machine sleeps.
+    #[serde(default)]
+    pub keep_vote: bool,
     pub metrics: Option<SocketAddr>,
     pub peers: Vec<String>,
     pub fleet: Option<FleetFiles>,
@@ -63,6 +66,7 @@ impl Settings {
             mdns: true,
             nudge: false,
             hides_logs: false,
+            keep_vote: false,
             metrics: None,
             peers: Vec::new(),
             fleet: None,
@@ -111,15 +115,16 @@ impl Settings {
         if let Some(listen) = self.listen.filter(|listen| listen.port() != 0) {
             return vec![listen];
         }
-        let ip = self.listen.map_or(Ipv4Addr::UNSPECIFIED.into(), |listen| listen.ip());
+        let ip = self.listen.map_or(Ipv6Addr::UNSPECIFIED.into(), |listen| listen.ip());
         let usual = self.listen.is_none().then_some(DEFAULT_PORT);
         self.port.into_iter().chain(usual).chain([0]).map(|port| SocketAddr::new(ip, port)).collect()
     }
 
     /// Whether going from these settings to `next` takes a new incarnation.
     pub fn need_restart_for(&self, next: &Self) -> bool {
-        let Self { name, anchor, nudge, hides_logs, metrics, .. } = next.clone();
-        let changes_only_profile = *next == Self { name, anchor, nudge, hides_logs, metrics, ..self.clone() };
+        let Self { name, anchor, nudge, hides_logs, keep_vote, metrics, .. } = next.clone();
+        let changes_only_profile =
+            *next == Self { name, anchor, nudge, hides_logs, keep_vote, metrics, ..self.clone() };
         !changes_only_profile && (next.open || next.exclusion != self.exclusion)
     }
 
@@ -139,6 +144,7 @@ impl Settings {
         next.anchor = changes.anchor.unwrap_or(self.anchor);
         next.nudge = changes.nudge.unwrap_or(self.nudge);
         next.hides_logs = changes.share_logs.map_or(self.hides_logs, |shares| !shares);
+        next.keep_vote = changes.keep_vote.unwrap_or(self.keep_vote);
         next.mdns = changes.mdns.unwrap_or(self.mdns);
         if changes.forget_peers || !changes.peers.is_empty() {
             changes.peers.iter().try_for_each(|peer| check_peer(peer))?;

@@ -4,7 +4,8 @@ use mesh_core::board::Board;
 use mesh_core::problem::Problem;
 use mesh_core::text::rough;
 use mesh_core::{level, voters};
-use mesh_proto::StatusReply;
+use mesh_proto::views::Viewer;
+use mesh_proto::{Member, StatusReply};
 
 use super::Membership;
 
@@ -45,13 +46,23 @@ impl Membership {
                 listen: listen.map(|address| address.to_string()),
                 mdns: links.is_some_and(|links| links.uses_mdns()),
                 depends: voters::dependence(ledger),
-                nodes: view.members(),
+                nodes: self.members(view),
                 warnings: self.warnings(&view.board, port_failed),
                 nudge: settings.nudge,
+                keep_vote: settings.keep_vote,
                 share_logs: !settings.hides_logs,
                 ..StatusReply::default()
             }
         })
+    }
+
+    fn members(&self, view: &Viewer<'_>) -> Vec<Member> {
+        let mut members = view.members();
+        for member in &mut members {
+            let node = view.board.ledger.node_named(&member.name.as_str().into());
+            member.relayed = node.is_some_and(|node| self.mesh.is_relayed(&node));
+        }
+        members
     }
 
     fn warnings(&self, board: &Board<'_>, port_failed: bool) -> Vec<String> {

@@ -288,7 +288,7 @@ fn topic_of(record: &Record) -> Topic {
         Record::Message(_) | Record::Receipt(_) | Record::FullInbox(_) => Topic::Mail,
         Record::Duty(_) | Record::MissingHooks(_) => Topic::Duties,
         Record::Nudge(_) | Record::Notice(_) | Record::Span(_) => Topic::Notices,
-        Record::Version(_) | Record::Undecodable => Topic::Peers,
+        Record::Version(_) | Record::Asleep | Record::Undecodable => Topic::Peers,
     }
 }
 

@@ -53,6 +53,10 @@ impl node_server::Node for Service {
         self.finish(|node| async move { node.admin.join(request.into_inner()).await }).await
     }
 
+    async fn get_join_progress(&self, _: Request<Empty>) -> Answer<JoinProgress> {
+        self.answer(async { Ok(self.node.membership.join_progress()) }).await
+    }
+
     async fn raise(&self, request: Request<RaiseRequest>) -> Answer<RaiseReply> {
         self.answer(self.node.membership.raise_level(request.into_inner())).await
     }

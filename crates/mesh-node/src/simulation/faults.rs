@@ -6,6 +6,10 @@ use super::edges::packets::Weather;
 use super::machine::{Halt, Machine};
 use super::setup::{one_in, pick};
 use super::world::World;
+use crate::edges::SleepNotice;
+
+/// How long the system waits for a node before it sleeps anyway.
+const LONGEST_DELAY_MS: u64 = 2_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
@@ -20,7 +24,10 @@ pub enum Fault {
     /// `down`, and then `up`.
     Shutdown,
     Freeze,
+    /// With no notice.
     Suspend,
+    /// With notices that may come late or twice, and a link that may drop during the hand-over.
+    CloseLid,
     StallDisk,
     FillDisk,
     /// The node can check no process.
@@ -44,6 +51,8 @@ impl Fault {
         Self::Shutdown,
         Self::Freeze,
         Self::Suspend,
+        Self::CloseLid,
+        Self::CloseLid,
         Self::StallDisk,
         Self::FillDisk,
         Self::UnknownProcesses,
@@ -76,6 +85,7 @@ impl Fault {
             Self::Shutdown => keep_down(world, &[machine], lasts_ms, shut_down).await,
             Self::Freeze => switch(&|on| halt(machine, on.then_some(Halt::Frozen))).await,
             Self::Suspend => switch(&|on| halt(machine, on.then_some(Halt::Suspended))).await,
+            Self::CloseLid => close_lid(world, machine, lasts_ms).await,
             Self::StallDisk => switch(&|on| machine.drive.lock().is_stalled = on).await,
             Self::FillDisk => switch(&|on| machine.drive.lock().is_full = on).await,
             Self::UnknownProcesses => switch(&|on| machine.processes.set_blind(on)).await,
@@ -101,6 +111,38 @@ pub async fn cut(world: &World, lasts_ms: u64, is_cut: impl Fn(usize, usize) -> 
     world.wires.borrow_mut().cuts.extend(&links);
     world.sleep(lasts_ms).await;
     world.wires.borrow_mut().cuts.retain(|link| !links.contains(link));
+}
+
+async fn close_lid(world: &World, machine: &Machine, lasts_ms: u64) {
+    let ends = world.now() + lasts_ms;
+    let left = || ends.saturating_sub(world.now());
+    let is_late = one_in(5);
+    if !is_late {
+        (0..pick(&[1, 1, 2])).for_each(|_| machine.tell(SleepNotice::Sleep));
+    }
+
+    let drop_link = async {
+        if fastrand::bool() {
+            world.sleep(fastrand::u64(..80).min(left())).await;
+            cut(world, left(), |from, to| from == machine.index || to == machine.index).await;
+        }
+    };
+    let suspend = async {
+        let stops_waiting = (world.now() + LONGEST_DELAY_MS).min(ends);
+        while !is_late && machine.delays_sleep() && world.now() < stops_waiting {
+            world.sleep(10).await;
+        }
+        halt(machine, Some(Halt::Suspended));
+        world.sleep(left()).await;
+        halt(machine, None);
+    };
+    futures_util::future::join(drop_link, suspend).await;
+
+    if is_late {
+        machine.tell(SleepNotice::Sleep);
+        world.sleep(fastrand::u64(..60)).await;
+    }
+    (0..pick(&[0, 1, 1, 1, 2])).for_each(|_| machine.tell(SleepNotice::Wake));
 }
 
 fn storm() -> Weather {

@@ -19,9 +19,10 @@ use super::edges::clock::SimClock;
 use super::edges::folder::{Drive, SimFolder};
 use super::edges::network::SimNetwork;
 use super::edges::packets::Packet;
+use super::edges::power::SimPower;
 use super::edges::processes::ProcessTable;
 use super::setup::Setup;
-use crate::edges::{self, Clock, Edges};
+use crate::edges::{self, Clock, Edges, SleepNotice};
 use crate::node::Node;
 use crate::planted::Bug;
 use crate::{Result, membership};
@@ -63,6 +64,7 @@ struct Running {
     node: Arc<OnceLock<Arc<Node>>>,
     clock: Arc<SimClock>,
     network: SimNetwork,
+    power: SimPower,
     started_at: u64,
     /// Why it did not run in the last step.
     overslept: Option<Halt>,
@@ -98,6 +100,17 @@ impl Machine {
     /// A node that has left its mesh closes its port, and can then tell nobody anything.
     pub fn is_listening(&self) -> bool {
         self.running.borrow().as_ref().is_some_and(|running| running.network.is_listening())
+    }
+
+    pub fn tell(&self, notice: SleepNotice) {
+        if let Some(running) = &*self.running.borrow() {
+            running.power.tell(notice);
+        }
+    }
+
+    /// Whether its node has the system wait before a sleep.
+    pub fn delays_sleep(&self) -> bool {
+        self.running.borrow().as_ref().is_some_and(|running| running.power.is_delayed())
     }
 
     /// Looks at the started node from inside its runtime, where its clock can be read and tasks can be spawned.
@@ -173,6 +186,7 @@ impl Machine {
         let runtime = builder.rng_seed(RngSeed::from_bytes(&fastrand::u64(..).to_le_bytes())).build().unwrap();
         let clock = Arc::new(runtime.block_on(async { SimClock::start(self.clock(now)) }));
         let network = SimNetwork::new(self.index, setup.haste);
+        let power = SimPower::new(setup.gives_sleep_notices);
 
         let edges = Edges {
             clock: clock.clone(),
@@ -180,6 +194,7 @@ impl Machine {
             storage: Arc::new(SimFolder::open(&self.drive)),
             network: Arc::new(network.clone()),
             checkouts: Arc::new(SimCheckouts),
+            power: Arc::new(power.clone()),
             inhibitor: None,
             machine: edges::Machine {
                 has_battery: false,
@@ -192,7 +207,16 @@ impl Machine {
 
         let node = Arc::new(OnceLock::new());
         let main = runtime.spawn(serve(edges, settings, node.clone()));
-        self.running.replace(Some(Running { runtime, main, node, clock, network, started_at: now, overslept: None }));
+        self.running.replace(Some(Running {
+            runtime,
+            main,
+            node,
+            clock,
+            network,
+            power,
+            started_at: now,
+            overslept: None,
+        }));
     }
 
     /// Returns the settings to start with, which only the first start names.

@@ -26,6 +26,7 @@ pub struct Setup {
     pub longest_rest_ms: u64,
     /// Whether each machine also keeps a branch in the merge queue.
     pub has_landers: bool,
+    pub gives_sleep_notices: bool,
     pub bug: Option<Bug>,
 }
 
@@ -45,6 +46,7 @@ impl Setup {
             workers_per_session: 1,
             longest_rest_ms: 1_000,
             has_landers: false,
+            gives_sleep_notices: false,
             bug: None,
         }
     }
@@ -72,6 +74,7 @@ impl Setup {
             workers_per_session: pick(&[1, 1, 2]),
             longest_rest_ms: pick(&[500, 1_500, 1_500, 3_000]),
             has_landers: seed.is_multiple_of(3),
+            gives_sleep_notices: !one_in(4),
             bug: None,
         }
     }

@@ -14,7 +14,7 @@ use super::Facts;
 
 /// What to try when no peer on the local network answers. The system reports the refusal as "no route to host".
 pub const LOCAL_NETWORK_HINT: Option<&str> =
-    Some("if the log says \"no route to host\", allow meshctl in System Settings > Privacy & Security > Local Network");
+    Some("on \"no route to host\", allow meshctl in System Settings > Privacy & Security > Local Network");
 /// Runs the command that follows it, and keeps the machine from sleeping meanwhile. The screen may still lock.
 pub const INHIBIT_SLEEP: [&str; 3] = ["/usr/bin/caffeinate", "-i", "-s"];
 /// `OPEN_MAX`. `setrlimit` may refuse more, even under an unlimited hard limit.

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use mesh_client::{Result, describe};
-use mesh_proto::{Claim, StatusReply};
+use mesh_proto::{Claim, JoinProgress, StatusReply};
 use serde::Serialize;
 
 use super::{Context, DONE};
@@ -29,7 +29,7 @@ struct Joined {
 
 impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
-        let reply = cx.client.join(self.token.concat(), self.ephemeral)?;
+        let reply = cx.client.join_with_progress(self.token.concat(), self.ephemeral, |it| cx.out.step(&step(it)))?;
         let joined = Joined {
             status: reply.status.unwrap_or_default(),
             lost: reply.lost,
@@ -53,5 +53,12 @@ impl Args {
             joined.status.warnings.iter().for_each(|warning| text.alarm(format!("warning: {warning}")));
         });
         DONE
+    }
+}
+
+fn step(JoinProgress { step, done, total }: &JoinProgress) -> String {
+    match step.as_str() {
+        "receiving" => format!("receiving the mesh's ledger: {} of {} kB", done / 1_000, total / 1_000),
+        _ => format!("entering what this node brings: {done} of {total} batches"),
     }
 }

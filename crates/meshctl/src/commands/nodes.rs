@@ -82,9 +82,11 @@ fn row(node: &Member, own_level: u32) -> Vec<String> {
         (node.this, "this node"),
         (node.anchor, "anchor"),
         (node.ephemeral, "ephemeral"),
+        (node.relayed, "relayed"),
         (node.level != own_level, &level),
     ];
     let marks: Vec<_> = marks.into_iter().filter(|(applies, _)| *applies).map(|(_, mark)| mark).collect();
-    let state = node.silent_seconds.map_or(node.state.clone(), |seconds| format!("{} {}", node.state, age(seconds)));
+    let state = if node.asleep { "asleep" } else { &node.state };
+    let state = node.silent_seconds.map_or(state.to_owned(), |seconds| format!("{state} {}", age(seconds)));
     vec![node.name.clone(), node.role.clone(), state, node.addresses.join(" "), marks.join(", ")]
 }

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use mesh_client::Result;
 use mesh_client::describe::{age, some_of};
-use mesh_proto::{NotifyTarget, StatusReply};
+use mesh_proto::{Member, NotifyTarget, StatusReply};
 
 use super::{Context, DONE};
 use crate::output::Text;
@@ -26,8 +26,12 @@ pub(super) fn show(cx: &Context, status: &StatusReply) -> Result<ExitCode> {
 pub(super) fn write(text: &mut Text, status: &StatusReply) {
     let field = |name: &str, value: String| format!("{name:<8}{value}");
     let up = status.nodes.iter().filter(|node| node.state != "unreachable").count();
-    let away: Vec<_> = status.nodes.iter().filter(|node| node.state == "unreachable").map(|node| &node.name).collect();
-    let away = if away.is_empty() { String::new() } else { format!("; not heard from: {}", some_of(away, 5)) };
+    let listed = |state: &str, applies: fn(&Member) -> bool| {
+        let names: Vec<_> = status.nodes.iter().filter(|node| applies(node)).map(|node| &node.name).collect();
+        if names.is_empty() { String::new() } else { format!("; {state}: {}", some_of(names, 5)) }
+    };
+    let away = listed("asleep", |node| node.asleep)
+        + &listed("not heard from", |node| node.state == "unreachable" && !node.asleep);
     let members = match status.nodes.len() {
         1 => "this node alone; add a machine with `meshctl invite`".to_owned(),
         all => format!("{up} of {all} nodes up{away}"),
@@ -55,6 +59,7 @@ pub(super) fn write(text: &mut Text, status: &StatusReply) {
         field("hooks", heard.chain(silent).collect::<Vec<_>>().join("; ")),
     ]);
     text.lines(status.notify.iter().map(|target| field("notify", delivery(target))));
+    text.lines(status.on_sleep.iter().map(|plan| field("sleep", plan.clone())));
     text.lines(status.awake.iter().map(|reason| field("awake", format!("kept so, since {reason}"))));
     text.lines(status.metrics.iter().map(|address| field("metrics", format!("http://{address}/metrics"))));
     status.warnings.iter().for_each(|warning| text.alarm(format!("warning: {warning}")));

@@ -14,7 +14,7 @@ pub struct Args {
     /// What others call this machine [default: its host name]
     #[arg(long)]
     name: Option<String>,
-    /// One port for TCP and UDP, opened once the node has invited or joined [default: 0.0.0.0:7468]
+    /// One port for TCP and UDP, opened once the node has invited or joined [default: port 7468, on IPv4 and IPv6]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
     /// This machine is always on, so it is preferred as a voter
@@ -23,6 +23,12 @@ pub struct Args {
     /// Undo --anchor
     #[arg(long)]
     no_anchor: bool,
+    /// As the only voter, keep the vote when this machine sleeps, so that it can grant wherever it wakes
+    #[arg(long, overrides_with = "no_keep_vote")]
+    keep_vote: bool,
+    /// Undo --keep-vote
+    #[arg(long)]
+    no_keep_vote: bool,
     /// Find other nodes by saved and static addresses alone
     #[arg(long, overrides_with = "mdns")]
     no_mdns: bool,
@@ -79,6 +85,7 @@ impl Args {
             name: self.name,
             listen: self.listen.map(|address| address.to_string()),
             anchor: switch(self.anchor, self.no_anchor),
+            keep_vote: switch(self.keep_vote, self.no_keep_vote),
             mdns: switch(self.mdns, self.no_mdns),
             nudge: switch(self.nudge, self.no_nudge),
             share_logs: switch(self.share_logs, self.no_share_logs),

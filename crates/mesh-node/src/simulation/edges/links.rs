@@ -306,6 +306,12 @@ impl Links for SimLinks {
         self.probe_members(&*host, |node| !known.contains(node));
     }
 
+    fn reconnect(&self) {
+        if let Some(host) = self.host() {
+            self.probe_members(&*host, |_| true);
+        }
+    }
+
     async fn stop(&self, farewell: bool) {
         if farewell {
             self.broadcast(&Gossip::Farewell);

@@ -6,4 +6,5 @@ pub mod folder;
 mod links;
 pub mod network;
 pub mod packets;
+pub mod power;
 pub mod processes;

@@ -4,6 +4,7 @@ mod claims;
 mod disks;
 mod elections;
 mod levels;
+mod sleep;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -31,7 +32,7 @@ const fn secs(count: u64) -> Duration {
 #[track_caller]
 fn play(setup: Setup, story: impl AsyncFnOnce(Rc<World>, Operator) + 'static) {
     fastrand::seed(chosen_seeds().map_or(0, |seeds| seeds.start));
-    let voters = if setup.anchors == 1 { 1 } else { 3 };
+    let voters = if setup.anchors == 1 || setup.rates.len() == 2 { 1 } else { 3 };
     let played = World::run(setup, async move |world| {
         let operator = Operator::form_mesh(&world).await;
         world.sleep(3_000).await;

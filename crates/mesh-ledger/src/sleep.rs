@@ -1,0 +1,67 @@
+//! Going to sleep: the node counts as going, so that the usual changes of voters and of the leader pass it over.
+//!
+//! Nothing here bears on safety. A notice that comes late, twice or not at all only decides who can grant meanwhile.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+
+use crate::leader_transfer;
+use crate::rpc::Call;
+use crate::shared::Shared;
+
+const GREETING_TIMEOUT: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(crate) struct SleepState(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    is_sleepy: bool,
+    keeps_only_vote: bool,
+    wants_successor: bool,
+}
+
+impl SleepState {
+    /// Whether the machine is about to sleep. Every envelope says so, so that no successor gives the vote back.
+    pub fn is_sleepy(&self) -> bool {
+        self.0.lock().is_sleepy
+    }
+
+    pub fn gives_up_vote(&self) -> bool {
+        let state = self.0.lock();
+        state.is_sleepy && !state.keeps_only_vote
+    }
+
+    pub fn wants_successor(&self) -> bool {
+        self.0.lock().wants_successor
+    }
+
+    pub fn keep_successor_ready(&self, is_wanted: bool) {
+        self.0.lock().wants_successor = is_wanted;
+    }
+
+    pub fn wake(&self) {
+        self.0.lock().is_sleepy = false;
+    }
+}
+
+impl Shared {
+    pub async fn prepare_for_sleep(&self, keeps_only_vote: bool) {
+        let keeps_only_vote = keeps_only_vote && self.is_sole_voter();
+        {
+            let mut state = self.sleep.0.lock();
+            state.is_sleepy = true;
+            state.keeps_only_vote = keeps_only_vote;
+        }
+        self.raft.review_voters.notify_one();
+
+        if self.raft.is_established_leader() {
+            return leader_transfer::pass_on_lead(self).await;
+        }
+        // The envelope tells them, and whichever leads replaces this node at once.
+        let voters: Vec<_> = self.replica.ledger().voters().filter(|voter| *voter != self.me).collect();
+        join_all(voters.into_iter().map(|voter| self.call(voter, Call::Hello, GREETING_TIMEOUT))).await;
+    }
+}
