@@ -59,7 +59,7 @@ fn the_other_laptop_grants_once_the_voter_sleeps_and_a_lone_waker_is_told_whom_i
     other.claim("b", "-x tests");
     other.by("b", "claim -x src").exits(3).says(&kept);
     other.ctl("nodes").ok().says("asleep");
-    eventually(|| other.board()["gaps"].to_string(), |gaps| gaps.contains("first is asleep"));
+    assert_eq!(other.board()["gaps"][0], "first is asleep");
     other.ctl("doctor").ok().says("first: it is asleep");
 
     second.close_lid(&lan);

@@ -15,7 +15,7 @@ fn an_endless_file_or_input_is_read_only_up_to_its_limit() {
 #[test]
 fn globs_that_would_take_too_long_to_compare_are_refused_before_anything_is_proposed() {
     let alone = World::new().node("alone");
-    let files = alone.claim("a", &format!("'{}{{0,1,2,3,4,5,6,7}}.rs'", "a".repeat(3_990)));
+    let files = alone.claim("a", &format!("-x '{}{{0,1,2,3,4,5,6,7}}.rs'", "a".repeat(3_990)));
     let globs = format!("'*{}b{{0,1,2,3,4,5,6,7}}*.rs'", "a".repeat(1_990));
     alone.by("b", &format!("claim -x {globs}")).exits(1).says("limit of 20 million steps");
     assert_eq!(each(&alone.board()["claims"], "id"), [files]);

@@ -95,7 +95,7 @@ fn two_changes_to_one_file_get_their_verdict(page: &Browser, [_, laptop, rack]: 
 }
 
 fn a_folder_is_fetched_when_it_is_opened(page: &Browser, studio: &Machine) {
-    studio.sh("mkdir -p lazy/a/b; touch lazy/a/b/deep.txt; git add lazy; git commit -qm lazy lazy; git push -q").ok();
+    studio.sh("mkdir -p lazy/a/b; touch lazy/a/b/deep.txt; git add lazy; git commit -qm lazy lazy").ok();
     // A search asks anew, and so does its end.
     page.press("/deep.txt");
     page.lists(PATHS, &["work", "lazy/a/b/", "deep.txt"]);

@@ -32,6 +32,8 @@ impl Sandbox {
         let mut command = Command::new(program);
         let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default());
         command.env_clear().env("PATH", path).env("HOME", self.path("")).current_dir(self.path(""));
+        // Nothing listens there, so no node delays this machine's sleep.
+        command.env("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={}", self.path("bus").display()));
         command
     }
 

@@ -42,7 +42,7 @@ async fn until_stalled(mut node: Stub, longest: Duration, show: impl Fn(&JoinPro
             }
         };
         let Ok(progress) = tokio::time::timeout(longest, next_change).await else { return };
-        if progress.total > 1 {
+        if progress.total > 1 || (progress.total == 1 && progress.bytes_moved > 0) {
             show(&progress);
         }
         last = progress;

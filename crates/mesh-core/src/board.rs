@@ -267,9 +267,7 @@ impl<'a> Board<'a> {
         for (node, member) in self.ledger.members() {
             let name = &member.profile.name;
             match self.contact(node) {
-                Contact::Silent(span) if self.is_asleep(node) => {
-                    gaps.push(format!("{name} is asleep, and has not been heard from for {}", rough(span)));
-                }
+                Contact::Silent(_) if self.bulletin.is_asleep(node) => gaps.push(format!("{name} is asleep")),
                 Contact::Silent(span) => gaps.push(format!("{name} has not been heard from for {}", rough(span))),
                 Contact::Behind => gaps.push(format!("the latest from {name} has not arrived")),
                 Contact::Current if self.bulletin.has_undecodable(node) => {

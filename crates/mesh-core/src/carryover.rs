@@ -1,5 +1,7 @@
 //! What a node takes along when it joins or leaves a mesh. Every number comes along, and any task that does not is named.
 
+use std::collections::BTreeSet;
+
 use crate::board::HolderState;
 use crate::ids::NodeId;
 use crate::ledger::{DuplicateNumber, Import, Ledger};
@@ -53,7 +55,9 @@ impl Departure<'_> {
             let open = import.tasks.drain(..).filter(|task| !task.is_closed());
             dropped.extend(open.map(|task| task.label()));
         }
-        import.tasks.extend(self.unentered.tasks);
+        // A move that was cut short has entered some of them, and those now count as this ledger's.
+        let entered: BTreeSet<_> = ledger.tasks().iter().map(|task| task.key).collect();
+        import.tasks.extend(self.unentered.tasks.into_iter().filter(|task| !entered.contains(&task.key)));
         Carryover { import, dropped, duplicates }
     }
 }

@@ -20,12 +20,16 @@ pub struct VoteHistory {
     pub gave_up_vote: bool,
 }
 
+pub fn still_catching_up() -> Problem {
+    let message = "no leader answered in time, as a large part of the ledger is still on its way to or from this node";
+    Problem::of(Code::NoLeader, message, format!("wait for it with a longer --timeout; {MEANWHILE}"))
+}
+
 impl Board<'_> {
     pub fn no_leader(&self, history: &VoteHistory) -> Problem {
         let voters: BTreeSet<_> = self.ledger.voters().chain(history.unfinished_change.iter().copied()).collect();
-        let is_silent = |voter: &&NodeId| !self.is_reachable(voter) || (**voter != self.me && self.is_asleep(voter));
-        let silent: Vec<_> = voters.iter().filter(is_silent).copied().collect();
-        let (asleep, missing): (Vec<_>, Vec<_>) = silent.iter().partition(|voter| self.is_asleep(voter));
+        let silent: Vec<_> = voters.iter().filter(|voter| !self.is_reachable(voter)).copied().collect();
+        let (asleep, missing): (Vec<_>, Vec<_>) = silent.iter().partition(|voter| self.bulletin.is_asleep(voter));
         let names = |nodes: &[NodeId]| self.ledger.node_names(nodes).join(", ");
 
         let mut message = "no leader within reach".to_owned();
@@ -42,8 +46,10 @@ impl Board<'_> {
             return Problem::of(Code::NoLeader, message, format!("{why}; try again, or see `meshctl doctor`"));
         }
 
+        let lacking = (voters.len() / 2 + 1).saturating_sub(voters.len() - needed.len());
+        let some_of = if (1..needed.len()).contains(&lacking) { format!("any {lacking} of ") } else { String::new() };
         let needed = names(&needed);
-        let mut steps = vec![format!("wake {needed}: {why}"), MEANWHILE.to_owned()];
+        let mut steps = vec![format!("wake {some_of}{needed}: {why}"), MEANWHILE.to_owned()];
         if !self.ledger.members().values().any(|member| member.profile.anchor) {
             steps.push(NEXT_TIME.to_owned());
         }

@@ -4,7 +4,6 @@
 //! that has a use for it.
 
 use crate::board::Board;
-use crate::bulletin::Record;
 use crate::ids::NodeId;
 use crate::session::SessionState;
 
@@ -14,15 +13,11 @@ pub enum KeptVote {
     Anchor,
     /// `up --keep-vote`.
     Setting,
+    /// No member that is awake can take it, or none has a use for it.
     NobodyNeedsIt,
 }
 
 impl Board<'_> {
-    /// Whether `node` has said that it goes to sleep, and not yet that it has woken.
-    pub fn is_asleep(&self, node: &NodeId) -> bool {
-        self.bulletin.get(node, Record::ASLEEP_KEY).is_some()
-    }
-
     /// Why this node would keep the only vote if it slept now. `None` if it would pass it on.
     pub fn reason_to_keep_vote(&self, keep_vote: bool) -> Option<KeptVote> {
         if self.ledger.members().get(&self.me).is_some_and(|me| me.profile.anchor) {
@@ -32,8 +27,10 @@ impl Board<'_> {
             return Some(KeptVote::Setting);
         }
 
-        let mut awake = self.ledger.members().keys().filter(|node| self.is_reachable(node) && !self.is_asleep(node));
-        let is_needed = awake.any(|node| *node != self.me && self.has_live_work(*node));
+        let is_other_awake = |node: &NodeId| *node != self.me && self.is_reachable(node);
+        let has_successor = self.ledger.lasting_members().any(|node| is_other_awake(&node));
+        let mut others = self.ledger.members().keys().copied().filter(is_other_awake);
+        let is_needed = has_successor && others.any(|node| self.has_live_work(node));
         (!is_needed).then_some(KeptVote::NobodyNeedsIt)
     }
 

@@ -36,9 +36,9 @@ impl Shared {
         let mut open = self.requests.open();
         let mut committing = pin!(self.commit(command, &mut open));
         loop {
-            let before = self.transfers.progress();
+            let before = self.transfers.bytes_moved();
             match self.within(timeout, &mut committing).await {
-                Err(NoLeader) if self.transfers.progress() > before && !self.replica.is_halted() => {}
+                Err(NoLeader) if self.transfers.bytes_moved() > before && !self.replica.is_halted() => {}
                 answer => return answer,
             }
         }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::leader_transfer;
 use crate::rpc::Call;
 use crate::shared::Shared;
+use crate::voter_changes::voters_without_me;
 
 const GREETING_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -49,12 +50,17 @@ impl SleepState {
 
 impl Shared {
     pub async fn prepare_for_sleep(&self, keeps_only_vote: bool) {
-        let keeps_only_vote = keeps_only_vote && self.is_sole_voter();
+        let is_sole_voter = self.is_sole_voter();
         {
             let mut state = self.sleep.0.lock();
             state.is_sleepy = true;
-            state.keeps_only_vote = keeps_only_vote;
+            state.keeps_only_vote = is_sole_voter;
         }
+        // The network may be down already. A change that was begun now would leave neither machine able to grant.
+        if is_sole_voter && (keeps_only_vote || !self.successor_answers().await) {
+            return;
+        }
+        self.sleep.0.lock().keeps_only_vote = false;
         self.raft.review_voters.notify_one();
 
         if self.raft.is_established_leader() {
@@ -63,5 +69,13 @@ impl Shared {
         // The envelope tells them, and whichever leads replaces this node at once.
         let voters: Vec<_> = self.replica.ledger().voters().filter(|voter| *voter != self.me).collect();
         join_all(voters.into_iter().map(|voter| self.call(voter, Call::Hello, GREETING_TIMEOUT))).await;
+    }
+
+    async fn successor_answers(&self) -> bool {
+        let ledger = self.replica.ledger();
+        let successors = voters_without_me(self).into_iter().filter_map(|id| ledger.node_with_raft_id(id));
+        let greetings =
+            successors.filter(|node| *node != self.me).map(|it| self.call(it, Call::Hello, GREETING_TIMEOUT));
+        join_all(greetings).await.iter().any(Result::is_ok)
     }
 }

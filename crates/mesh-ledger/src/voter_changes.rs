@@ -85,11 +85,15 @@ pub(crate) fn wanted_voters(shared: &Shared) -> BTreeSet<RaftId> {
     choose_voters(shared, |node| presence(shared, node))
 }
 
-/// Who would get a sole voter's vote if it slept now. As a learner, that member needs only two round trips to take it.
+/// Who would get a sole voter's vote if it slept now. As a learner, that member needs only a few round trips to take it.
 fn wanted_successor(shared: &Shared) -> BTreeSet<RaftId> {
     if !shared.sleep.wants_successor() || !shared.is_sole_voter() {
         return BTreeSet::new();
     }
+    voters_without_me(shared)
+}
+
+pub(crate) fn voters_without_me(shared: &Shared) -> BTreeSet<RaftId> {
     choose_voters(shared, |node| if *node == shared.me { Presence::Going } else { presence(shared, node) })
 }
 

@@ -80,7 +80,7 @@ impl Diagnosis {
         if !answers_at_all && self.mesh.is_relayed(&peer) {
             return vec![Check::ok(&name, "it is relayed: no link reaches it, and other members pass everything on")];
         }
-        if !answers_at_all && self.mesh.board(|board| board.is_asleep(&peer)) {
+        if !answers_at_all && self.mesh.board(|board| board.bulletin.is_asleep(&peer)) {
             return vec![Check::warning(&name, "it is asleep", "the board is incomplete until it wakes")];
         }
 

@@ -56,14 +56,16 @@ impl Sleep {
     }
 
     pub fn describe(&self, status: &mut StatusReply) {
-        if status.nodes.len() == 1 || status.voters != [status.node.as_str()] {
+        if status.nodes.len() == 1 || status.leader.is_none() || status.voters != [status.node.as_str()] {
             return;
         }
         let plan = match (self.mesh.reason_to_keep_vote(), &*self.fault.lock()) {
             (Some(KeptVote::Anchor), _) => "keeps its vote, as an anchor",
             (Some(KeptVote::Setting), _) => "keeps its vote, by --keep-vote",
             (_, Some(_)) => "keeps its vote, as the system gives no notice of sleep; `meshctl down` passes it on",
-            (Some(KeptVote::NobodyNeedsIt), None) => "keeps its vote, until another machine has work under way",
+            (Some(KeptVote::NobodyNeedsIt), None) => {
+                "keeps its vote, until another machine has work under way and one can take it"
+            }
             (None, None) => "passes on its vote first",
         };
         status.on_sleep = Some(plan.into());

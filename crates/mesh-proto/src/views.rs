@@ -211,7 +211,7 @@ impl Viewer<'_> {
                 silent_seconds,
                 addresses: member.profile.addresses.iter().map(ToString::to_string).collect(),
                 level: self.board.bulletin.level_of(node),
-                asleep: self.board.is_asleep(node),
+                asleep: self.board.bulletin.is_asleep(node),
                 relayed: false,
             }
         });

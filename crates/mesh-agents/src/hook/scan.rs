@@ -103,7 +103,7 @@ impl RunningScan {
 
 /// The scan's own process.
 pub fn serve(options: Options) -> Result<()> {
-    let request = serde_json::from_reader(io::stdin().lock());
+    let request = serde_json::from_reader(io::stdin().lock().take(mesh_os::input::LARGEST_TEXT as u64));
     let ScanRequest { paths_to_scan, session, subagent } =
         request.map_err(|error| Problem::usage(error.to_string(), "only `meshctl hook` runs this command"))?;
     // It asks as the checkout, since asking as the session would revive one that has ended meanwhile.

@@ -88,6 +88,11 @@ impl Bulletin {
         self.announcement(owner).map_or(level::FIRST, |announced| announced.level)
     }
 
+    /// Whether `owner` has said that it goes to sleep, and not yet that it has woken.
+    pub fn is_asleep(&self, owner: &NodeId) -> bool {
+        self.get(owner, Record::ASLEEP_KEY).is_some()
+    }
+
     pub fn claim_count(&self) -> usize {
         self.claims
     }

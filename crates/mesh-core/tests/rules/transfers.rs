@@ -1,3 +1,6 @@
+use mesh_core::board::HolderState;
+use mesh_core::carryover::Departure;
+use mesh_core::lease::{HolderLease, TRUSTED_SHARE};
 use mesh_core::ledger::Command;
 use mesh_core::task::{Spec, Task};
 use mesh_core::time::Moment;
@@ -94,6 +97,30 @@ fn an_import_in_batches_gives_the_same_tasks_and_claims_as_one_entry() {
         assert_eq!(whole.0.len(), 12 + round % 5);
         assert_eq!(whole, batched, "in round {round}");
     }
+}
+
+#[test]
+fn a_node_that_leaves_in_the_middle_of_an_import_takes_only_the_tasks_that_it_had_not_entered() {
+    let mut alone = Mesh::of(1);
+    for title in ["entered", "left over"] {
+        alone.add(Spec { title: title.into(), body: "x".repeat(65_500), ..spec("") });
+    }
+    let unentered = alone.ledger.export(&node(1));
+    let mut mesh = Mesh::of(2);
+    mesh.send(1, Command::Import(unentered.batches().remove(0).into()));
+
+    let holdings = &HolderState { lease: HolderLease::new(TRUSTED_SHARE), releasing: Default::default() };
+    let departure = Departure {
+        node: node(1),
+        ledger: &mesh.ledger,
+        holdings,
+        unentered,
+        was_alone: false,
+        claims_are_void: false,
+    };
+    let carryover = departure.carryover(None);
+    assert_eq!(carryover.dropped, ["task 1 (entered)"]);
+    assert_eq!(Vec::from_iter(carryover.import.tasks.iter().map(|task| &task.spec.title)), ["left over"]);
 }
 
 impl Mesh {

@@ -65,6 +65,16 @@ impl Replicated {
         self.shared.is_sole_voter()
     }
 
+    /// The size of all the pieces of large transfers that this node has sent or received.
+    pub fn bytes_moved(&self) -> u64 {
+        self.shared.transfers.bytes_moved()
+    }
+
+    /// Whether such a piece has just been sent or received.
+    pub fn is_transferring(&self) -> bool {
+        self.shared.transfers.is_moving(self.shared.now())
+    }
+
     /// The voters before and after a change that this node's log has begun and not finished. Empty if there is none.
     pub fn joint_voters(&self) -> BTreeSet<NodeId> {
         self.shared.raft.instance().map(|raft| raft.joint_voters()).unwrap_or_default()

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use mesh_core::ids::NodeId;
 use mesh_core::level;
+use mesh_core::time::Moment;
 use mesh_core::transfer::{self, Buffers, Download, Offer, Pacer, Piece, PieceRequest, TransferId};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -25,17 +25,29 @@ pub(crate) struct Transfers {
     /// One upload to a member at a time, since several would fill its link between them.
     uploading: Mutex<BTreeMap<NodeId, Arc<tokio::sync::Mutex<()>>>>,
     has_buffers: Notify,
-    pieces_moved: AtomicU64,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    bytes: u64,
+    last_piece: Option<Moment>,
 }
 
 impl Transfers {
-    /// Grows with each piece that this node has sent or received.
-    pub fn progress(&self) -> u64 {
-        self.pieces_moved.load(Ordering::Relaxed)
+    /// The size of all the pieces that this node has sent or received.
+    pub fn bytes_moved(&self) -> u64 {
+        self.progress.lock().bytes
     }
 
-    fn note_progress(&self) {
-        self.pieces_moved.fetch_add(1, Ordering::Relaxed);
+    pub fn is_moving(&self, now: Moment) -> bool {
+        self.progress.lock().last_piece.is_some_and(|at| now.since(at) < transfer::PIECE_TIMEOUT)
+    }
+
+    fn note_progress(&self, bytes: usize, now: Moment) {
+        let mut progress = self.progress.lock();
+        progress.bytes += bytes as u64;
+        progress.last_piece = Some(now);
     }
 }
 
@@ -56,17 +68,16 @@ impl Shared {
         while let Some(piece) = pacer.request(id, offset).cut_from(value).filter(|piece| !piece.bytes.is_empty()) {
             let sent = self.now();
             match self.call_whole(to, &Call::Upload(piece), self.patience(transfer::PIECE_TIMEOUT)).await {
-                Ok(Reply::Received(count)) if count > offset => offset = count,
+                Ok(Reply::Received(count)) if count > offset => {
+                    pacer.note_arrival(sent, self.now());
+                    self.transfers.note_progress(count - offset, self.now());
+                    offset = count;
+                }
                 Ok(_) => return Err(CallError("the member dropped what it had received".into())),
                 // There is nothing to resume yet, and the caller may have another member to try.
                 Err(error) if offset == 0 => return Err(error),
-                Err(error) => {
-                    self.pause_after_loss(&mut pacer, error).await?;
-                    continue;
-                }
+                Err(error) => self.pause_after_loss(&mut pacer, error).await?,
             }
-            pacer.note_arrival(sent, self.now());
-            self.transfers.note_progress();
         }
         Ok(id)
     }
@@ -82,7 +93,7 @@ impl Shared {
             }
 
             if download.received() > request.offset {
-                self.transfers.note_progress();
+                self.transfers.note_progress(download.received() - request.offset, self.now());
             } else if download.pacer.has_stalled(self.now()) {
                 return Err(CallError("the member's pieces do not fit".into()));
             }
@@ -101,7 +112,7 @@ impl Shared {
 
     pub(super) fn receive_piece(&self, from: NodeId, piece: &Piece) -> usize {
         self.transfers.has_buffers.notify_one();
-        self.transfers.note_progress();
+        self.transfers.note_progress(piece.bytes.len(), self.now());
         self.transfers.incoming.lock().receive(from, piece, self.now())
     }
 

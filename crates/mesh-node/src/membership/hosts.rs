@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use mesh_core::board::Contact;
-use mesh_core::bulletin::Record;
 use mesh_core::claim::Claim;
 use mesh_core::gossip::{Delta, Gossip};
 use mesh_core::ids::NodeId;
@@ -161,7 +160,7 @@ impl Host for NetworkHost {
             let ledger = self.incarnation.ledger.ledger();
             let (kind, what) = match reachable {
                 true => ("node_back", "is back"),
-                false if base.records.bulletin().get(&node, Record::ASLEEP_KEY).is_some() => ("node_away", "is asleep"),
+                false if base.records.bulletin().is_asleep(&node) => ("node_away", "is asleep"),
                 false => ("node_away", "is not answering"),
             };
             let text = format!("{} {what}", ledger.node_name(&node));

@@ -108,7 +108,8 @@ impl Membership {
         let receiving = self.receiving.lock().map(|progress| ("receiving", progress));
         let bringing = || self.mesh.incarnation().import.progress().map(|progress| ("bringing", progress));
         let (step, (done, total)) = receiving.or_else(bringing).unwrap_or_default();
-        JoinProgress { step: step.into(), done: done as u64, total: total as u64 }
+        let bytes_moved = self.mesh.incarnation().ledger.bytes_moved();
+        JoinProgress { step: step.into(), done: done as u64, total: total as u64, bytes_moved }
     }
 
     async fn enter_mesh(self: &Arc<Self>, token: &Token, request: &JoinRequest) -> Result<LeftBehind> {

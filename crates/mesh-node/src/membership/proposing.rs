@@ -5,7 +5,7 @@ use std::time::Duration;
 use mesh_core::ids::{ClaimId, NodeId};
 use mesh_core::ledger::{Command, Denial, Grant, GrantRequest, Outcome, TakeRequest};
 use mesh_core::level;
-use mesh_core::no_leader::VoteHistory;
+use mesh_core::no_leader::{self, VoteHistory};
 use mesh_core::problem::{Code, Problem};
 use mesh_ledger::{CallError, NoLeader, Released};
 use mesh_proto::Caller;
@@ -145,6 +145,9 @@ impl Mesh {
         }
 
         let incarnation = self.incarnation();
+        if incarnation.ledger.is_transferring() {
+            return no_leader::still_catching_up();
+        }
         let gave_up_vote = *incarnation.gave_up_vote.lock();
         let history = VoteHistory { unfinished_change: incarnation.ledger.joint_voters(), gave_up_vote };
         self.board(|board| board.no_leader(&history))

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mesh_core::board::{Board, Contact, HolderState};
 use mesh_core::bulletin::Bulletin;
@@ -46,9 +47,14 @@ impl Snapshot {
         let mut contacts: BTreeMap<_, _> =
             members.iter().map(|member| (*member, incarnation.peers.contact(member))).collect();
         let lagging = base.records.gossip().lagging(&members);
+        let bulletin = base.records.bulletin();
         for (member, contact) in &mut contacts {
-            if *contact == Contact::Current && lagging.contains(member) {
-                *contact = Contact::Behind;
+            match contact {
+                Contact::Silent(_) => {}
+                // The failure detector takes seconds to find out what the member has said itself.
+                _ if bulletin.is_asleep(member) => *contact = Contact::Silent(Duration::ZERO),
+                _ if lagging.contains(member) => *contact = Contact::Behind,
+                _ => {}
             }
         }
         contacts.remove(&incarnation.me);
@@ -62,7 +68,7 @@ impl Snapshot {
             holdings,
             contacts,
             peers: incarnation.peers.clone(),
-            bulletin: base.records.bulletin(),
+            bulletin,
             now: base.clock.now(),
             wall_time: base.clock.wall_time(),
         }

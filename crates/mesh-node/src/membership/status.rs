@@ -75,6 +75,12 @@ impl Membership {
         }
         warnings.extend(self.mesh.disk_failure().map(|failure| format!("its disk cannot be written: {failure}")));
         warnings.extend(self.mesh.fork_warnings());
+        if !board.ledger_is_current && !self.mesh.incarnation().ledger.joint_voters().is_empty() {
+            warnings.push(in_full(self.mesh.no_leader()));
+        }
+        if self.receiving.lock().is_some() {
+            warnings.push("a join is under way: the ledger of the new mesh is arriving".into());
+        }
         warnings.extend(self.mesh.vote_given_up().map(in_full));
 
         let level = board.ledger.level();

@@ -56,9 +56,9 @@ impl Args {
     }
 }
 
-fn step(JoinProgress { step, done, total }: &JoinProgress) -> String {
+fn step(JoinProgress { step, done, total, bytes_moved }: &JoinProgress) -> String {
     match step.as_str() {
         "receiving" => format!("receiving the mesh's ledger: {} of {} kB", done / 1_000, total / 1_000),
-        _ => format!("entering what this node brings: {done} of {total} batches"),
+        _ => format!("entering what this node brings: {done} of {total} batches, {} kB so far", bytes_moved / 1_000),
     }
 }

@@ -80,8 +80,19 @@ fn the_voter_keeps_its_vote_for_an_idle_laptop_and_as_an_anchor() {
 }
 
 #[test]
+fn a_voter_whose_link_went_down_before_the_notice_keeps_its_vote() {
+    play(laptops(2), async |world, _| {
+        let (voter, ..) = world.two_at_work().await;
+        world.isolate(voter);
+        world.close_lid(voter).await;
+        world.open_lid(voter);
+        assert!(world.number(voter).await.is_some(), "{}", world.describe());
+    });
+}
+
+#[test]
 fn a_hand_over_that_is_cut_at_any_moment_ends_when_the_two_meet_even_after_a_restart() {
-    for (cut_after_ms, restarts) in (0..100).step_by(10).flat_map(|ms| [(ms, false), (ms, true)]) {
+    for (cut_after_ms, restarts) in (0..140).step_by(10).flat_map(|ms| [(ms, false), (ms, true)]) {
         play(laptops(2), async move |world, _| {
             let (sleeper, other, _) = world.two_at_work().await;
             let mut numbers = vec![world.until_granted(sleeper).await];
