@@ -54,17 +54,22 @@ async fn cost_of(mesh: &Mesh<'_>, load: impl Future<Output = Result>) -> Result<
 }
 
 pub async fn tasks(sandbox: &Sandbox, rounds: usize) -> Result {
-    at_both_sizes("Ten boards with 3,000 tasks, 30 taken, beside 300 and 3", sandbox, rounds, boards_of_tasks).await
+    let inside_folders =
+        async |sandbox: &Sandbox, multiple| boards_of_tasks(sandbox, multiple, "docs/task{n}/**/*.md").await;
+    at_both_sizes("Ten boards with 3,000 tasks, 30 taken, beside 300 and 3", sandbox, rounds, inside_folders).await?;
+    let anywhere = async |sandbox: &Sandbox, multiple| boards_of_tasks(sandbox, multiple, "**/*-task{n}.md").await;
+    at_both_sizes("The same, where one glob of each begins with `**/`", sandbox, rounds, anywhere).await
 }
 
-async fn boards_of_tasks(sandbox: &Sandbox, multiple: usize) -> Result<Cost> {
+/// In `last_glob`, `{n}` stands for the task's number.
+async fn boards_of_tasks(sandbox: &Sandbox, multiple: usize, last_glob: &str) -> Result<Cost> {
     let mesh = Mesh::on_loopback(sandbox, "mesh", 1).await?;
     let add = async |client: usize| {
         let mut session = mesh.session(0, "planner").await?;
         for task in (client..300 * multiple).step_by(10) {
             let files = (0..5).map(|n| format!("src/part{}/task{task}/file{n}.rs", task % 40));
             let globs = (0..4).map(|n| format!("src/part{}/task{task}/sub{n}/**/*.rs", task % 40));
-            let paths = files.chain(globs).chain([format!("**/*-task{task}.md")]);
+            let paths = files.chain(globs).chain([last_glob.replace("{n}", &task.to_string())]);
             let spec = TaskSpec { title: Some(format!("task {task}")), targets: targets(paths), ..TaskSpec::default() };
             let caller = Some(session.caller.clone());
             let add = TaskChange { caller, action: "add".into(), spec: Some(spec), ready: true, ..Default::default() };

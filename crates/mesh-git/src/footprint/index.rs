@@ -8,10 +8,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use crate::git::text;
+use crate::git::{fields, text};
 use crate::sandbox::Sandbox;
-use crate::status::Status;
-use crate::{Oid, Repo, Result};
+use crate::status::{Entry, Status};
+use crate::{GitError, Oid, Repo, Result};
 
 /// About 10,000 files. A smaller index is read in less time than it takes to make another.
 const LARGE: u64 = 768 << 10;
@@ -48,7 +48,10 @@ impl IndexState {
             Some(head) if is_large(repo.git_dir()) && self.is_as_committed(repo, paths)? => {
                 let sandbox = Sandbox::new(repo)?;
                 sandbox.stage_from_commit(head, &pathspecs)?;
-                Status::read_through(repo, &sandbox, args)
+                if paths.iter().any(|path| repo.root().join(path).is_dir()) {
+                    return Status::read_through(repo, &sandbox, args);
+                }
+                status_of_files(repo, &sandbox, paths, &pathspecs)
             }
             _ => Status::read(repo, args),
         }
@@ -78,6 +81,29 @@ impl IndexState {
         })?;
         Ok(unusual)
     }
+}
+
+/// `git status` would walk every tree of HEAD, to compare them with an index that is known to be the same.
+fn status_of_files(repo: &Repo, sandbox: &Sandbox<'_>, paths: &[&Path], pathspecs: &[String]) -> Result<Status> {
+    let kinds = ["-z", "-t", "--cached", "--modified", "--others", "--exclude-standard", "--"];
+    let listing = sandbox.git("ls-files").args(kinds).args(pathspecs).output()?;
+    let mut status = Status { head: repo.resolve("HEAD")?, ..Status::default() };
+
+    for line in fields(&listing) {
+        let (path, is_untracked) = match line.split_once(' ') {
+            Some(("H", _)) => continue,
+            Some(("C", path)) => (path, false),
+            Some(("?", path)) => (path, true),
+            _ => return Err(GitError::garbled("ls-files")),
+        };
+        status.entries.push(Entry { path: path.to_owned(), is_untracked, is_only_staged: false, is_staged: false });
+    }
+    // Git may spell a name otherwise than the watcher, so only an empty listing shows that a file is ignored.
+    if listing.is_empty() {
+        let present = paths.iter().filter(|path| repo.root().join(path).is_file());
+        status.ignored = present.map(|path| path.to_string_lossy().into_owned()).collect();
+    }
+    Ok(status)
 }
 
 fn hash(path: &Path) -> u64 {

@@ -2,6 +2,7 @@
 //!
 //! A remedy is used only where something was done that calls for it. Otherwise the mesh must heal by itself.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mesh_core::level;
@@ -13,6 +14,7 @@ use super::checks::replicas::unsettled_fork;
 use super::machine::Machine;
 use super::operator::{Operator, are_together};
 use super::world::LONGEST_WAIT_MS;
+use crate::node::Node;
 
 /// Two sides that have not shown a majority give up after 8 s. One may first have to settle with a third.
 const FORK_SETTLED_WITHIN_MS: u64 = 25_000;
@@ -28,6 +30,10 @@ impl Operator {
         }
         let is_up = |machine: &Machine| machine.look(|node| !node.stopping.is_cancelled()) == Some(true);
         world.until("every node is up", || world.machines.iter().all(is_up)).await;
+        // Without a notice of waking, a node takes a while to find that it did not sleep.
+        let is_awake = |node: &Arc<Node>| node.membership.mesh().board(|board| !board.bulletin.is_asleep(&board.me));
+        let all_are_awake = || world.machines.iter().all(|machine| machine.look(is_awake) != Some(false));
+        world.until("every node knows that it is awake", all_are_awake).await;
         self.await_end_of_forks().await;
 
         let deadline = world.now() + LONGEST_WAIT_MS;
