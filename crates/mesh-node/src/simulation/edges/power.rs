@@ -41,6 +41,10 @@ impl Power for SimPower {
         if !self.0.gives_notice {
             return Err(io::Error::other("this machine has no logind"));
         }
+        // The system keeps no notice for a later subscriber.
+        let mut earlier = self.0.receiver.lock().await;
+        while earlier.try_recv().is_ok() {}
+
         self.delay_next_sleep().await?;
         Ok(Box::new(self.clone()))
     }
