@@ -17,10 +17,10 @@ pub const LARGEST_WHOLE: usize = 32 << 10;
 pub const PIECE_TIMEOUT: Duration = Duration::from_secs(3);
 /// A transfer fails once no piece has arrived for this long.
 pub const STALLED_AFTER: Duration = Duration::from_secs(10);
-pub const RETRY_AFTER: Duration = Duration::from_millis(200);
 /// What a peer has left unfinished is kept for this long.
 pub const KEPT_FOR: Duration = Duration::from_secs(30);
 
+const RETRY_AFTER: Duration = Duration::from_millis(200);
 const SMALLEST_PIECE: usize = 8 << 10;
 const FIRST_PIECE: usize = 16 << 10;
 const LARGEST_PIECE: usize = 1 << 20;
@@ -98,8 +98,10 @@ impl Pacer {
         }
     }
 
-    pub fn note_loss(&mut self) {
+    /// Notes a lost piece, and gives the pause before the next try. `None` if the transfer has stalled.
+    pub fn pause_after_loss(&mut self, now: Moment) -> Option<Duration> {
         self.size = SMALLEST_PIECE;
+        (!self.has_stalled(now)).then_some(RETRY_AFTER)
     }
 
     pub fn has_stalled(&self, now: Moment) -> bool {

@@ -355,6 +355,11 @@ fn drain(pipe: Option<impl Read + Send + 'static>) -> JoinHandle<Vec<u8>> {
     })
 }
 
+/// The pathspec for exactly `path`, which starts from the root, whatever characters it has.
+pub(crate) fn literal_pathspec(path: &str) -> String {
+    format!(":(literal,top){path}")
+}
+
 pub(crate) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::git::text;
+use crate::git::{literal_pathspec, text};
 use crate::{Config, GitError, Oid, Repo, Result};
 
 /// The branch on which work lands.
@@ -45,7 +45,7 @@ impl Repo {
 
     /// Whether the base has a file or folder at exactly this path from the root. Starts one process.
     pub fn base_has(&self, path: &str, base: &Base) -> Result<bool> {
-        let pathspec = format!(":(literal,top){}", path.trim_end_matches('/'));
+        let pathspec = literal_pathspec(path.trim_end_matches('/'));
         Ok(!self.git("ls-tree").args([&base.commit.to_string(), "--", &pathspec]).output()?.is_empty())
     }
 

@@ -105,7 +105,7 @@ impl Repo {
 
     /// What the last commit has directly inside each of `folders`, which are empty or end in `/`. So do those listed.
     pub fn folder_entries(&self, folders: &[String]) -> Result<Vec<String>> {
-        if folders.is_empty() || self.git("rev-parse").args(["-q", "--verify", "HEAD"]).answer()?.is_none() {
+        if folders.is_empty() || self.resolve("HEAD")?.is_none() {
             return Ok(Vec::new());
         }
         let pathspecs = folders.iter().map(|folder| if folder.is_empty() { "." } else { folder });

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use mesh_core::ids::NodeId;
 use parking_lot::Mutex;
 
 use crate::leader_transfer;
@@ -67,15 +68,19 @@ impl Shared {
             return leader_transfer::pass_on_lead(self).await;
         }
         // The envelope tells them, and whichever leads replaces this node at once.
-        let voters: Vec<_> = self.replica.ledger().voters().filter(|voter| *voter != self.me).collect();
-        join_all(voters.into_iter().map(|voter| self.call(voter, Call::Hello, GREETING_TIMEOUT))).await;
+        let voters = self.replica.ledger().voters().collect();
+        self.greet(voters).await;
     }
 
     async fn successor_answers(&self) -> bool {
         let ledger = self.replica.ledger();
         let successors = voters_without_me(self).into_iter().filter_map(|id| ledger.node_with_raft_id(id));
-        let greetings =
-            successors.filter(|node| *node != self.me).map(|it| self.call(it, Call::Hello, GREETING_TIMEOUT));
-        join_all(greetings).await.iter().any(Result::is_ok)
+        self.greet(successors.collect()).await
+    }
+
+    /// Returns whether any other of `nodes` answered.
+    async fn greet(&self, nodes: Vec<NodeId>) -> bool {
+        let others = nodes.into_iter().filter(|node| *node != self.me);
+        join_all(others.map(|node| self.call(node, Call::Hello, GREETING_TIMEOUT))).await.iter().any(Result::is_ok)
     }
 }

@@ -1,11 +1,11 @@
 //! Acts on the system's notices of sleep: tells the others, passes on the lead and the vote, and reconnects on waking.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use mesh_core::sleep::KeptVote;
 use mesh_proto::StatusReply;
-use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info, warn};
 
@@ -22,15 +22,14 @@ const SUSPEND: Duration = Duration::from_secs(3);
 const SUBSCRIBES_AGAIN_AFTER: Duration = Duration::from_secs(60);
 
 pub(crate) struct Sleep {
-    /// Why the system gives no notices. `None` while it does.
-    fault: Mutex<Option<String>>,
+    lacks_notices: AtomicBool,
     mesh: Arc<Mesh>,
     clock: Arc<dyn Clock>,
 }
 
 impl Sleep {
     pub fn new(mesh: &Arc<Mesh>, clock: &Arc<dyn Clock>) -> Self {
-        Self { fault: Mutex::default(), mesh: mesh.clone(), clock: clock.clone() }
+        Self { lacks_notices: AtomicBool::new(false), mesh: mesh.clone(), clock: clock.clone() }
     }
 
     pub async fn run(self: Arc<Self>, power: Arc<dyn Power>) {
@@ -40,7 +39,7 @@ impl Sleep {
             self.mesh.subscribe(&[Topic::Members]).until(has_others).await;
             let fault = match power.subscribe().await {
                 Ok(notices) => {
-                    self.fault.lock().take();
+                    self.lacks_notices.store(false, Ordering::Relaxed);
                     self.follow(&*notices).await;
                     "the connection to it ended".to_owned()
                 }
@@ -48,7 +47,7 @@ impl Sleep {
             };
 
             self.mesh.keep_successor_ready(false);
-            if self.fault.lock().replace(fault.clone()).is_none() {
+            if !self.lacks_notices.swap(true, Ordering::Relaxed) {
                 info!(cause = fault, "the system gives no notice of sleep");
             }
             sleep(SUBSCRIBES_AGAIN_AFTER).await;
@@ -59,14 +58,14 @@ impl Sleep {
         if status.nodes.len() == 1 || status.leader.is_none() || status.voters != [status.node.as_str()] {
             return;
         }
-        let plan = match (self.mesh.reason_to_keep_vote(), &*self.fault.lock()) {
+        let plan = match (self.mesh.reason_to_keep_vote(), self.lacks_notices.load(Ordering::Relaxed)) {
             (Some(KeptVote::Anchor), _) => "keeps its vote, as an anchor",
             (Some(KeptVote::Setting), _) => "keeps its vote, by --keep-vote",
-            (_, Some(_)) => "keeps its vote, as the system gives no notice of sleep; `meshctl down` passes it on",
-            (Some(KeptVote::NobodyNeedsIt), None) => {
+            (_, true) => "keeps its vote, as the system gives no notice of sleep; `meshctl down` passes it on",
+            (Some(KeptVote::NobodyNeedsIt), false) => {
                 "keeps its vote, until another machine has work under way and one can take it"
             }
-            (None, None) => "passes on its vote first",
+            (None, false) => "passes on its vote first",
         };
         status.on_sleep = Some(plan.into());
     }

@@ -22,7 +22,12 @@ pub fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     read(File::open(path)?, limit)
 }
 
-/// A file of at most [`LARGEST_TEXT`]. It is an error of the kind `InvalidData` if it is not UTF-8.
+/// A file of at most [`LARGEST_TEXT`].
+pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    read_file(path, LARGEST_TEXT)
+}
+
+/// The same as text. It is an error of the kind `InvalidData` if it is not UTF-8.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    io::read_to_string(read_file(path, LARGEST_TEXT)?.as_slice())
+    io::read_to_string(read_bytes(path)?.as_slice())
 }

@@ -56,7 +56,7 @@ impl Repo {
         // A version that cannot be read adds nothing; `config_faults` reports the cause.
         let committed = self.git("cat-file").args(["blob", &format!("HEAD:{CONFIG_FILE}")]).output();
         let mut config = Config::default();
-        for version in [committed.ok(), super::read_bytes(&path).ok()].into_iter().flatten() {
+        for version in [committed.ok(), mesh_os::input::read_bytes(&path).ok()].into_iter().flatten() {
             salvage(&text(&version), &path, &mut config);
         }
         config

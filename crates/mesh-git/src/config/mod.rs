@@ -133,12 +133,8 @@ impl Repo {
     }
 }
 
-fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
-    mesh_os::input::read_file(path, mesh_os::input::LARGEST_TEXT)
-}
-
 fn read_or_empty(path: &Path) -> Result<String> {
-    match read_bytes(path) {
+    match mesh_os::input::read_bytes(path) {
         Ok(bytes) => decode(bytes, path),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
         Err(error) => Err(GitError::reading(path)(error)),

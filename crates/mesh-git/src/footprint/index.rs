@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use crate::git::{fields, text};
+use crate::git::{fields, literal_pathspec, text};
 use crate::sandbox::Sandbox;
 use crate::status::{Entry, Status};
 use crate::{GitError, Oid, Repo, Result};
@@ -42,7 +42,7 @@ impl IndexState {
 
     /// With what is ignored there. `paths` start from the root.
     pub fn status_of(&mut self, repo: &Repo, head: Option<Oid>, paths: &[&Path]) -> Result<Status> {
-        let pathspecs: Vec<_> = paths.iter().map(|path| format!(":(literal,top){}", path.to_string_lossy())).collect();
+        let pathspecs: Vec<_> = paths.iter().map(|path| literal_pathspec(&path.to_string_lossy())).collect();
         let args = ["--ignored=matching", "--"].map(str::to_owned).into_iter().chain(pathspecs.clone());
         match head {
             Some(head) if is_large(repo.git_dir()) && self.is_as_committed(repo, paths)? => {

@@ -8,6 +8,7 @@ use mesh_core::conflict::{Changes, Files, LARGEST_FILE, MOST_COMMITS};
 
 use super::{Tracking, Uncommitted, index};
 use crate::file::{TICK, changed_at};
+use crate::git::literal_pathspec;
 use crate::graph::Node;
 use crate::history::History;
 use crate::sandbox::Sandbox;
@@ -206,5 +207,5 @@ fn operands(commits: &[Oid], paths: &[&str]) -> Vec<String> {
 }
 
 fn pathspecs(paths: &[&str]) -> Vec<String> {
-    paths.iter().map(|path| format!(":(literal,top){path}")).collect()
+    paths.iter().map(|path| literal_pathspec(path)).collect()
 }

@@ -98,7 +98,7 @@ fn removal_of(folder: &Path, hook: &str) -> Result<Vec<Step>> {
 }
 
 fn have_same_content(one: &Path, other: &Path) -> bool {
-    matches!((input::read_file(one, input::LARGEST_TEXT), input::read_file(other, input::LARGEST_TEXT)), (Ok(one), Ok(other)) if one == other)
+    matches!((input::read_bytes(one), input::read_bytes(other)), (Ok(one), Ok(other)) if one == other)
 }
 
 fn our_script(folder: &Path, hook: &str) -> Option<PathBuf> {

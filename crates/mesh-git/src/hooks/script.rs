@@ -61,7 +61,7 @@ pub(super) fn forwarding(hook: &str, find_previous: &str) -> String {
 }
 
 pub(super) fn is_ours(path: &Path) -> bool {
-    input::read_file(path, input::LARGEST_TEXT).is_ok_and(|content| String::from_utf8_lossy(&content).contains(MARK))
+    input::read_bytes(path).is_ok_and(|content| String::from_utf8_lossy(&content).contains(MARK))
 }
 
 pub(super) fn is_executable(path: &Path) -> bool {

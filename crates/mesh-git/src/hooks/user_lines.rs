@@ -22,8 +22,8 @@ impl UserLines {
     /// Those of a hook that meshctl wrote. Fails if its own part was edited, since the two cannot be told apart then.
     pub fn of(path: &Path, hook: &str) -> Result<Self> {
         let edited = || GitError::EditedHook(path.to_owned());
-        let text = String::from_utf8(input::read_file(path, input::LARGEST_TEXT).map_err(GitError::reading(path))?)
-            .map_err(|_| edited())?;
+        let text =
+            String::from_utf8(input::read_bytes(path).map_err(GitError::reading(path))?).map_err(|_| edited())?;
 
         for find_previous in [in_place::find_previous(hook), overlay::find_previous(hook)] {
             for ours in [script::our_part(hook, &find_previous), first_release::our_part(hook, &find_previous)] {
@@ -62,7 +62,7 @@ pub(super) fn refresh(path: &Path, hook: &str, find_previous: &str) -> Result<Op
 
 /// Whether an edited hook still calls meshctl, where it should.
 fn still_works(path: &Path, hook: &str) -> bool {
-    let calls_meshctl = input::read_file(path, input::LARGEST_TEXT)
-        .is_ok_and(|text| String::from_utf8_lossy(&text).contains("meshctl git-hook"));
+    let calls_meshctl =
+        input::read_bytes(path).is_ok_and(|text| String::from_utf8_lossy(&text).contains("meshctl git-hook"));
     !script::OURS.contains(&hook) || (calls_meshctl && script::is_executable(path))
 }

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 
 use mesh_core::series::{Member, SeriesPattern};
 
-use crate::git::fields;
+use crate::git::{fields, literal_pathspec};
 use crate::{GitError, Repo, Result};
 
 /// Reads the folders directly, so that many worktrees cost no processes.
@@ -40,7 +40,7 @@ pub(super) fn members(checkout: &Repo, pattern: &SeriesPattern) -> Result<BTreeS
 /// The members that a commit of everything in the worktree would hold.
 pub(super) fn members_not_ignored(checkout: &Repo, pattern: &SeriesPattern) -> Result<BTreeSet<Member>> {
     let git = checkout.git("ls-files").args(["-z", "-t", "--cached", "--others", "--exclude-standard", "--"]);
-    let output = git.arg(format!(":(literal,top){}", pattern.folder())).output()?;
+    let output = git.arg(literal_pathspec(pattern.folder())).output()?;
     let present = |line: String| {
         let (tag, path) = line.split_once(' ')?;
         let outside_sparse_checkout = tag == "S";
@@ -54,7 +54,7 @@ pub(super) fn members_not_ignored(checkout: &Repo, pattern: &SeriesPattern) -> R
 /// The members that a commit of the index would hold.
 pub(super) fn members_staged(checkout: &Repo, pattern: &SeriesPattern) -> Result<BTreeSet<Member>> {
     let git = checkout.git_on_pending_index("ls-files").args(["-z", "--cached", "--"]);
-    let output = git.arg(format!(":(literal,top){}", pattern.folder())).output()?;
+    let output = git.arg(literal_pathspec(pattern.folder())).output()?;
     Ok(fields(&output).filter_map(|path| pattern.member(&path)).collect())
 }
 

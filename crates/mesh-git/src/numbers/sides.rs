@@ -9,7 +9,7 @@ use mesh_core::series::{Kind, Member, OrderFault, OrderedEntries, Series};
 use super::Tree;
 use super::disk::split;
 use super::frameworks::{Histories, Sources};
-use crate::git::{fields, take_until, text};
+use crate::git::{fields, literal_pathspec, take_until, text};
 use crate::{GitError, Oid, Repo, Result};
 
 /// No larger file is parsed or edited.
@@ -60,7 +60,7 @@ impl Commits {
 
 impl Sides {
     pub fn read(repo: &Repo, series: &Series, ours: &Tree, Commits { fork, base }: Commits) -> Result<Self> {
-        let folder = format!(":(literal,top){}", series.pattern.folder());
+        let folder = literal_pathspec(series.pattern.folder());
         let on_base = in_commit(repo, base, &folder)?;
         let at_fork = match fork {
             Some(fork) if fork == base => on_base.clone(),

@@ -76,7 +76,7 @@ impl Shared {
                 Ok(_) => return Err(CallError("the member dropped what it had received".into())),
                 // There is nothing to resume yet, and the caller may have another member to try.
                 Err(error) if offset == 0 => return Err(error),
-                Err(error) => self.pause_after_loss(&mut pacer, error).await?,
+                Err(error) => sleep(pacer.pause_after_loss(self.now()).ok_or(error)?).await,
             }
         }
         Ok(id)
@@ -89,7 +89,7 @@ impl Shared {
             match self.call_whole(from, &Call::Download(request), self.patience(transfer::PIECE_TIMEOUT)).await {
                 Ok(Reply::Piece(Some(piece))) => download.receive(&piece, sent, self.now()),
                 Ok(_) => return Err(CallError("the member no longer has what it offered".into())),
-                Err(error) => self.pause_after_loss(&mut download.pacer, error).await?,
+                Err(error) => sleep(download.pacer.pause_after_loss(self.now()).ok_or(error)?).await,
             }
 
             if download.received() > request.offset {
@@ -99,15 +99,6 @@ impl Shared {
             }
         }
         Ok(download.into_bytes())
-    }
-
-    async fn pause_after_loss(&self, pacer: &mut Pacer, error: CallError) -> Result<(), CallError> {
-        if pacer.has_stalled(self.now()) {
-            return Err(error);
-        }
-        pacer.note_loss();
-        sleep(transfer::RETRY_AFTER).await;
-        Ok(())
     }
 
     pub(super) fn receive_piece(&self, from: NodeId, piece: &Piece) -> usize {

@@ -29,6 +29,10 @@ impl QueueWatch {
     }
 
     fn wake_those_that_moved(&self, mesh: &Mesh) {
+        // This runs for every entry in the ledger, and mostly nobody waits.
+        if self.waiters.lock().is_empty() {
+            return;
+        }
         let is_excluded = mesh.is_excluded();
         let ledger = mesh.ledger();
         let is_queued = |claim: &ClaimId| ledger.grants().get(claim).is_some_and(|grant| grant.ticket().is_some());

@@ -130,12 +130,9 @@ impl Membership {
 
     async fn pause_after_loss(&self, pacer: &mut Pacer, answer: io::Result<Answer>) -> Result<()> {
         let cause = answer.err().unwrap_or_else(|| io::Error::other("the inviter no longer offers it"));
-        if pacer.has_stalled(self.base.clock.now()) {
-            return Err(ledger_did_not_arrive(&cause));
-        }
+        let pause = pacer.pause_after_loss(self.base.clock.now()).ok_or_else(|| ledger_did_not_arrive(&cause))?;
         debug!(%cause, "a piece of the ledger did not arrive; asking again");
-        pacer.note_loss();
-        sleep(transfer::RETRY_AFTER).await;
+        sleep(pause).await;
         Ok(())
     }
 }

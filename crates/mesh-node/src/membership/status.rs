@@ -57,10 +57,11 @@ impl Membership {
     }
 
     fn members(&self, view: &Viewer<'_>) -> Vec<Member> {
+        let ledger = view.board.ledger;
+        let relayed = ledger.node_names(ledger.members().keys().filter(|node| self.mesh.is_relayed(node)));
         let mut members = view.members();
         for member in &mut members {
-            let node = view.board.ledger.node_named(&member.name.as_str().into());
-            member.relayed = node.is_some_and(|node| self.mesh.is_relayed(&node));
+            member.relayed = relayed.contains(&member.name);
         }
         members
     }

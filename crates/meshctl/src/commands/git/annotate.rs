@@ -76,7 +76,7 @@ impl Annotation<'_> {
 }
 
 fn add_to_report(file: &Path, issues: impl Iterator<Item = Value>) -> io::Result<()> {
-    let mut report: Vec<Value> = match mesh_os::input::read_file(file, mesh_os::input::LARGEST_TEXT) {
+    let mut report: Vec<Value> = match mesh_os::input::read_bytes(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         earlier => serde_json::from_slice(&earlier?)?,
     };
