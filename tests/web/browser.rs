@@ -1,8 +1,8 @@
-//! Real Chromium, through its WebDriver.
+//! Real Chromium and Firefox, through their WebDrivers.
 
 use serde_json::{Value, json};
 
-use super::http::request;
+use super::http::{Answer, request};
 use crate::support::*;
 
 pub const ESCAPE: &str = "\u{e00c}";
@@ -44,16 +44,44 @@ impl Browser {
             "goog:chromeOptions": { "binary": binary.trim(), "args": args },
             "goog:loggingPrefs": { "browser": "SEVERE" },
         });
+        Some(Self::begin_session(driver, port, wanted))
+    }
+
+    /// `None` where Firefox or its driver is absent. It cannot `emulate`, and keeps no `errors`.
+    pub fn firefox(world: &World) -> Option<Self> {
+        needs(world, &["firefox", "geckodriver"])?;
+        let driver = world.sh("exec geckodriver --port 0 --websocket-port 0").env("TMPDIR", world.path("")).spawn();
+        let said = || driver.output().split_once("Listening on 127.0.0.1:")?.1.split_once('\n')?.0.parse::<u16>().ok();
+        let port = eventually(said, Option::is_some).unwrap();
+        // Whatever it would fetch for itself gets no further than loopback.
+        let prefs = json!({
+            "network.dns.forceResolve": "127.0.0.1",
+            "network.trr.mode": 5,
+            "network.connectivity-service.enabled": false,
+            "network.captive-portal-service.enabled": false,
+        });
+        Some(Self::begin_session(
+            driver,
+            port,
+            json!({ "moz:firefoxOptions": { "args": ["-headless"], "prefs": prefs } }),
+        ))
+    }
+
+    fn begin_session(driver: Background, port: u16, wanted: Value) -> Self {
         let mut browser = Self { port, session: String::new(), _driver: driver };
         let session = browser.post("", json!({ "capabilities": { "alwaysMatch": wanted } }));
         browser.session = format!("/{}", text(&session["sessionId"]));
-        Some(browser)
+        browser
+    }
+
+    fn send(&self, method: &str, command: &str, body: &str) -> std::io::Result<Answer> {
+        let host = format!("Host: 127.0.0.1:{}", self.port);
+        request(self.port, &format!("{method} /session{}{command}", self.session), &[&host], body)
     }
 
     #[track_caller]
     fn post(&self, command: &str, body: Value) -> Value {
-        let line = format!("POST /session{}{command}", self.session);
-        let answer = request(self.port, &line, &["Host: 127.0.0.1"], &body.to_string()).unwrap();
+        let answer = self.send("POST", command, &body.to_string()).unwrap();
         assert_eq!(answer.status, 200, "{command} {body}: {}", answer.body);
         serde_json::from_str::<Value>(&answer.body).unwrap()["value"].take()
     }
@@ -87,6 +115,17 @@ impl Browser {
         eventually(|| self.texts(selector), |all| all == expected);
     }
 
+    /// Waits for an element whose whole text is `label`, and clicks it.
+    #[track_caller]
+    pub fn click(&self, selector: &str, label: &str) {
+        let all = format!("[...document.querySelectorAll({})]", json!(selector));
+        let click = format!(
+            "{all}.filter(one => one.textContent === {}).slice(0, 1).map(one => one.click()).length",
+            json!(label)
+        );
+        until(|| self.evaluate(&click) == 1);
+    }
+
     pub fn press(&self, keys: &str) {
         let stroke = |key: char| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key }));
         let strokes: Vec<_> = keys.chars().flat_map(stroke).collect();
@@ -110,6 +149,6 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        drop(request(self.port, &format!("DELETE /session{}", self.session), &["Host: 127.0.0.1"], ""));
+        drop(self.send("DELETE", "", ""));
     }
 }

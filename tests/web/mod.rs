@@ -1,7 +1,9 @@
 //! The board for people: the web page, its server, and the terminal.
 
 mod browser;
+mod cases;
 mod http;
+mod night;
 mod page;
 mod server;
 mod terminal;

@@ -209,4 +209,27 @@ fn the_timeline_marks_a_long_pause_as_a_stall_and_a_short_one_not() {
     let width = |selector| format!("document.querySelector('{selector}').getBoundingClientRect().width");
     let hours = page.evaluate(&format!("Math.round(24 * {} / {})", width(".stall"), width(".track")));
     assert_eq!(hours, 2);
+
+    // Ten longer stalls of one session must not hide another's from the search.
+    let brief = Claude::start(&alone, "two");
+    set_clock(138);
+    brief.event("UserPromptSubmit", json!({}));
+    for round in 0..10 {
+        agent.event("Stop", json!({}));
+        set_clock(158 + 20 * round);
+        agent.event("UserPromptSubmit", json!({}));
+    }
+    eventually(
+        || page.texts(".stalls .who"),
+        |names| names.len() == 10 && !names.contains(&format!("{}@alone", brief.name)),
+    );
+    page.press(&format!("/{}@", brief.name));
+    page.lists(".stalls .badge", &["idle 10 min"]);
+
+    brief.shell("session --finished").ok();
+    brief.event("Stop", json!({}));
+    set_clock(500);
+    page.lists("#sessions .badge", &["finished"]);
+    until(|| page.evaluate("document.querySelector('path[data-state=finished]').getBBox().width > 5") == true);
+    page.lists(".stalls .badge", &["idle 10 min"]);
 }

@@ -29,7 +29,8 @@ pub fn some_of(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) ->
 }
 
 pub fn targets(claim: &Claim) -> String {
-    some_of(claim.paths.iter().cloned().chain(claim.seats.iter().map(|seat| format!("seat {seat}"))), 4)
+    let kind = if claim.global { "global seat" } else { "seat" };
+    some_of(claim.paths.iter().cloned().chain(claim.seats.iter().map(|seat| format!("{kind} {seat}"))), 4)
 }
 
 /// `NAME@NODE`.

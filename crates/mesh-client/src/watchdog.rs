@@ -84,8 +84,13 @@ impl Client {
     }
 
     pub fn history(&self, since: Duration) -> Result<HistoryReply> {
+        self.history_of(&self.caller_anywhere()?.repo, since)
+    }
+
+    /// The same for any repository, by its id.
+    pub fn history_of(&self, repo: &str, since: Duration) -> Result<HistoryReply> {
         let request = HistoryRequest {
-            caller: Some(self.caller_anywhere()?),
+            caller: Some(self.caller_for(repo)?),
             since_ms: millis(since),
             with_spans: false,
             with_tasks: true,

@@ -11,19 +11,25 @@ use serde::{Deserialize, Serialize};
 use crate::bulletin::{Footprint, Record};
 use crate::claim::Owner;
 use crate::conflict::Changes;
+use crate::ids::RepoId;
 use crate::session::{Name, Place};
 use crate::target::Target;
 use crate::time::{Moment, WallTime};
 
 /// What git says of one clone.
+#[derive(Default)]
 pub struct CloneSurvey {
     /// Its common git folder.
     pub clone: String,
     pub exists: bool,
     /// How long ago the reading began. What was written since may be missing from it.
     pub age: Duration,
-    /// The files that `.mesh.toml` lets everyone change, or has merged by keeping both sides' lines.
+    /// Empty if the clone could never be named.
+    pub repo: RepoId,
+    /// The files that `.mesh.toml` lets everyone change.
     pub shared: Vec<Target>,
+    /// The files that it has merged by keeping both sides' lines.
+    pub union: Vec<Target>,
     pub sites: Vec<SurveyedSite>,
 }
 
@@ -43,7 +49,12 @@ pub struct CloneState {
     /// A checkout through which it can be found again.
     #[serde(rename = "entrance")]
     pub checkout: String,
+    /// The first survey after a start brings this and `union` again, so they are not stored.
+    #[serde(skip)]
+    pub repo: RepoId,
     pub shared: Vec<Target>,
+    #[serde(skip)]
+    pub union: Vec<Target>,
     pub is_surveyed: bool,
     /// By the key of each one's record.
     pub sites: BTreeMap<String, Site>,
@@ -98,7 +109,9 @@ impl CloneState {
             self.sites.insert(key, site);
         }
         self.is_surveyed = true;
+        self.repo = survey.repo;
         self.shared = survey.shared;
+        self.union = survey.union;
 
         let checkouts = self.sites.values().map(|site| &site.place.checkout).filter(|checkout| !checkout.is_empty());
         if let Some(shortest) = checkouts.min_by_key(|checkout| checkout.len()) {

@@ -36,6 +36,13 @@ impl Objection<'_> {
     }
 }
 
+/// Whether a claim of `holder` counts as the claim of whoever changes a file. The guard and the page both judge by this.
+///
+/// With `for_checkout` the changer has named no session, so every claim made from its checkout is its own.
+pub fn is_own_claim(changer: &Owner, for_checkout: bool, holder: &Owner) -> bool {
+    changer.is_same_worker(holder) || (for_checkout && changer.shares_checkout(holder))
+}
+
 pub struct Guard<'a> {
     board: &'a Board<'a>,
     asker: &'a Owner,
@@ -60,7 +67,7 @@ impl<'a> Guard<'a> {
     }
 
     fn is_ours(&self, owner: &Owner) -> bool {
-        self.asker.is_same_worker(owner) || (self.for_checkout && self.asker.shares_checkout(owner))
+        is_own_claim(self.asker, self.for_checkout, owner)
     }
 
     /// `first_changed` is the fence that a grant would have had when `path` entered our footprint.

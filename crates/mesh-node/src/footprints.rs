@@ -10,6 +10,7 @@ use std::time::Duration;
 use mesh_core::bulletin::{Footprint, Record};
 use mesh_core::claim::Owner;
 use mesh_core::footprint::{CloneState, CloneSurvey, Site};
+use mesh_core::ids::RepoId;
 use mesh_core::session::{Name, Place};
 use mesh_core::target::Target;
 use mesh_core::text::count;
@@ -52,6 +53,13 @@ pub(crate) struct WatchedSite {
     key: String,
     pub shared: Vec<Target>,
     pub announced: BTreeSet<String>,
+}
+
+pub(crate) struct SurveyedClone {
+    pub repo: RepoId,
+    /// Any of its checkouts.
+    pub checkout: String,
+    pub shared: Vec<Target>,
 }
 
 impl Footprints {
@@ -99,6 +107,16 @@ impl Footprints {
     /// The common git folder of every clone that a caller has worked in.
     pub fn known_clones(&self) -> Vec<PathBuf> {
         self.state.lock().clones.keys().map(Into::into).collect()
+    }
+
+    /// The clones that have been surveyed since the node started.
+    pub fn surveyed_clones(&self) -> Vec<SurveyedClone> {
+        let describe = |clone: &CloneState| SurveyedClone {
+            repo: clone.repo.clone(),
+            checkout: clone.checkout.clone(),
+            shared: clone.shared.clone(),
+        };
+        self.state.lock().clones.values().filter(|clone| !clone.repo.is_empty()).map(describe).collect()
     }
 
     /// Whether `checkout` is watched, and has yet to be surveyed for the first time.
@@ -244,7 +262,7 @@ impl Footprints {
                 watched.push(WatchedSite {
                     clone: id.clone(),
                     key: key.clone(),
-                    shared: clone.shared.clone(),
+                    shared: [&clone.shared[..], &clone.union[..]].concat(),
                     announced,
                 });
             }

@@ -43,12 +43,14 @@ mod sessions;
 
 // What sessions ask for
 mod claims;
+mod landed_numbers;
 mod landings;
 mod mail;
 mod numbers;
 mod overlaps;
 mod queries;
 mod reaper;
+mod shared_paths;
 
 // What reaches into a session
 mod hooks;

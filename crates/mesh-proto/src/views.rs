@@ -58,6 +58,8 @@ impl Viewer<'_> {
             task: self.board.ledger.task_of(&claim.id),
             targets: Path::all(&claim.targets.paths),
             process_unknown: self.board.doubt_about(claim).map(|doubt| doubt.code().into()),
+            checkout: claim.owner.place.checkout.to_string(),
+            whole_checkout: claim.owner.whole_checkout,
         }
     }
 
@@ -227,10 +229,7 @@ impl Viewer<'_> {
         let sessions =
             board.bulletin.sessions().filter(|(_, session)| repo.is_none() || session.places.iter().any(shown));
         let footprints = board.bulletin.footprints().filter(|(_, footprint)| shown(&footprint.place));
-        let places = board.bulletin.sessions().flat_map(|(_, session)| &session.places);
-        let places = places.chain(board.bulletin.footprints().map(|(_, footprint)| &footprint.place));
-        let names: BTreeMap<_, _> =
-            places.filter(|place| shown(place)).map(|place| (&place.repo, &place.repo_name)).collect();
+        let shared = board.bulletin.shared_paths().filter(|(_, shared)| repo == Some(&*shared.repo));
         let faults = board.safeguard_faults(repo, self.wall_time).into_iter().map(|fault| fault.what);
         BoardReply {
             complete: gaps.is_empty(),
@@ -258,11 +257,23 @@ impl Viewer<'_> {
             warnings: faults.chain(board.unsupervised_work(repo, self.wall_time)).collect(),
             supervisors: self.supervisors(repo),
             queue: self.merge_queue(repo),
-            repos: names
-                .into_iter()
-                .map(|(id, name)| Repository { id: id.to_string(), name: name.to_string() })
-                .collect(),
+            repos: self.repositories(shown),
+            shared: shared.flat_map(|(_, shared)| Path::all(&shared.paths)).collect(),
         }
+    }
+
+    /// A repository is named after its folder, on this machine if it has one.
+    fn repositories(&self, shown: impl Fn(&session::Place) -> bool) -> Vec<Repository> {
+        let bulletin = self.board.bulletin;
+        let of_sessions =
+            bulletin.sessions().flat_map(|(node, session)| session.places.iter().map(move |place| (node, place)));
+        let of_footprints = bulletin.footprints().map(|(node, footprint)| (node, &footprint.place));
+        let places = of_sessions.chain(of_footprints).filter(|(_, place)| shown(place));
+        let (here, elsewhere): (Vec<_>, Vec<_>) = places.partition(|(node, _)| *node == self.board.me);
+
+        let names: BTreeMap<_, _> =
+            elsewhere.into_iter().chain(here).map(|(_, place)| (&place.repo, &place.repo_name)).collect();
+        names.into_iter().map(|(id, name)| Repository { id: id.to_string(), name: name.to_string() }).collect()
     }
 }
 

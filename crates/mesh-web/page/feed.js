@@ -31,12 +31,18 @@ export class Feed {
    * @param {string} path
    */
   follow(path) {
-    [this.value, this.failure, this.#path] = [undefined, undefined, ""];
+    this.stop();
     this.moveTo(path);
   }
 
+  /** Forgets what it had, and asks no more. */
+  stop() {
+    [this.value, this.failure, this.#path] = [undefined, undefined, ""];
+    this.#round++;
+  }
+
   /**
-   * The same, but it keeps what it has until the answer comes.
+   * Like `follow`, but it keeps what it has until the answer comes.
    * @param {string} path
    */
   async moveTo(path) {

@@ -1,7 +1,7 @@
 // Whether the board can be trusted, the figures at its head, and the machines.
 
 import { h } from "./dom.js";
-import { badge } from "./parts.js";
+import { badge, machineName } from "./parts.js";
 import { age, count, joined } from "./words.js";
 
 /**
@@ -63,7 +63,7 @@ export function machines({ board, depends }) {
     return h(
       "li.machine",
       { "data-state": node.state, title: node.addresses.join(" ") },
-      h("b", { "data-search": node.name }, node.name),
+      machineName(node.name),
       badge(node.role, node.role === "leader" ? "★ leader" : node.role),
       h("span.quiet", {}, h("span.state", {}, state), ` · ${facts}`),
     );

@@ -2,10 +2,24 @@
 
 import { byId } from "./dom.js";
 
-const PANELS = ["machines", "tree", "tasks", "sessions", "queues", "numbers", "timeline", "events", "landings"];
+/** @type {Record<string, string>} */
+const PANELS = {
+  1: "machines",
+  2: "tree",
+  3: "tasks",
+  4: "sessions",
+  5: "queues",
+  6: "numbers",
+  7: "timeline",
+  8: "events",
+  9: "landings",
+  c: "conflicts",
+  s: "supervisors",
+  m: "report",
+};
 
 /** @type {Record<string, string>} */
-const ACTIONS = { o: "overlaps", a: "files", t: "theme", "?": "help", Escape: "search" };
+const ACTIONS = { o: "overlaps", a: "files", t: "theme", "?": "help", Escape: "clear" };
 
 /**
  * @param {KeyboardEvent} event
@@ -15,11 +29,11 @@ export function onKey(event, act) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (!(target instanceof HTMLElement) || target.closest("dialog[open]")) return;
-  const [panel, action] = [PANELS[Number(key) - 1], ACTIONS[key]];
+  const [panel, action] = [PANELS[key], ACTIONS[key]];
   if (target.matches("input, select")) {
     if (key !== "Escape") return;
     target.blur();
-    if (target.id === "search") act("search");
+    if (target.id === "search") act("clear");
   } else if (key === "/") byId("search").focus();
   else if (key === "r") byId("repo").focus();
   else if (panel) act("go", panel);

@@ -1,11 +1,15 @@
 // Joins what the server says to what the reader has chosen, and draws it.
 
+import { queues } from "./claims.js";
+import { conflicts } from "./conflicts.js";
 import { byId, h, show } from "./dom.js";
 import { Feed } from "./feed.js";
 import { alarm, figures, machines, warnings } from "./health.js";
 import { onKey } from "./keys.js";
-import { events, landings, numbers, queues, sessions, tasks } from "./lists.js";
+import { events, landings, numbers, sessions, supervisors } from "./lists.js";
 import { PAGE } from "./parts.js";
+import { report } from "./report.js";
+import { taskDetails, tasks } from "./tasks.js";
 import { timeline } from "./timeline.js";
 import { tree } from "./tree.js";
 import { age, fold, printable } from "./words.js";
@@ -15,10 +19,12 @@ const STALE = 8000;
 
 const search = /** @type {HTMLInputElement} */ (byId("search"));
 const switcher = /** @type {HTMLSelectElement} */ (byId("repo"));
+const taskDialog = /** @type {HTMLDialogElement} */ (byId("task"));
 
 /** @type {View} */
 const view = {
   words: [],
+  only: null,
   onlyOverlaps: false,
   allFiles: false,
   hours: 24,
@@ -28,6 +34,9 @@ const view = {
 };
 /** @type {string | undefined} */
 let repo;
+/** The repository of a URL that names none. It stays the same, so that Back returns to it. */
+let firstRepo = "";
+let isRepoUnknown = false;
 
 /** @type {Feed<Repository[]>} */
 const repos = new Feed(5000, chooseRepository);
@@ -37,6 +46,10 @@ const present = new Feed(1000, drawPresent);
 const past = new Feed(5000, drawPast);
 /** @type {Feed<Files | null>} */
 const files = new Feed(30_000, drawPresent);
+/** @type {Feed<NightReport>} */
+const night = new Feed(5000, drawPast);
+/** @type {Feed<TaskDetails>} */
+const task = new Feed(2000, drawTask);
 
 function repoName() {
   return repos.value?.find((known) => known.id === repo)?.name ?? repo?.slice(0, 8) ?? "";
@@ -51,20 +64,34 @@ function filesPath(folders) {
   return `files/${repo}/${encodeURIComponent(JSON.stringify(wanted))}`;
 }
 
-/** The one in the URL, else the one on show, else the first. */
-function chooseRepository() {
-  if (!repos.value) return drawHealth();
-  const wanted = location.hash.match(/^#([0-9a-f]+)$/)?.[1] ?? (repo || repos.value[0]?.id) ?? "";
-  if (wanted !== repo) {
-    repo = wanted;
-    view.opened.clear();
+function followRepository() {
+  view.opened.clear();
+  taskDialog.close();
+  if (isRepoUnknown) {
+    for (const feed of [present, past, night, files]) feed.stop();
+  } else {
     present.follow(`board/${repo}`);
     past.follow(`history/${repo}`);
+    night.follow(`report/${repo}`);
     files.follow(filesPath([""]));
-    drawPresent();
-    drawPast();
   }
-  const isKnown = repos.value.some((known) => known.id === repo);
+  drawPresent();
+  drawPast();
+}
+
+/** The one in the URL, else the first. */
+function chooseRepository() {
+  if (!repos.value) return drawHealth();
+  firstRepo ||= repos.value[0]?.id ?? "";
+  const wanted = location.hash.slice(1) || firstRepo;
+  const isKnown = repos.value.some((known) => known.id === wanted);
+  // A repository is no longer listed once its work has ended, which must not end the board that is on show.
+  const isUnknown = !isKnown && wanted !== firstRepo && (wanted !== repo || isRepoUnknown);
+  if (wanted !== repo || isUnknown !== isRepoUnknown) {
+    [repo, isRepoUnknown] = [wanted, isUnknown];
+    followRepository();
+  }
+
   const all = isKnown ? repos.value : [...repos.value, { id: wanted, name: repoName() || "no repository" }];
   const label = (/** @type {Repository} */ { id, name }) =>
     all.filter((other) => other.name === name).length > 1 ? `${name} (${id.slice(0, 8)})` : name;
@@ -83,6 +110,10 @@ function health() {
     const meaning = board ? `This is the board of ${age(silence / 1000)} ago.` : "There is no board to show.";
     return ["offline", "Not live", alarm("Not live", meaning, [failure ?? "waiting for an answer"])];
   }
+  if (isRepoUnknown) {
+    const meaning = "This machine knows no repository with the id in the URL. Choose another above.";
+    return ["unknown", "No such repository", alarm("No such repository", meaning, [])];
+  }
   if (!board) return ["loading", "Connecting", null];
   if (board.complete) return ["complete", "Live and complete", null];
   return ["incomplete", "Incomplete", alarm("Incomplete board", "What looks free may be taken.", board.gaps)];
@@ -100,12 +131,16 @@ function drawPresent() {
   drawHealth();
   const now = present.value;
   const wasInTree = document.activeElement?.role === "treeitem";
+  const onlyButton = { type: "button", "data-action": "everyone", title: "Show everyone again (Esc)" };
+  show("only", view.only && h("button.only", onlyButton, `Only ${view.only.name} ×`));
   show("warnings", now && warnings(now.board));
   show("figures", now && figures(now));
   show("machines", now && machines(now));
   // Sessions come first, so that the first colours go to them.
-  const lists = { sessions, queues, landings, numbers, tasks };
+  const lists = { sessions, supervisors, landings, numbers, tasks };
   for (const [id, list] of Object.entries(lists)) show(id, now && list(view, now.board));
+  show("queues", now && queues(view, now));
+  show("conflicts", now && conflicts(view, now));
   const drawn = now && tree(view, now, repoName(), files.value ?? null);
   show("tree", drawn?.content);
   if (drawn) files.moveTo(filesPath(drawn.openFolders));
@@ -113,10 +148,29 @@ function drawPresent() {
   if (wasInTree) cursorIn("tree")?.focus({ preventScroll: true });
 }
 
+/** @param {{failure: string | undefined}} feed */
+function notLive({ failure }) {
+  return failure && h("p.foot.gap", {}, `Not live: ${failure}`);
+}
+
 function drawPast() {
-  const failure = past.failure && h("p.foot.gap", {}, `Not live: ${past.failure}`);
-  show("timeline", [past.value && timeline(view, past.value), failure]);
+  show("timeline", [past.value && timeline(view, past.value), notLive(past)]);
   show("events", past.value && events(view, past.value));
+  show("report", [night.value && report(view, night.value), notLive(night)]);
+}
+
+function drawTask() {
+  show("details", [notLive(task), task.value ? taskDetails(task.value) : !task.failure && "Loading…"]);
+}
+
+/**
+ * A second click on a name shows everyone again.
+ * @param {keyof Owner} kind
+ * @param {string} name
+ */
+function showOnly(kind, name) {
+  view.only = view.only?.kind === kind && view.only.name === name ? null : { kind, name };
+  view.opened.clear();
 }
 
 /**
@@ -143,6 +197,20 @@ const actions = {
     view.words = fold(text).split(/\s+/).filter(Boolean);
     view.opened.clear();
   },
+  holder: (name) => showOnly("holder", name),
+  node: (name) => showOnly("node", name),
+  everyone() {
+    view.only = null;
+  },
+  clear() {
+    actions.search?.("");
+    actions.everyone?.("");
+  },
+  task(id) {
+    task.follow(`task/${repo}/${id}`);
+    drawTask();
+    taskDialog.showModal();
+  },
   overlaps() {
     view.onlyOverlaps = !view.onlyOverlaps;
   },
@@ -168,11 +236,10 @@ function act(action, value = "") {
 }
 
 document.addEventListener("click", ({ target }) => {
-  const chosen = target instanceof Element && target.closest("[data-search], [data-action], [aria-expanded]");
+  const chosen = target instanceof Element && target.closest("[data-action], [aria-expanded]");
   if (!(chosen instanceof HTMLElement)) return;
-  const { search: name, action, value, key } = chosen.dataset;
-  if (name) act("search", search.value === name ? "" : name);
-  else act(action ?? (chosen.ariaExpanded === "true" ? "close" : "open"), value ?? key);
+  const { action, value, key } = chosen.dataset;
+  act(action ?? (chosen.ariaExpanded === "true" ? "close" : "open"), value ?? key);
 });
 document.addEventListener("focusin", ({ target }) => {
   if (target instanceof HTMLElement && target.dataset.key) view.cursor = target.dataset.key;
@@ -180,6 +247,8 @@ document.addEventListener("focusin", ({ target }) => {
 document.addEventListener("keydown", (event) => onKey(event, act));
 search.addEventListener("input", () => act("search", search.value));
 switcher.addEventListener("change", () => location.assign(`#${switcher.value}`));
+// The event comes a moment late, when another task may be open already.
+taskDialog.addEventListener("close", () => taskDialog.open || task.stop());
 addEventListener("hashchange", chooseRepository);
 setInterval(drawHealth, 1000);
 repos.follow("repos");

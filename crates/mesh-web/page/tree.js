@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { badge, colourOf, heading, nothing, paged, toggle, who } from "./parts.js";
-import { count, fold, joined, matches, someOf } from "./words.js";
+import { count, fold, isSearching, joined, matches, someOf } from "./words.js";
 
 const HOLDERS_NAMED = 4;
 /** Folders open by themselves only as deep as keeps the tree to this many rows. */
@@ -117,9 +117,8 @@ function overlapBadge(marks, rivals) {
  * @param {number} reach The deepest level at which folders open by themselves.
  */
 function flatten(view, root, reach) {
-  const isSearching = view.words.length > 0;
   const childrenOf = (/** @type {Entry} */ parent) => {
-    const showsAll = view.allFiles || isSearching || parent.beneath.length === 0;
+    const showsAll = view.allFiles || isSearching(view) || parent.beneath.length === 0;
     const all = [...parent.children.values()];
     const shown = all.filter((child) => showsAll || isMarked(child) || (parent === root && child.isFolder));
     const rank = (/** @type {Entry} */ entry) => Number(!entry.isFolder) + (isMarked(entry) ? 0 : 2);
@@ -137,7 +136,7 @@ function flatten(view, root, reach) {
       chain.push(entry);
       [name, children] = [`${name}/${entry.name}`, childrenOf(entry)];
     }
-    const opensItself = depth === 0 || (depth <= reach && (isSearching || entry.beneath.length > 0));
+    const opensItself = depth === 0 || (depth <= reach && (isSearching(view) || entry.beneath.length > 0));
     // A folder that was opened may turn out to begin a chain, once its entries have come.
     const chosen = chain.map((link) => view.opened.get(link.key)).findLast((choice) => choice !== undefined);
     const isOpen = children.length > 0 || entry.isTracked ? (chosen ?? opensItself) : undefined;
@@ -212,12 +211,11 @@ function line({ entry, name, depth, isOpen, holder }, isCursor) {
  */
 export function tree(view, { board, marks }, name, files) {
   const isWanted = (/** @type {Mark} */ mark) =>
-    (!view.onlyOverlaps || isContested(mark)) &&
-    matches(view, [mark.path, mark.holder, mark.kind, mark.state, mark.about]);
+    (!view.onlyOverlaps || isContested(mark)) && matches(view, [mark.path, mark.kind, mark.state, mark.about], [mark]);
   const wanted = marks.filter(isWanted);
-  const recipe = JSON.stringify([name, view.words, view.onlyOverlaps, wanted]);
+  const recipe = JSON.stringify([name, view.words, view.only, view.onlyOverlaps, wanted]);
   if (grown?.recipe !== recipe || grown.files !== files) {
-    const tracked = view.onlyOverlaps ? [] : (files?.paths ?? []).filter((file) => matches(view, [file]));
+    const tracked = view.onlyOverlaps ? [] : (files?.paths ?? []).filter((file) => matches(view, [file], []));
     grown = { recipe, files, root: grow(name, tracked, wanted) };
   }
   const { root } = grown;

@@ -18,6 +18,7 @@ interface Claim {
   state: string;
   paths: string[];
   seats: string[];
+  global: boolean;
   intent: string;
   session: string;
   node: string;
@@ -63,6 +64,61 @@ interface Task {
   paths: string[];
   remark: string;
   blocked: string | null;
+  question: string | null;
+  /** This and the following are filled only in a task that was asked for by its number. */
+  body: string;
+  last_words: string;
+  notes: { by: string; time: string; text: string }[];
+  branch: string;
+  commit: string | null;
+  attempts: number;
+  cost_usd: number | null;
+}
+
+interface TaskDetails {
+  task: Task;
+  /** The command with which a person lets it go on. */
+  next: string | null;
+  log: { node: string; text: string; truncated: boolean; gaps: string[] } | null;
+  /** Why there is no log. */
+  no_log: string | null;
+}
+
+interface Supervisor {
+  node: string;
+  state: string;
+  workers: number;
+  slots: number;
+  paused_until: string | null;
+  reason: string;
+}
+
+interface ReportedTask {
+  id: number;
+  title: string;
+  status: string;
+  reason: string;
+  question: string | null;
+  commit: string | null;
+  behind: number | null;
+  next: string | null;
+}
+
+interface TaskOutcomes {
+  landed: ReportedTask[];
+  closed: ReportedTask[];
+  failed: ReportedTask[];
+  waiting: ReportedTask[];
+  blocked: ReportedTask[];
+  under_way: number;
+  cost_usd: number | null;
+  tasks_without_cost: number;
+}
+
+interface NightReport {
+  gaps: string[];
+  tasks: TaskOutcomes | null;
+  time_lost: { limited_seconds: number; stalled_seconds: number } | null;
 }
 
 interface Duty {
@@ -94,6 +150,7 @@ interface Board {
   tasks: Task[];
   duties: Duty[];
   queue: QueueEntry[];
+  supervisors: Supervisor[];
 }
 
 interface Mark {
@@ -101,6 +158,7 @@ interface Mark {
   key: string;
   is_folder: boolean;
   holder: string;
+  node: string;
   kind: "exclusive" | "advisory" | "changed";
   state: string;
   about: string;
@@ -110,9 +168,32 @@ interface Mark {
   verdicts: string[];
 }
 
+interface ConflictSide {
+  holder: string;
+  node: string;
+  branch: string;
+  checkout: string;
+  lines: string;
+}
+
+interface FileConflict {
+  path: string;
+  verdict: "conflict" | "unknown" | "same_file";
+  reason: string;
+  sides: ConflictSide[];
+}
+
+/** Claims, by their ids. */
+interface Queue {
+  holder: string | null;
+  waiters: string[];
+}
+
 interface Present {
   board: Board;
   marks: Mark[];
+  conflicts: { files: FileConflict[]; left_out: number };
+  queues: Queue[];
   depends: string;
 }
 
@@ -121,22 +202,15 @@ interface Stretch {
   start_ms: number;
   end_ms: number;
   reason: string;
+  is_stall: boolean;
+  finished: boolean;
+  ended_by: string | null;
 }
 
 interface Lane {
   session: string;
   node: string;
   spans?: Stretch[];
-}
-
-interface Pause {
-  session: string;
-  node: string;
-  state: string;
-  began: string;
-  seconds: number;
-  reason: string;
-  ended_by: string | null;
 }
 
 interface MeshEvent {
@@ -148,7 +222,7 @@ interface MeshEvent {
 }
 
 interface Past {
-  timeline: { gaps: string[]; sessions: Lane[]; stalls: Pause[] };
+  timeline: { gaps: string[]; sessions: Lane[] };
   events: MeshEvent[];
   now_ms: number;
 }
@@ -158,10 +232,18 @@ interface Repository {
   name: string;
 }
 
+/** Whose a row is. It may belong to a machine and to no session. */
+interface Owner {
+  holder: string | null;
+  node: string | null;
+}
+
 /** What the reader has chosen. */
 interface View {
   /** The words of the search, folded. */
   words: string[];
+  /** The name that was clicked. Only rows with exactly that owner are shown. */
+  only: { kind: keyof Owner; name: string } | null;
   onlyOverlaps: boolean;
   allFiles: boolean;
   hours: number;

@@ -1,13 +1,19 @@
 // Text: showing it, counting in it and searching it.
 
+/** An emoji may hold such characters, and shows that it does. So it is matched first, and left alone. */
+const INVISIBLE = /(?<emoji>\p{RGI_Emoji})|[[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}]--[ ]]/gv;
+const PLAIN = /^[ -~]*$/;
+
 /**
- * Spells out the characters that would hide or reorder their neighbours.
+ * Spells out the characters that cannot be seen, or that would hide or reorder their neighbours.
  * @param {string} text
  */
 export function printable(text) {
-  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) =>
-    character === "\n" ? " ↵ " : `\\u{${character.charCodeAt(0).toString(16)}}`,
-  );
+  if (PLAIN.test(text)) return text;
+  return text.replace(INVISIBLE, (found, emoji) => {
+    if (emoji) return found;
+    return found === "\n" ? " ↵ " : `\\u{${found.codePointAt(0)?.toString(16)}}`;
+  });
 }
 
 /**
@@ -57,18 +63,38 @@ export function fold(text) {
   return text.toLowerCase().normalize();
 }
 
-/**
- * Whether each word of the search is somewhere in `texts`.
- * @param {View} view
- * @param {(string | null)[]} texts
- */
-export function matches(view, texts) {
-  if (view.words.length === 0) return true;
-  const all = fold(texts.join("\n"));
-  return view.words.every((word) => all.includes(word));
+/** @param {View} view */
+export function isSearching(view) {
+  return view.words.length > 0 || view.only !== null;
 }
 
-/** @param {{session: string | null, node: string | null}} owner */
+/**
+ * Whether a row has the owner that was clicked, and each word of the search somewhere in `texts`.
+ * @param {View} view
+ * @param {(string | null)[]} texts
+ * @param {Owner[]} owners
+ */
+export function matches({ words, only }, texts, owners) {
+  if (only && !owners.some((owner) => owner[only.kind] === only.name)) return false;
+  if (words.length === 0) return true;
+  const all = fold([...texts, ...owners.map((owner) => owner.holder ?? owner.node)].join("\n"));
+  return words.every((word) => all.includes(word));
+}
+
+/** @param {{session: string | null, node: string | null}} row */
 export function address({ session, node }) {
   return `${session}@${node}`;
+}
+
+/**
+ * @param {{session: string | null, node: string | null}} row
+ * @returns {Owner[]}
+ */
+export function ownerOf(row) {
+  return [{ holder: row.session && address(row), node: row.node }];
+}
+
+/** @param {number} cost */
+export function dollars(cost) {
+  return `$${cost.toFixed(cost > 0 && cost < 0.01 ? 4 : 2)}`;
 }

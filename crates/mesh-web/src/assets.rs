@@ -17,7 +17,11 @@ const FILES: &[(&str, &str)] = embedded![
     "timeline.js",
     "keys.js",
     "feed.js",
-    "parts.js"
+    "parts.js",
+    "claims.js",
+    "conflicts.js",
+    "report.js",
+    "tasks.js"
 ];
 
 /// The media type and the content of the file called `name`.

@@ -5,23 +5,35 @@ use std::time::Duration;
 
 use mesh_client::{Client, Result, git_problem};
 use mesh_core::text::fold;
-use mesh_proto::Repository;
+use mesh_proto::{Path, Repository};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::marks;
+use crate::standpoint::Standpoint;
+use crate::{conflicts, marks, queues, work};
 
 const DAY: Duration = Duration::from_secs(86_400);
+/// As far back as `meshctl report` looks.
+const NIGHT: Duration = Duration::from_secs(12 * 3_600);
 const LATEST_EVENTS: usize = 200;
+const LOG_LINES: u32 = 200;
 const MOST_PATHS: usize = 20_000;
 
 /// The document called `name`, if there is one.
-pub fn read(client: &Client, name: &str) -> Result<Option<Value>> {
+pub fn read(standpoint: &Standpoint, name: &str) -> Result<Option<Value>> {
+    let client = &standpoint.client()?;
     match name.split_once('/') {
-        None if name == "repos" => repos(client),
+        None if name == "repos" => repos(client, &standpoint.repository),
         Some(("board", repo)) => board(client, repo),
         Some(("history", repo)) => history(client, repo),
+        Some(("report", repo)) => client.history_of(repo, NIGHT).map(|report| json!(report)),
+        Some(("task", asked)) => {
+            let Some((repo, Ok(id))) = asked.split_once('/').map(|(repo, id)| (repo, id.parse())) else {
+                return Ok(None);
+            };
+            task(client, repo, id)
+        }
         Some(("files", asked)) => {
             let Some((repo, wanted)) = FilesWanted::read(asked) else { return Ok(None) };
             files(client, repo, &wanted)
@@ -31,9 +43,8 @@ pub fn read(client: &Client, name: &str) -> Result<Option<Value>> {
     .map(Some)
 }
 
-/// Every repository that the mesh knows, beginning with the one that the server stands in.
-fn repos(client: &Client) -> Result<Value> {
-    let here = client.caller_anywhere()?;
+/// Every repository that the mesh knows, beginning with the one that the server was started in.
+fn repos(client: &Client, here: &Repository) -> Result<Value> {
     let board = client.board(true)?;
     // Claims, tasks and numbers outlive the sessions that knew their repository's name.
     let ids = board.claims.iter().map(|claim| &claim.repo);
@@ -41,10 +52,10 @@ fn repos(client: &Client) -> Result<Value> {
         ids.chain(board.tasks.iter().map(|task| &task.repo)).chain(board.numbers.iter().map(|number| &number.repo));
     let mut names: BTreeMap<_, _> = ids.map(|id| (id.clone(), format!("{id:.8}"))).collect();
     names.extend(board.repos.into_iter().map(|repo| (repo.id, repo.name)));
-    names.insert(here.repo.clone(), here.repo_name);
+    names.insert(here.id.clone(), here.name.clone());
     names.remove("");
     let mut repos: Vec<_> = names.into_iter().map(|(id, name)| Repository { id, name }).collect();
-    repos.sort_by_key(|repo| (repo.id != here.repo, repo.name.clone()));
+    repos.sort_by_key(|repo| (repo.id != here.id, repo.name.clone()));
     Ok(json!(repos))
 }
 
@@ -54,10 +65,30 @@ fn is_here(client: &Client, repo: &str) -> Result<bool> {
 
 fn board(client: &Client, repo: &str) -> Result<Value> {
     let board = client.board_of(repo)?;
-    let shared = if is_here(client, repo)? { &client.config()?.shared[..] } else { &[] };
-    let pairings = if board.footprints.len() > 1 { client.pairings(repo, |_, _| true)? } else { Vec::new() };
-    let marks = marks::of(&board, repo, shared, &pairings);
-    Ok(json!({ "marks": marks, "board": board, "depends": client.status()?.depends }))
+    let shared = match is_here(client, repo)? {
+        true => client.config()?.shared.clone(),
+        false => Path::read_all(board.shared.clone()),
+    };
+    let footprints = if board.footprints.is_empty() { Vec::new() } else { client.lines_of(repo)?.footprints };
+    let pairings = client.pairings_among(repo, &footprints, |_, _| true)?;
+
+    Ok(json!({
+        "marks": marks::of(&work::all(&board, &footprints, repo), &shared, &pairings),
+        "conflicts": conflicts::of(&pairings, &shared),
+        "queues": queues::of(&board.claims),
+        "board": board,
+        "depends": client.status()?.depends,
+    }))
+}
+
+/// A log that cannot be read, as on a machine that sleeps, does not hide the rest.
+fn task(client: &Client, repo: &str, id: u64) -> Result<Value> {
+    let task = client.task_of(repo, id)?;
+    let (log, no_log) = match client.task_log_of(repo, id, Some(LOG_LINES)) {
+        Ok(log) => (Some(log), None),
+        Err(problem) => (None, Some(problem.message)),
+    };
+    Ok(json!({ "next": task.next_command(), "task": task, "log": log, "no_log": no_log }))
 }
 
 fn history(client: &Client, repo: &str) -> Result<Value> {

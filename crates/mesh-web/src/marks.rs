@@ -1,13 +1,15 @@
-//! Who is at work on each path, and whom they overlap, by the same rule that claims are judged by.
+//! Who is at work on each path, and whom they overlap.
 
 use std::collections::BTreeSet;
 
-use mesh_client::describe;
 use mesh_client::git::{self, Conflict, Pairing};
 use mesh_core::conflict::Verdict;
 use mesh_core::target::{Target, TargetIndex};
-use mesh_proto::{BoardReply, Claim, Footprint, Path, Session};
+use mesh_proto::Footprint;
 use serde::Serialize;
+
+use crate::conflicts::location;
+use crate::work::{Source, Work};
 
 const RIVALS_NAMED: usize = 8;
 
@@ -19,6 +21,7 @@ pub struct Mark<'a> {
     key: String,
     is_folder: bool,
     holder: String,
+    node: &'a str,
     /// `exclusive`, `advisory` or `changed`.
     kind: &'a str,
     /// A claim's state; empty for a change.
@@ -35,167 +38,151 @@ pub struct Mark<'a> {
     verdicts: Vec<String>,
 }
 
-enum Work<'a> {
-    Claimed(&'a Claim),
-    /// With whose it is.
-    Changed(&'a Footprint, String),
-}
-
-impl Work<'_> {
-    fn targets(&self) -> Vec<Target> {
-        match self {
-            Self::Claimed(claim) => Path::read_all(claim.targets.clone()),
-            Self::Changed(footprint, _) => footprint.paths.iter().map(|path| Target::changed(path)).collect(),
-        }
-    }
-
-    fn holder(&self) -> String {
-        match self {
-            Self::Claimed(claim) => describe::address(claim),
-            Self::Changed(_, author) => author.clone(),
-        }
-    }
-
-    /// The verdicts on a change to `target`, the gravest first.
-    fn conflicts_at<'p>(&self, target: &Target, pairings: &'p [Pairing]) -> Vec<&'p Conflict> {
-        let Self::Changed(footprint, _) = self else { return Vec::new() };
-        let is_this = |ours: &Footprint| {
-            (&ours.node, &ours.checkout, &ours.branch) == (&footprint.node, &footprint.checkout, &footprint.branch)
-        };
-        let own = pairings.iter().filter(|pairing| is_this(&pairing.ours)).flat_map(|pairing| &pairing.conflicts);
-        let mut found: Vec<_> = own.filter(|conflict| conflict.path == target.path()).collect();
-        found.sort_by_key(|conflict| conflict.verdict);
-        found
-    }
-
-    fn is_same_worker(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Claimed(a), Self::Claimed(b)) => (&a.node, &a.session) == (&b.node, &b.session),
-            (Self::Changed(a, _), Self::Changed(b, _)) => std::ptr::eq(*a, *b),
-            (Self::Claimed(claim), Self::Changed(changes, _)) | (Self::Changed(changes, _), Self::Claimed(claim)) => {
-                claim.node == changes.node
-                    && (claim.branch == changes.branch || changes.sessions.contains(&claim.session))
-            }
-        }
-    }
-}
-
-/// The one session that has reported edits there, else the one that stands in that checkout, else the branch.
-fn author(footprint: &Footprint, sessions: &[Session]) -> String {
-    let Footprint { node, branch, checkout, .. } = footprint;
-    let present = sessions.iter().filter(|one| one.node == *node && one.checkout == *checkout && !checkout.is_empty());
-    let present: Vec<_> = present.map(|session| &session.name).collect();
-    match (&footprint.sessions[..], &present[..]) {
-        ([session], _) | ([], &[session]) => format!("{session}@{node}"),
-        _ if branch.is_empty() => format!("a detached HEAD on {node}"),
-        _ => format!("{branch} on {node}"),
-    }
-}
-
-/// The marks in `repo`. Nothing inside a `shared` path counts as an overlap.
-pub fn of<'a>(board: &'a BoardReply, repo: &str, shared: &[Target], pairings: &[Pairing]) -> Vec<Mark<'a>> {
-    let holds = |claim: &&Claim| claim.repo == repo && !matches!(&*claim.state, "waiting" | "lost");
-    let claims = board.claims.iter().filter(holds).map(Work::Claimed);
-    let all: Vec<_> = claims
-        .chain(board.footprints.iter().map(|changes| Work::Changed(changes, author(changes, &board.sessions))))
-        .map(|work| (work.targets(), work))
-        .collect();
+/// Nothing inside a `shared` path counts as an overlap.
+pub fn of<'a>(all: &[Work<'a>], shared: &[Target], pairings: &[Pairing]) -> Vec<Mark<'a>> {
     let counts = |target: &Target| !shared.iter().any(|shared| shared.contains(target));
     let mut index = TargetIndex::default();
-    for (at, (targets, _)) in all.iter().enumerate() {
-        targets.iter().filter(|target| counts(target)).for_each(|target| index.insert(at, target));
+    for (at, work) in all.iter().enumerate() {
+        work.targets.iter().filter(|target| counts(target)).for_each(|target| index.insert(at, target));
     }
-    let rivals = |work: &Work<'a>, target: &Target| -> Vec<&Work<'a>> {
-        let others = index.overlapping(std::slice::from_ref(target)).into_iter().map(|at| &all[at].1);
-        others.filter(|other| counts(target) && !other.is_same_worker(work)).collect()
+
+    let mut marks = Vec::new();
+    for work in all {
+        for target in &work.targets {
+            let others = index.overlapping(std::slice::from_ref(target)).into_iter().map(|at| &all[at]);
+            let rivals: Vec<_> = others.filter(|other| counts(target) && !other.is_same_worker(work)).collect();
+            marks.push(mark(work, target, &rivals, pairings));
+        }
+    }
+    marks
+}
+
+fn mark<'a>(work: &Work<'a>, target: &Target, rivals: &[&Work<'a>], pairings: &[Pairing]) -> Mark<'a> {
+    let (kind, state, about) = match work.source {
+        Source::Claim(claim) => (&*claim.mode, &*claim.state, &*claim.intent),
+        Source::Changes(footprint) => ("changed", "", &*footprint.branch),
+    };
+    let conflicts = match work.source {
+        Source::Changes(footprint) if !rivals.is_empty() => conflicts_at(footprint, target, pairings),
+        _ => Vec::new(),
+    };
+    let merges = |rival: &&Work<'a>| match (work.source, rival.source) {
+        // Two sessions in one checkout share one version of the file.
+        (Source::Changes(ours), Source::Changes(theirs)) if std::ptr::eq(ours, theirs) => true,
+        (_, Source::Changes(theirs)) => {
+            conflicts.iter().any(|one| one.verdict == Verdict::SameFile && one.is_with(theirs))
+        }
+        (_, Source::Claim(_)) => false,
     };
 
-    let mark = |work: &Work<'a>, target: &Target| {
-        let (kind, state, about) = match *work {
-            Work::Claimed(claim) => (&*claim.mode, &*claim.state, &*claim.intent),
-            Work::Changed(footprint, _) => ("changed", "", &*footprint.branch),
-        };
-        let rivals = rivals(work, target);
-        let conflicts = if rivals.is_empty() { Vec::new() } else { work.conflicts_at(target, pairings) };
-        let merges = |rival: &&Work<'a>| match rival {
-            Work::Changed(theirs, _) => {
-                conflicts.iter().any(|one| one.verdict == Verdict::SameFile && one.is_with(theirs))
-            }
-            Work::Claimed(_) => false,
-        };
-        let names: BTreeSet<String> = rivals.iter().take(RIVALS_NAMED).map(|rival| rival.holder()).collect();
-        Mark {
-            path: target.path().into(),
-            key: target.key().into(),
-            is_folder: target.covers_beneath() && !target.is_glob(),
-            holder: work.holder(),
-            kind,
-            state,
-            about,
-            rivals: names.into_iter().collect(),
-            is_contested: !rivals.iter().all(merges),
-            verdict: conflicts.first().map(|conflict| conflict.verdict),
-            verdicts: conflicts.into_iter().take(RIVALS_NAMED).map(git::describe::conflict).collect(),
-        }
-    };
-    all.iter().flat_map(|(targets, work)| targets.iter().map(|target| mark(work, target))).collect()
+    let names: BTreeSet<String> = rivals.iter().take(RIVALS_NAMED).map(|rival| rival.holder()).collect();
+    Mark {
+        path: target.path().into(),
+        key: target.key().into(),
+        is_folder: target.covers_beneath() && !target.is_glob(),
+        holder: work.holder(),
+        node: work.node,
+        kind,
+        state,
+        about,
+        rivals: names.into_iter().collect(),
+        is_contested: !rivals.iter().all(merges),
+        verdict: conflicts.first().map(|conflict| conflict.verdict),
+        verdicts: conflicts.into_iter().take(RIVALS_NAMED).map(git::describe::conflict).collect(),
+    }
+}
+
+/// The verdicts on the change of `footprint` to `target`, the gravest first.
+fn conflicts_at<'p>(footprint: &Footprint, target: &Target, pairings: &'p [Pairing]) -> Vec<&'p Conflict> {
+    let own = pairings.iter().filter(|pairing| location(&pairing.ours) == location(footprint));
+    let mut found: Vec<_> =
+        own.flat_map(|pairing| &pairing.conflicts).filter(|conflict| conflict.path == target.path()).collect();
+    found.sort_by_key(|conflict| conflict.verdict);
+    found
 }
 
 #[cfg(test)]
 mod tests {
+    use mesh_proto::{BoardReply, Claim, LineFootprint, Path, SessionPaths};
+
     use super::*;
 
+    /// Each session has a checkout of its own name, on `main`.
     fn claim(session: &str, path: &str, beneath: bool) -> Claim {
-        let targets = vec![Path { path: path.into(), beneath, literal: false }];
-        let node = "n".into();
-        let branch = session.into();
-        Claim { session: session.into(), node, branch, state: "held".into(), targets, ..Claim::default() }
+        Claim {
+            session: session.into(),
+            node: "n".into(),
+            checkout: session.into(),
+            branch: "main".into(),
+            state: "held".into(),
+            targets: vec![Path { path: path.into(), beneath, literal: false }],
+            ..Claim::default()
+        }
     }
 
-    fn changes(branch: &str, paths: &[&str]) -> Footprint {
+    fn changes(checkout: &str, paths: &[&str]) -> LineFootprint {
         let paths = paths.iter().map(|path| (*path).into()).collect();
-        Footprint { node: "n".into(), branch: branch.into(), paths, ..Footprint::default() }
+        let footprint = Footprint {
+            node: "n".into(),
+            checkout: checkout.into(),
+            branch: "main".into(),
+            paths,
+            ..Footprint::default()
+        };
+        LineFootprint { footprint: Some(footprint), ..LineFootprint::default() }
     }
 
-    fn rivals(claims: Vec<Claim>, footprints: Vec<Footprint>) -> Vec<String> {
-        let board = BoardReply { claims, footprints, ..BoardReply::default() };
-        of(&board, "", &[Target::file("Cargo.lock")], &[]).iter().map(|mark| mark.rivals.join(", ")).collect()
+    fn edited(checkout: &str, edits: &[(&str, &str)]) -> LineFootprint {
+        let editor = |(session, path): &(&str, &str)| SessionPaths {
+            session: (*session).into(),
+            paths: Path::all(&[Target::changed(path)]),
+        };
+        let paths: Vec<_> = edits.iter().map(|(_, path)| *path).collect();
+        LineFootprint { editors: edits.iter().map(editor).collect(), ..changes(checkout, &paths) }
+    }
+
+    fn rivals(claims: Vec<Claim>, footprints: &[LineFootprint]) -> Vec<String> {
+        let board = BoardReply { claims, ..BoardReply::default() };
+        let marks = of(&crate::work::all(&board, footprints, ""), &[Target::file("Cargo.lock")], &[]);
+        marks.iter().map(|mark| mark.rivals.join(", ")).collect()
     }
 
     #[test]
     fn a_glob_overlaps_a_folder_in_any_letter_case_but_not_a_file_that_it_cannot_match() {
         let claims = vec![claim("a", "**/*.rs", false), claim("b", "SRC", true), claim("c", "Makefile", false)];
-        assert_eq!(rivals(claims, vec![]), ["b@n", "a@n", ""]);
+        assert_eq!(rivals(claims, &[]), ["b@n", "a@n", ""]);
     }
 
     #[test]
     fn nobody_overlaps_their_own_claims_or_changes() {
-        let claims = vec![claim("a", "src", true), claim("a", "src/a.rs", false)];
-        assert_eq!(rivals(claims, vec![changes("a", &["src/a.rs"])]), ["", "", ""]);
+        let claims = || vec![claim("a", "src", true), claim("a", "src/a.rs", false)];
+        assert_eq!(rivals(claims(), &[changes("a", &["src/a.rs"])]), ["", "", ""]);
+        assert_eq!(rivals(claims(), &[edited("elsewhere", &[("a", "src/a.rs")])]), ["", "", ""]);
+        assert_eq!(rivals(claims(), &[changes("", &["src/a.rs"])]), ["", "", ""]);
     }
 
     #[test]
-    fn two_branches_overlap_on_a_file_unless_it_is_shared() {
-        let both = ["a", "b"].map(|branch| changes(branch, &["x.rs", "Cargo.lock"]));
-        assert_eq!(rivals(vec![], both.into()), ["b on n", "", "a on n", ""]);
+    fn a_change_in_another_checkout_overlaps_a_claim_although_the_branch_is_the_same() {
+        assert_eq!(rivals(vec![claim("a", "x.rs", false)], &[changes("b", &["x.rs"])]), ["main on n", "a@n"]);
     }
 
     #[test]
-    fn changes_are_put_down_to_a_session_only_if_it_is_alone_in_their_checkout() {
-        let footprint = Footprint { checkout: "/w".into(), ..changes("main", &[]) };
-        let at = |name: &str, node: &str| Session {
-            name: name.into(),
-            node: node.into(),
-            checkout: "/w".into(),
-            ..Session::default()
-        };
-        assert_eq!(author(&footprint, &[at("a", "n"), at("b", "other")]), "a@n");
-        assert_eq!(author(&footprint, &[at("a", "n"), at("b", "n")]), "main on n");
+    fn in_one_checkout_each_file_goes_by_its_editor_unless_the_claim_is_the_whole_checkouts() {
+        let edits = [edited("a", &[("a", "src/a.rs"), ("b", "src/b.rs")])];
+        let named = claim("a", "src", true);
+        assert_eq!(rivals(vec![named.clone()], &edits), ["b@n", "", "a@n"]);
+        assert_eq!(rivals(vec![Claim { whole_checkout: true, ..named }], &edits), ["", "", ""]);
+    }
+
+    #[test]
+    fn two_checkouts_overlap_on_a_file_unless_it_is_shared() {
+        let both = ["a", "b"].map(|session| edited(session, &[(session, "x.rs"), (session, "Cargo.lock")]));
+        assert_eq!(rivals(vec![], &both), ["b@n", "", "a@n", ""]);
     }
 
     #[test]
     fn a_claim_that_waits_or_was_lost_marks_nothing() {
         let gone = ["waiting", "lost"].map(|state| Claim { state: state.into(), ..claim("b", "src", true) });
-        assert_eq!(rivals([claim("a", "src", true)].into_iter().chain(gone).collect(), vec![]), [""]);
+        assert_eq!(rivals([claim("a", "src", true)].into_iter().chain(gone).collect(), &[]), [""]);
     }
 }

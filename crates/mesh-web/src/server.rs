@@ -11,10 +11,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode, http};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use mesh_client::{Client, Options, Result};
+use mesh_client::{Client, Result};
 use mesh_core::problem::{Code, Problem};
 
 use crate::gate::Gate;
+use crate::standpoint::Standpoint;
 use crate::{assets, documents};
 
 /// Anyone on this machine can connect, so connections that show no token must not use up the files.
@@ -43,7 +44,7 @@ pub struct Server {
 
 struct Site {
     gate: Gate,
-    options: Options,
+    standpoint: Standpoint,
 }
 
 impl Server {
@@ -53,13 +54,10 @@ impl Server {
             let hint = "name another with --port, or leave it out to take any free one";
             Problem::of(Code::PortUnusable, format!("cannot listen on port {port}: {error}"), hint)
         })?;
-        client.caller_anywhere()?;
+        let standpoint = Standpoint::of(client)?;
         client.status()?;
-        // An open page must not count as a session's activity, nor restart the node after `meshctl down`.
-        let options =
-            Options { session: None, agent: None, autostart: false, progress: None, ..client.options.clone() };
         let port = listener.local_addr().map_err(system)?.port();
-        Ok(Self { listener, port, site: Arc::new(Site { gate: Gate::new(), options }) })
+        Ok(Self { listener, port, site: Arc::new(Site { gate: Gate::new(), standpoint }) })
     }
 
     pub fn url(&self) -> String {
@@ -115,8 +113,7 @@ impl Site {
         if let Some((media_type, content)) = assets::find(&name) {
             return reply(StatusCode::OK, media_type).body(content.into());
         }
-        // A client of its own sees the branch and the settings as they are now, and a node that has restarted.
-        let reading = tokio::task::spawn_blocking(move || documents::read(&Client::new(self.options.clone())?, &name));
+        let reading = tokio::task::spawn_blocking(move || documents::read(&self.standpoint, &name));
         match reading.await.unwrap_or_else(|error| Err(system(error.into()))) {
             Ok(Some(document)) => reply(StatusCode::OK, JSON).body(document.to_string()),
             Ok(None) => reply(StatusCode::NOT_FOUND, PLAIN).body("no such page\n".into()),

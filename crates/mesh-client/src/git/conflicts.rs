@@ -149,7 +149,16 @@ impl Client {
     ///
     /// Outside a clone of that repository, only files that both changed from one version can be compared.
     pub fn pairings(&self, repo: &str, is_wanted: impl Fn(&Footprint, &Footprint) -> bool) -> Result<Vec<Pairing>> {
-        let footprints = self.lines_of(repo)?.footprints;
+        self.pairings_among(repo, &self.lines_of(repo)?.footprints, is_wanted)
+    }
+
+    /// The same, for the footprints that [`Self::lines_of`] has given.
+    pub fn pairings_among(
+        &self,
+        repo: &str,
+        footprints: &[LineFootprint],
+        is_wanted: impl Fn(&Footprint, &Footprint) -> bool,
+    ) -> Result<Vec<Pairing>> {
         let sides: Vec<(&LineFootprint, &Footprint, Side)> =
             footprints.iter().filter_map(|lines| Some((lines, lines.footprint.as_ref()?, lines.side()))).collect();
         let cache = self.cache();
@@ -194,7 +203,8 @@ impl Client {
         Ok(conflicts)
     }
 
-    fn lines_of(&self, repo: &str) -> Result<LinesReply> {
+    /// Every footprint in `repo`, with its lines and its editors.
+    pub fn lines_of(&self, repo: &str) -> Result<LinesReply> {
         let caller = self.caller_for(repo)?;
         self.ask(async |node| node.lines(caller).await)
     }

@@ -9,7 +9,12 @@ impl Client {
     ///
     /// The text is a worker's own, and must be escaped wherever it is shown.
     pub fn task_log(&self, id: u64, lines: Option<u32>) -> Result<TaskLog> {
-        let request = TaskLogRequest { caller: Some(self.caller()?), id, lines: lines.unwrap_or(0) };
+        self.task_log_of(&self.caller()?.repo, id, lines)
+    }
+
+    /// The same in any repository, by its id.
+    pub fn task_log_of(&self, repo: &str, id: u64, lines: Option<u32>) -> Result<TaskLog> {
+        let request = TaskLogRequest { caller: Some(self.caller_for(repo)?), id, lines: lines.unwrap_or(0) };
         self.ask(async |node| node.read_task_log(request).await)
     }
 }

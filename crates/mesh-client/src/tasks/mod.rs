@@ -151,6 +151,12 @@ impl Client {
         Ok(TaskReply { outcome: "done".into(), task: Some(first(list)), gaps, ..TaskReply::default() })
     }
 
+    /// A task of any repository, by that repository's id.
+    pub fn task_of(&self, repo: &str, id: u64) -> Result<Task> {
+        let request = TasksRequest { caller: Some(self.caller_for(repo)?), ids: vec![id], ..TasksRequest::default() };
+        self.ask(async |node| node.tasks(request).await).map(first)
+    }
+
     pub fn take_task(&self, options: &TakeOptions) -> Result<TaskReply> {
         let reply = self.request_task(options, false, false)?;
         if let Some(task) = reply.task.as_ref().filter(|task| reply.claim.is_some() && task.started_from.is_empty()) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-pub use self::records::{Footprint, Message, Notice, Provisional, Receipt, Record};
+pub use self::records::{Footprint, Message, Notice, Provisional, Receipt, Record, SharedPaths};
 use crate::claim::{Claim, ClaimIndex, Targets};
 use crate::ids::{ClaimId, NodeId};
 use crate::level::{self, Announcement, Level};
@@ -147,6 +147,7 @@ impl Bulletin {
         spans: Span under "span/",
         missing_hooks: MissingHooks under "hooks/",
         supervisors: Supervisor under "supervisor/",
+        shared_paths: SharedPaths under "shared/",
     }
 
     /// The report that the node of `claim` gives for it.

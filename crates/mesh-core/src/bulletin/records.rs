@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::claim::{Claim, Owner, Targets};
 use crate::conflict::{Changes, Side};
 use crate::event::Event;
-use crate::ids::{ClaimId, NodeId};
+use crate::ids::{ClaimId, NodeId, RepoId};
 use crate::ledger::Reservation;
 use crate::merge_queue::Report;
 use crate::session::{Name, Place, Session, SessionId};
@@ -42,6 +42,8 @@ pub enum Record {
     Supervisor(Supervisor),
     /// Its node was told that the machine goes to sleep. Not gossiped at level 1, and never stored.
     Asleep,
+    /// Not gossiped at level 1, and never stored.
+    SharedPaths(SharedPaths),
     /// Written by a later version, so the board cannot be complete.
     #[serde(skip)]
     Undecodable,
@@ -62,6 +64,19 @@ pub struct Footprint {
     /// The same changes by line. An older node sends none, and neither does a repository that keeps them at home.
     #[serde(default, skip_serializing_if = "Changes::is_empty")]
     pub lines: Changes,
+}
+
+/// The `shared` paths of a repository, as its node's clones have them. A machine with no clone learns them so.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct SharedPaths {
+    pub repo: RepoId,
+    pub paths: Vec<Target>,
+}
+
+impl SharedPaths {
+    pub fn key(repo: &str) -> String {
+        format!("shared/{repo}")
+    }
 }
 
 /// A number given out with no leader, which may repeat.
@@ -133,6 +148,7 @@ impl Record {
             Self::Landing(report) => Report::key(&report.claim),
             Self::Supervisor(supervisor) => Supervisor::key(&supervisor.repo),
             Self::Asleep => Self::ASLEEP_KEY.into(),
+            Self::SharedPaths(shared) => SharedPaths::key(&shared.repo),
             Self::Undecodable => String::new(),
         }
     }

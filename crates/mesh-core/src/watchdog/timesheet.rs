@@ -1,6 +1,6 @@
 //! How each session has spent its time: the gossiped spans, completed with those that are still going on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::timeline::Span;
@@ -16,6 +16,8 @@ use crate::time::{WallTime, millis};
 pub const KEPT_FOR: Duration = Duration::from_secs(3 * 86_400);
 /// A pause that ends this soon after a push is put down to it.
 pub const PUSH_WORKS_WITHIN: Duration = Duration::from_secs(60);
+/// Clocks that differ by less than this hide nothing that matters.
+const TOLERATED_SKEW: Duration = Duration::from_secs(60);
 const NOTICES_KEPT: usize = 1_000;
 const SPANS_KEPT: usize = 10_000;
 
@@ -91,6 +93,16 @@ pub fn cut_short(bulletin: &Bulletin, from: WallTime) -> Vec<NodeId> {
     }
     ends_by_node.retain(|_, ends| ends.len() >= SPANS_KEPT && ends.iter().all(|end| *end > from));
     ends_by_node.into_keys().collect()
+}
+
+/// The nodes with a session in `repo` whose present span begins after `now`, and so is missing from the timelines.
+pub fn clocks_ahead(bulletin: &Bulletin, repo: &str, now: WallTime) -> BTreeSet<NodeId> {
+    let is_ahead = |session: &Session| {
+        session.state != SessionState::Unknown
+            && (repo.is_empty() || session.place_in(repo).is_some())
+            && session.span_since.since(now) > TOLERATED_SKEW
+    };
+    bulletin.sessions().filter(|(_, session)| is_ahead(session)).map(|(node, _)| node).collect()
 }
 
 /// The span that ends as a session's record changes from `old` to `new`, if one does.

@@ -70,7 +70,7 @@ fn survey_of(changed: &[&str], age: u64) -> CloneSurvey {
     let paths: Vec<_> = changed.iter().map(|path| Target::file(path)).collect();
     let site = SurveyedSite { place: owner("ada@1").place, uncommitted: paths.clone(), paths, ..Default::default() };
     let age = std::time::Duration::from_millis(age);
-    CloneSurvey { clone: "/a/.git".into(), exists: true, age, shared: Vec::new(), sites: vec![site] }
+    CloneSurvey { clone: "/a/.git".into(), exists: true, age, sites: vec![site], ..CloneSurvey::default() }
 }
 
 fn survey(clone: &mut CloneState, changed: &[&str], next_fence: u64, now: u64) {

@@ -130,7 +130,7 @@ fn keep_series(listing: &mut Listing, series: &Series) {
     });
 }
 
-fn in_commit(repo: &Repo, commit: Oid, folder: &str) -> Result<Listing> {
+pub(super) fn in_commit(repo: &Repo, commit: Oid, folder: &str) -> Result<Listing> {
     let listing = repo.git("ls-tree").args(["-r", "-z", &commit.to_string(), "--", folder]).output()?;
     let file = |line: String| {
         let (details, path) = line.split_once('\t')?;

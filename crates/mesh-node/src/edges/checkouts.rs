@@ -11,6 +11,7 @@ use mesh_core::session::Place;
 use mesh_core::task::TaskId;
 use mesh_git::Repo;
 use mesh_git::footprint::{Survey, Tracker, Written};
+use mesh_git::numbers::LandedNumbers;
 use mesh_os::Home;
 use mesh_os::installed::{self, Installed};
 use tokio::sync::{Mutex, mpsc};
@@ -75,6 +76,12 @@ impl Checkouts for GitCheckouts {
         written.inspect_err(|error| warn!(%error, "what a command wrote was not read")).unwrap_or_default()
     }
 
+    async fn landed_numbers(&self, checkout: &str, known: LandedNumbers) -> Result<LandedNumbers, String> {
+        let checkout = checkout.to_owned();
+        let read = spawn_blocking(move || known.refreshed(&Repo::discover(Path::new(&checkout))?)).await;
+        read.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+    }
+
     async fn find_worktree(&self, search: WorktreeSearch) -> Result<Option<Worktree>, String> {
         let cache = self.home.cache();
         let found = spawn_blocking(move || worktrees::find(&search, &cache)).await;
@@ -100,9 +107,11 @@ impl Checkouts for GitCheckouts {
 
 /// Adds the repository's name and its `shared` and `union` files, from the first checkout that can be read.
 fn with_config(survey: Survey) -> CloneSurvey {
-    let repo = survey.entries.iter().find_map(|entry| Repo::discover(entry.checkout.as_ref()?).ok());
-    let shared =
-        repo.as_ref().and_then(|repo| repo.config().ok()).map(|config| [config.shared, config.land.union].concat());
+    // A clone that has turned footprints off lists no checkout.
+    let listed = survey.entries.iter().filter_map(|entry| entry.checkout.as_deref());
+    let around_git_folder = survey.clone.parent().filter(|_| survey.clone.ends_with(".git"));
+    let repo = listed.chain(around_git_folder).find_map(|checkout| Repo::discover(checkout).ok());
+    let config = repo.as_ref().and_then(|repo| repo.config().ok()).unwrap_or_default();
     let repo_name: Arc<str> = repo.map(|repo| repo.name()).unwrap_or_default().into();
 
     let sites = survey.entries.into_iter().map(|entry| SurveyedSite {
@@ -123,6 +132,8 @@ fn with_config(survey: Survey) -> CloneSurvey {
         clone: survey.clone.to_string_lossy().into_owned(),
         exists: survey.clone.exists(),
         age: survey.began.elapsed(),
-        shared: shared.unwrap_or_default(),
+        repo: survey.repo_id.into(),
+        shared: config.shared,
+        union: config.land.union,
     }
 }

@@ -31,6 +31,7 @@ use mesh_core::session::Place;
 use mesh_core::task::{LogEnd, TaskId};
 use mesh_core::time::{Moment, WallTime};
 use mesh_git::footprint::Written;
+use mesh_git::numbers::LandedNumbers;
 use mesh_ledger::Disk;
 use mesh_net::{Config, Discovery, ExpectedPeer, Host, Identity};
 use mesh_os::Home;
@@ -240,6 +241,9 @@ pub(crate) trait Checkouts: Send + Sync + 'static {
 
     /// The files in `checkout` that were written since `mark`. Waits in the same way.
     async fn written_since(&self, mark: u64, checkout: &str, timeout: Duration) -> Written;
+
+    /// The numbers on the base of the clone that holds `checkout`. `known` is the last answer, and is kept if it holds.
+    async fn landed_numbers(&self, checkout: &str, known: LandedNumbers) -> Result<LandedNumbers, String>;
 
     /// Where a task's worktree is now. `None` if it is missing; an error says why that cannot be told.
     async fn find_worktree(&self, search: WorktreeSearch) -> Result<Option<Worktree>, String>;

@@ -281,7 +281,7 @@ fn topic_of(record: &Record) -> Topic {
     match record {
         Record::Claim(_) => Topic::Claims,
         Record::Session(_) => Topic::Sessions,
-        Record::Footprint(_) => Topic::Footprints,
+        Record::Footprint(_) | Record::SharedPaths(_) => Topic::Footprints,
         Record::Landing(_) => Topic::Landings,
         Record::Supervisor(_) => Topic::Supervisors,
         Record::Provisional(_) => Topic::Numbers,

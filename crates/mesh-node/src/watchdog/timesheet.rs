@@ -65,6 +65,11 @@ impl Timesheet {
                 gaps.push(format!("{} no longer has its earliest turns", board.ledger.node_name(&node)));
             }
 
+            for node in timesheet::clocks_ahead(board.bulletin, &caller.repo, view.wall_time) {
+                let name = board.ledger.node_name(&node);
+                gaps.push(format!("the clock of {name} is ahead of this machine's, so its latest turns are missing"));
+            }
+
             let mut timelines = Vec::from_iter(timesheet::timelines(board, &caller.repo, from, view.wall_time));
             let mut stalls: Vec<_> = timelines.iter().flat_map(|(id, timeline)| stalls(board, id, timeline)).collect();
             stalls.sort_by_key(|stall| Reverse(stall.seconds));
@@ -140,14 +145,9 @@ fn as_session(record: Option<&Record>) -> Option<&Session> {
 }
 
 fn spent(board: &Board<'_>, id: &SessionId, timeline: Timeline, with_spans: bool) -> TimeSpent {
+    let stretches = if with_spans { with_enders(&timeline).map(stretch).collect() } else { Vec::new() };
     let spans = [timeline.ended, timeline.ongoing].concat();
     let seconds = |state| time_in(&spans, state).as_secs();
-    let stretch = |span: &Span| Stretch {
-        state: span.state.as_str().into(),
-        start_ms: span.start.0,
-        end_ms: span.end.0,
-        reason: span.reason.clone(),
-    };
     TimeSpent {
         session: id.name.to_string(),
         node: board.ledger.node_name(&id.node),
@@ -158,13 +158,32 @@ fn spent(board: &Board<'_>, id: &SessionId, timeline: Timeline, with_spans: bool
         waiting_seconds: seconds(SessionState::Waiting),
         dead_seconds: seconds(SessionState::Dead),
         unreachable_seconds: seconds(SessionState::Unreachable),
-        spans: if with_spans { spans.iter().map(stretch).collect() } else { Vec::new() },
+        spans: stretches,
+    }
+}
+
+/// Each span, with who ended it unless it still lasts.
+fn with_enders(timeline: &Timeline) -> impl Iterator<Item = (&Span, Option<String>)> {
+    let ended_by = |span: &Span| span.ended_by.clone().unwrap_or_else(|| "a person".into());
+    let ended = timeline.ended.iter().map(move |span| (span, Some(ended_by(span))));
+    ended.chain(timeline.ongoing.iter().map(|span| (span, None)))
+}
+
+fn stretch((span, ended_by): (&Span, Option<String>)) -> Stretch {
+    let is_pause = !span.state.is_busy();
+    Stretch {
+        state: span.state.as_str().into(),
+        start_ms: span.start.0,
+        end_ms: span.end.0,
+        reason: span.reason.clone(),
+        is_stall: timesheet::is_stall(span),
+        finished: span.finished && is_pause,
+        ended_by: ended_by.filter(|_| is_pause),
     }
 }
 
 fn stalls(board: &Board<'_>, id: &SessionId, timeline: &Timeline) -> Vec<Pause> {
-    let is_stall = |span: &&Span| timesheet::is_stall(span) && span.length().as_secs() > 0;
-    let pause = |span: &Span, ended_by: Option<String>| Pause {
+    let pause = |(span, ended_by): (&Span, Option<String>)| Pause {
         session: id.name.to_string(),
         node: board.ledger.node_name(&id.node),
         state: span.state.as_str().into(),
@@ -173,9 +192,6 @@ fn stalls(board: &Board<'_>, id: &SessionId, timeline: &Timeline) -> Vec<Pause> 
         reason: span.reason.clone(),
         ended_by,
     };
-    let ended_by = |span: &Span| span.ended_by.clone().unwrap_or_else(|| "a person".into());
-
-    let ended = timeline.ended.iter().filter(is_stall).map(|span| pause(span, Some(ended_by(span))));
-    let ongoing = timeline.ongoing.iter().filter(is_stall).map(|span| pause(span, None));
-    ended.chain(ongoing).collect()
+    let is_stall = |span: &Span| timesheet::is_stall(span) && span.length().as_secs() > 0;
+    with_enders(timeline).filter(|(span, _)| is_stall(span)).map(pause).collect()
 }

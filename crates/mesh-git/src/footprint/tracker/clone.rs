@@ -105,7 +105,11 @@ impl TrackedClone {
                     None => self.layout_in_doubt = true,
                 }
             }
-            Some(Signal::Refs) => (self.refs_in_doubt, self.additions_in_doubt) = (true, true),
+            Some(Signal::Refs) => {
+                (self.refs_in_doubt, self.additions_in_doubt) = (true, true);
+                // The base may have gained numbers or settings, even if no entry changes.
+                self.reported = None;
+            }
             Some(Signal::Worktrees) => self.layout_in_doubt = true,
             Some(Signal::Everything) => self.invalidate_all(now),
             None => {}

@@ -62,7 +62,8 @@ pub struct Entry {
 }
 
 impl Tracker {
-    /// `report` is called on the tracker's thread, after each reading that differs from the one before.
+    /// `report` is called on the tracker's thread, after each reading that differs from the one before, or that
+    /// follows a change to the refs.
     pub fn start(cache: PathBuf, report: impl Fn(Survey) + Send + 'static) -> io::Result<Self> {
         let inbox = Arc::new(Inbox::default());
         let writes = Arc::new(WriteLog::new(&cache));

@@ -10,6 +10,7 @@ use mesh_core::session::Place;
 use mesh_core::target::{NoCheckout, Target};
 use mesh_core::task::TaskId;
 use mesh_git::footprint::Written;
+use mesh_git::numbers::LandedNumbers;
 use mesh_os::installed::Installed;
 use tokio::time::sleep;
 
@@ -45,7 +46,7 @@ impl Checkouts for SimCheckouts {
             ..SurveyedSite::default()
         };
         let clone = CHECKOUT.into();
-        Some(CloneSurvey { sites: vec![site], clone, exists: true, age: Duration::ZERO, shared: Vec::new() })
+        Some(CloneSurvey { sites: vec![site], clone, exists: true, ..CloneSurvey::default() })
     }
 
     async fn mark(&self, _: Duration) -> u64 {
@@ -54,6 +55,10 @@ impl Checkouts for SimCheckouts {
 
     async fn written_since(&self, _: u64, _: &str, _: Duration) -> Written {
         Written::default()
+    }
+
+    async fn landed_numbers(&self, _: &str, known: LandedNumbers) -> Result<LandedNumbers, String> {
+        Ok(known)
     }
 
     async fn find_worktree(&self, _: WorktreeSearch) -> Result<Option<Worktree>, String> {
