@@ -39,6 +39,11 @@ fn a_conflict_refuses_only_when_strict() {
     work.pushes("theirs", &["src/lib.rs"]);
     work.write("src/lib.rs", "ours\n");
     assert_eq!(findings(&work.ctl("collisions src/lib.rs").json()), ["conflict origin/theirs src/lib.rs"]);
+    let warned = work.ctl("collisions src/lib.rs").ok().out;
+    assert!(
+        warned.starts_with("warning: src/lib.rs would conflict with 1 of") && !warned.contains("clear"),
+        "{warned}"
+    );
     work.ctl("collisions src/lib.rs --strict").exits(3).says("refused: src/lib.rs");
 }
 

@@ -35,6 +35,21 @@ fn every_command_has_an_example_of_itself_with_options_that_exist() {
 }
 
 #[test]
+fn the_help_lists_each_command_once_under_its_group_and_on_one_line() {
+    let alone = World::new().machine("alone");
+    let help = alone.ctl("--help").ok().out;
+    let (groups, _) = help.split_once("Options of every command:").unwrap();
+    let titles: Vec<_> = groups.lines().filter_map(|line| line.strip_suffix(':')).collect();
+    assert_eq!(titles, ["Start here", "Claims", "Git", "Tasks", "Agents", "Machines", "Reference"]);
+
+    let listed = groups.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let documented = helps(&alone).into_iter().filter_map(|(name, _)| Some(name.strip_prefix("meshctl ")?.to_owned()));
+    assert_eq!(Vec::from_iter(listed), Vec::from_iter(documented.filter(|name| !name.contains(' '))));
+    assert_eq!(alone.ctl("help").ok().out, help);
+    assert_eq!(alone.ctl("-h").ok().out, help);
+}
+
+#[test]
 fn every_command_has_a_man_page() {
     let alone = World::new().machine("alone");
     alone.ctl("manual --man pages/man1").ok();
@@ -79,4 +94,18 @@ fn a_newcomers_slips_get_a_way_forward() {
     alone.ctl("task add Draft").ok();
     alone.ctl("task take").exits(3).says("meshctl task ready 1");
     alone.ctl("night --for 1h").ok().says("meshctl up --nudge");
+}
+
+#[test]
+fn binstall_looks_for_the_archives_that_the_release_workflow_makes() {
+    let read = |file| fs::read_to_string(in_project(file)).unwrap();
+    let (workflow, manifest) = (read(".github/workflows/release.yml"), read("crates/meshctl/Cargo.toml"));
+    assert!(workflow.contains(r#"deploy/archive target/release/meshctl "meshctl-$GITHUB_REF_NAME-$PLATFORM""#));
+
+    let platforms = workflow.lines().filter_map(|line| line.split_once("platform: ")?.1.strip_suffix(" }"));
+    let archives: Vec<_> = platforms.map(|platform| format!("meshctl-v{{ version }}-{platform}")).collect();
+    assert_eq!(archives.len(), manifest.matches("pkg-url").count());
+    for archive in archives {
+        assert!(manifest.contains(&format!("/v{{ version }}/{archive}.tar.gz\"\nbin-dir = \"{archive}/{{ bin }}\"")));
+    }
 }

@@ -1,6 +1,9 @@
 //! What comes with the binary: its help, its manual, its service and its metrics.
 
 mod bundle;
+mod demo;
+mod examples;
+mod first_steps;
 mod help;
 mod metrics;
 mod readme;
@@ -10,8 +13,16 @@ mod service_edits;
 mod uninstall;
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
-use crate::support::World;
+use crate::support::{World, in_project};
+
+/// Every page of the manual.
+fn pages() -> impl Iterator<Item = PathBuf> {
+    let docs = std::fs::read_dir(in_project("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = docs.filter(|page| page.extension().is_some_and(|kind| kind == "md"));
+    docs.chain(["README.md", "CONTRIBUTING.md", "certs/README.md"].map(in_project))
+}
 
 /// Puts a shell script first on every machine's `PATH`.
 fn fake_program(world: &World, program: &str, script: &str) {

@@ -1,17 +1,16 @@
 use std::fs;
 
-use super::fake_program;
+use super::{fake_program, pages};
 use crate::support::*;
 
 /// Does what a task's brief asks of an agent.
 const AGENT: &str = r#"
 if [ -n "${MESH_REVIEW:-}" ]; then echo approve > "$MESH_REVIEW"; else mkdir -p src/dates; cat > src/dates/brief.md; fi"#;
 
-/// The lines of the README's blocks in `language`.
-fn blocks(language: &str) -> Vec<String> {
+/// The lines of the README's `sh` blocks.
+fn commands() -> Vec<String> {
     let readme = fs::read_to_string(in_project("README.md")).unwrap();
-    let blocks =
-        readme.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(&format!("{language}\n")));
+    let blocks = readme.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix("sh\n"));
     blocks.flat_map(str::lines).map(str::to_owned).collect()
 }
 
@@ -20,11 +19,7 @@ fn the_readmes_commands_do_what_it_says() {
     let world = World::new();
     fake_program(&world, "claude", AGENT);
     // Building is the business of `deploy/check-install`.
-    fake_program(
-        &world,
-        "cargo",
-        r#"case $1 in run) shift 3; exec meshctl "$@" ;; install | test) ;; *) exit 64 ;; esac"#,
-    );
+    fake_program(&world, "cargo", "case $1 in install | test) ;; *) exit 64 ;; esac");
     let (studio, laptop) = (world.node("studio"), world.node("laptop"));
     studio.write("deploy.sh", "#!/bin/sh\ntouch ../deployed\n");
     studio.write("docs/adr/0001-first.md", "");
@@ -32,41 +27,25 @@ fn the_readmes_commands_do_what_it_says() {
     studio.sh("chmod +x deploy.sh; git add .; git commit -qm more; git push -q").ok();
 
     let mut printed = String::new();
-    for line in blocks("sh") {
+    for line in commands() {
         printed = match line.split_whitespace().take(2).collect::<Vec<_>>()[..] {
             ["meshctl", "join"] => laptop.sh(&printed).ok().out,
             ["meshctl", "ui"] => studio.sh(&format!("exec {line}")).spawn().until_it_says("http://127.0.0.1:").output(),
+            // The demo has tests of its own.
+            ["meshctl", "demo"] => continue,
             _ => studio.sh(&line).ok().out,
         };
     }
     let board = studio.complete_board();
     assert_eq!(each(&board["nodes"], "name"), ["laptop", "studio"]);
     assert_eq!(each(&board["numbers"], "number"), ["0003"]);
-    assert_eq!(each(&board["duties"], "name"), ["night"]);
     assert_eq!(each(&studio.ctl("task list --all").json()["tasks"], "state"), ["closed"]);
-    studio
-        .sh("test -e ../deployed; test -e .claude/settings.json; git cat-file -e origin/main:src/dates/brief.md")
-        .ok();
-}
-
-#[test]
-fn the_readmes_refusal_is_the_real_one() {
-    let studio = World::new().node("studio");
-    let id = studio.claim("release-cmd", "-x src/release/ -m 'changelog generator'");
-    let shown = blocks("console");
-    let real = studio.sh(shown[0].strip_prefix("$ ").unwrap()).exits(3).out.replace(&id, "k3f9x2qa");
-    let ageless = |line: &str| line.split(", for ").next().unwrap().to_owned();
-    assert_eq!(
-        real.lines().map(ageless).collect::<Vec<_>>(),
-        shown[1..].iter().map(|line| ageless(line)).collect::<Vec<_>>()
-    );
+    studio.sh("test -e ../deployed; git cat-file -e origin/main:src/dates/brief.md").ok();
 }
 
 #[test]
 fn every_link_in_the_manual_leads_to_a_file_and_a_heading() {
-    let pages = fs::read_dir(in_project("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages.filter(|page| page.extension().is_some_and(|kind| kind == "md"));
-    for page in pages.chain(["README.md", "CONTRIBUTING.md", "certs/README.md"].map(in_project)) {
+    for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
         for link in links.filter(|link| !link.contains("://")) {

@@ -131,6 +131,9 @@ impl Namespace {
 
 impl Drop for Namespace {
     fn drop(&mut self) {
-        self.world.sh(&format!("ip netns delete {}", self.name)).run();
+        // A client can outlive its test, and one of its hooks would start the node again. Only the test's processes are here.
+        let name = &self.name;
+        let end_all = format!("while pids=$(ip netns pids {name}) && [ -n \"$pids\" ]; do kill -9 $pids || true; done");
+        self.world.sh(&format!("{end_all}; ip netns delete {name}")).run();
     }
 }

@@ -81,6 +81,22 @@ impl World {
         all.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
+    /// A `PATH` with the world's own programs and the system's, but with none of the developer's agent clients.
+    pub fn path_without_agent_clients(&self) -> String {
+        let system = self.path("system");
+        std::fs::create_dir(&system).unwrap();
+        let folders = std::env::var("PATH").unwrap();
+        for program in std::env::split_paths(&folders).flat_map(std::fs::read_dir).flatten().flatten() {
+            let link = system.join(program.file_name());
+            let is_client =
+                ["claude", "codex", "gemini", "cursor", "cursor-agent"].iter().any(|name| link.ends_with(name));
+            if !is_client && !link.is_symlink() {
+                std::os::unix::fs::symlink(program.path(), link).unwrap();
+            }
+        }
+        format!("{}:{}", self.path("bin").display(), system.display())
+    }
+
     /// A shell line in the world's own folder.
     pub fn sh(&self, line: &str) -> Call {
         Call::new(&["sh", "-ec", line], &self.environment(), &self.path(""))

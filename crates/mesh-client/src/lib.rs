@@ -9,6 +9,7 @@ mod claims;
 mod client;
 mod codex_trust;
 mod connection;
+pub mod demo;
 mod deprecated;
 pub mod describe;
 mod doctor;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use mesh_core::ids::Process;
-use rustix::process::{Pid, Signal, kill_process};
+pub use rustix::process::Signal;
+use rustix::process::{Pid, WaitOptions, kill_process, wait};
 
 use crate::platform;
 use crate::process::{identify, is_alive};
@@ -14,6 +15,11 @@ pub fn adopt_orphans() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     Ok(())
+}
+
+/// Collects every child that has exited. Their exit codes are lost to whoever started them.
+pub fn reap_children() {
+    while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
 }
 
 /// It remembers those that it has seen, since elsewhere than on Linux an orphan is no longer found by its parent.

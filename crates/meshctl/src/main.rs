@@ -1,6 +1,7 @@
 //! The `meshctl` command. It parses and prints; `mesh-client` does the rest.
 
 mod commands;
+mod help;
 mod logging;
 mod output;
 
@@ -8,7 +9,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
+use clap::error::ErrorKind;
 use mesh_client::run::warden;
 use mesh_client::{Client, Options, tasks};
 use mesh_core::problem::Problem;
@@ -20,12 +22,12 @@ use crate::output::Output;
 
 /// Keeps coding agents on many machines from colliding in one repository.
 #[derive(Parser)]
-#[command(name = "meshctl", version, max_term_width = 100, after_help = AFTER_HELP)]
+#[command(name = "meshctl", version, max_term_width = 100)]
 struct Cli {
     #[command(flatten, next_help_heading = "Options of every command")]
     global: Global,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(clap::Args)]
@@ -52,9 +54,6 @@ impl Global {
     }
 }
 
-const AFTER_HELP: &str = "Example: meshctl claim --exclusive src/release/ -m \"changelog generator\"\n\n\
-    Exit codes: 0 done, 1 error, 2 usage, 3 refused, 4 cannot see, 5 no leader, 6 claim lost.";
-
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     // Each `run` waits for its warden, which needs neither the parser nor a client.
@@ -72,9 +71,9 @@ fn main() -> ExitCode {
     if let Some(code) = commands::agents::intercept(&words) {
         return code;
     }
-    let Cli { global, command } = match Cli::try_parse().map_err(without_hidden_suggestions) {
+    let Cli { global, command } = match Cli::try_parse().map_err(as_shown_to_users) {
         Ok(cli) => cli,
-        Err(error) if !error.use_stderr() || words.is_empty() => error.exit(),
+        Err(error) if !error.use_stderr() => error.exit(),
         Err(error) => {
             let wants_json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
             return Output::new(wants_json).fail(&usage_problem(&error));
@@ -82,28 +81,17 @@ fn main() -> ExitCode {
     };
     let out = Output::new(global.json);
     let options = Options { progress: out.progress(), ..global.options() };
+    let command = command.unwrap_or(Command::Overview);
     let ran = Client::new(options).and_then(|client| command.run(&Context { client, out: out.clone() }));
     ran.unwrap_or_else(|problem| out.fail(&problem))
 }
 
-/// clap would suggest hidden commands for a misspelt one, so that error is made again without them.
-fn without_hidden_suggestions(error: clap::Error) -> clap::Error {
-    if error.kind() != clap::error::ErrorKind::InvalidSubcommand {
+/// Makes the help again with its groups, and the answer to a misspelt command without suggesting hidden ones.
+fn as_shown_to_users(error: clap::Error) -> clap::Error {
+    if !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::InvalidSubcommand) {
         return error;
     }
-    public_commands().try_get_matches().err().unwrap_or(error)
-}
-
-/// The command line without its hidden commands, which the generators of completions would offer.
-fn public_commands() -> clap::Command {
-    let all = Cli::command();
-    clap::Command::new("meshctl")
-        .version(env!("CARGO_PKG_VERSION"))
-        .about(all.get_about().cloned().unwrap_or_default())
-        .after_help(AFTER_HELP)
-        .subcommand_required(true)
-        .args(all.get_arguments())
-        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()))
+    help::public_commands().try_get_matches().err().filter(|again| again.kind() == error.kind()).unwrap_or(error)
 }
 
 /// clap's first paragraph is the cause, and the rest says what to do.

@@ -1,6 +1,6 @@
 //! The only way to the terminal. Whatever passes through is text, and cannot steer it.
 
-use std::io::{IsTerminal, Write, stderr, stdout};
+use std::io::{IsTerminal, Write, stderr, stdin, stdout};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -68,6 +68,16 @@ impl Output {
     pub fn note(&self, write: impl FnOnce(&mut Text)) {
         self.clear_progress();
         drop(stderr().write_all(Text::for_stream(stderr()).filled_by(write).as_bytes()));
+    }
+
+    /// Whether a person is there to read a question and to answer it.
+    pub fn is_interactive(&self) -> bool {
+        !self.json && stdin().is_terminal() && stdout().is_terminal()
+    }
+
+    /// A question, with the cursor left behind it.
+    pub fn prompt(&self, question: &str) {
+        self.print(&format!("{} ", printable(question)));
     }
 
     pub fn fail(&self, problem: &Problem) -> ExitCode {
@@ -177,6 +187,11 @@ impl Text {
 
     pub fn heading(&mut self, line: impl AsRef<str>) {
         self.shown += if self.shown.is_empty() || self.height.is_some() { "" } else { "\n" };
+        self.title(line);
+    }
+
+    /// A heading with no empty line above it.
+    pub fn title(&mut self, line: impl AsRef<str>) {
         self.styled(line.as_ref(), Style::new().bold());
     }
 

@@ -131,10 +131,33 @@ pub fn setup(client: &Client, agent: AgentClient, options: SetupOptions) -> Resu
         let reach = "other worktrees and clones get these files once they are committed; --user covers all of yours";
         notes.extend((is_done && !options.user).then_some(reach));
         notes.extend(are_hooks_off.then_some("these settings turn all hooks off, so meshctl's will not run either"));
-        notes.extend((!is_on_path()).then_some("meshctl is not on PATH, and the hooks do nothing until it is"));
+        notes
+            .extend((!is_on_path("meshctl")).then_some("meshctl is not on PATH, and the hooks do nothing until it is"));
     }
     let notes = notes.into_iter().map(String::from).chain(copies).collect();
     Ok(Setup { files: drafts.iter().map(Draft::change).collect(), notes })
+}
+
+/// The clients whose program is on `PATH`. None of them is run.
+pub fn installed_clients() -> Vec<AgentClient> {
+    let is_installed = |agent: &AgentClient| match agent {
+        AgentClient::Cursor => is_on_path("cursor") || is_on_path("cursor-agent"),
+        other => is_on_path(other.name()),
+    };
+    AgentClient::ALL.into_iter().filter(is_installed).collect()
+}
+
+/// Whether this checkout's settings or the user's have all of meshctl's entries. Settings that cannot be read have none.
+pub fn is_set_up(client: &Client, agent: AgentClient) -> bool {
+    [false, true].into_iter().any(|user| {
+        match setup(client, agent, SetupOptions { user, remove: false, dry_run: true }) {
+            Ok(missing) => missing.files.is_empty(),
+            Err(problem) => {
+                tracing::debug!(%problem, "a client's settings were not read; `meshctl setup` says why");
+                false
+            }
+        }
+    })
 }
 
 fn home() -> Result<PathBuf> {
@@ -146,8 +169,8 @@ fn repository(client: &Client) -> Result<PathBuf> {
     client.repo().map(|repo| repo.root().to_owned()).map_err(or_user)
 }
 
-fn is_on_path() -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join("meshctl").is_file())
+fn is_on_path(program: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
 
 /// Whether an MCP server's command is meshctl, wherever its user keeps that.

@@ -3,7 +3,7 @@
 use mesh_core::level;
 use mesh_git::collisions::{CollisionOptions, Collisions, collisions};
 use mesh_git::hooks::{self, Step};
-use mesh_git::init::{Initialized, init_at_level};
+use mesh_git::init::{Findings, InitOptions, Initialized, init_with_options};
 
 use crate::{Client, Result, git_problem};
 
@@ -18,6 +18,11 @@ impl Client {
 
     /// Adds what `.mesh.toml` lacks, up to the mesh's rule level, and pins the mesh once it has two nodes.
     pub fn init(&self) -> Result<Initialized> {
+        self.init_with(InitOptions::default()).map(|found| found.settings)
+    }
+
+    /// The same, and it also guesses the check and what a worktree needs.
+    pub fn init_with(&self, options: InitOptions) -> Result<Findings> {
         let repo = self.repo()?;
         let could_start = self.options.autostart && self.home().is_ok_and(|home| home.state().exists());
         let status = (could_start || self.node_is_up()).then(|| self.status()).transpose()?;
@@ -25,7 +30,7 @@ impl Client {
         let without_node = if self.config()?.mesh.is_some() { level::FIRST } else { level::HIGHEST };
         let level = status.as_ref().map_or(without_node, |status| status.level);
         let mesh = status.filter(|status| status.nodes.len() > 1).map(|status| status.mesh);
-        init_at_level(repo, mesh.as_deref(), level).map_err(git_problem)
+        init_with_options(repo, mesh.as_deref(), level, options).map_err(git_problem)
     }
 
     /// Installs the git hooks for every worktree of this clone, or removes them. No steps means nothing to change.

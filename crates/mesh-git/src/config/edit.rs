@@ -66,6 +66,14 @@ impl Draft {
         true
     }
 
+    pub fn set_in_worktree(&mut self, key: &str, value: impl Into<Value>) {
+        self.edit()["worktree"].or_insert(toml_edit::table())[key] = toml_edit::value(value);
+    }
+
+    pub fn is_edited(&self) -> bool {
+        self.edited
+    }
+
     pub fn set_baseline(&mut self, series: &str, paths: &[String]) {
         let mut list: Array = paths.iter().map(|path| Value::from(path).decorated("\n  ", "")).collect();
         if !paths.is_empty() {

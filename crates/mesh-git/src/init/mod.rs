@@ -2,6 +2,7 @@
 
 mod order;
 mod series;
+mod tooling;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use mesh_core::series::{Kind, Series};
 use mesh_core::target::Target;
 use serde::Serialize;
 
+pub use self::tooling::Tooling;
 use crate::config::Draft;
 use crate::config::keys::{KnownKeys, Section};
 use crate::git::fields;
@@ -57,6 +59,22 @@ pub struct DeclaredSeries {
     pub kind: Option<Kind>,
 }
 
+#[derive(Debug, Clone, Copy, Default)]
+pub struct InitOptions {
+    /// Write nothing. `changed` then says whether anything would be written.
+    pub dry_run: bool,
+    /// Write the guesses too.
+    pub with_tooling: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Findings {
+    #[serde(flatten)]
+    pub settings: Initialized,
+    pub tooling: Tooling,
+}
+
 /// [`init_at_level`], with only the keys that every release knows.
 pub fn init(repo: &Repo, mesh: Option<&str>) -> Result<Initialized> {
     init_at_level(repo, mesh, mesh_core::level::FIRST)
@@ -64,10 +82,15 @@ pub fn init(repo: &Repo, mesh: Option<&str>) -> Result<Initialized> {
 
 /// Adds what `.mesh.toml` lacks and changes nothing that it has. It writes no key above the mesh's rule `level`.
 pub fn init_at_level(repo: &Repo, mesh: Option<&str>, level: u32) -> Result<Initialized> {
-    init_with(repo, mesh, KnownKeys::at(level))
+    init_with_options(repo, mesh, level, InitOptions::default()).map(|found| found.settings)
 }
 
-fn init_with(repo: &Repo, mesh: Option<&str>, known: KnownKeys) -> Result<Initialized> {
+/// The same, and it also guesses the check and what a worktree needs.
+pub fn init_with_options(repo: &Repo, mesh: Option<&str>, level: u32, options: InitOptions) -> Result<Findings> {
+    init_with(repo, mesh, KnownKeys::at(level), options)
+}
+
+fn init_with(repo: &Repo, mesh: Option<&str>, known: KnownKeys, options: InitOptions) -> Result<Findings> {
     let mut draft = Draft::open(repo)?;
     let config = draft.config.clone();
 
@@ -89,7 +112,14 @@ fn init_with(repo: &Repo, mesh: Option<&str>, known: KnownKeys) -> Result<Initia
     let mut series = mark_existing(repo, &files, &mut draft, known);
     series.extend(add_new(repo, &files, &mut draft, known));
 
-    Ok(Initialized { changed: draft.save()?, path: draft.path, id, base, mesh: pinned, series, shared_added })
+    let tooling = Tooling::find(repo, &config, known)?;
+    if options.with_tooling {
+        tooling.add_to(&mut draft, known);
+    }
+
+    let changed = if options.dry_run { draft.is_edited() } else { draft.save()? };
+    let settings = Initialized { changed, path: draft.path, id, base, mesh: pinned, series, shared_added };
+    Ok(Findings { settings, tooling })
 }
 
 /// Without `origin/HEAD` the clone would name whatever is checked out, so the remote is asked, if it answers.
@@ -215,13 +245,15 @@ mod tests {
                 KnownKeys { table: &table, level: 1 }.missing_from(file.as_table())
             };
 
-            let made = init_with(&repo, Some("m-1"), KnownKeys { table: &table, level: 1 }).unwrap();
+            let made = init_with(&repo, Some("m-1"), KnownKeys { table: &table, level: 1 }, InitOptions::default())
+                .unwrap()
+                .settings;
             assert_eq!(keys_above_first_level(), [""; 0]);
             assert_eq!(made.mesh.is_none(), newer == "mesh");
             assert_eq!(made.shared_added.is_empty(), newer == "shared");
             assert_eq!(made.series.is_empty(), newer == "pattern");
 
-            init_with(&repo, Some("m-1"), KnownKeys { table: &table, level: 2 }).unwrap();
+            init_with(&repo, Some("m-1"), KnownKeys { table: &table, level: 2 }, InitOptions::default()).unwrap();
             assert_eq!(keys_above_first_level(), [if newer == "pattern" { "series.adr.pattern" } else { newer }]);
         }
     }

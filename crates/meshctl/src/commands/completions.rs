@@ -16,7 +16,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::public_commands(), "meshctl", &mut script);
+        clap_complete::generate(self.shell, &mut crate::help::public_commands(), "meshctl", &mut script);
         cx.out.show_own(&String::from_utf8_lossy(&script));
         DONE
     }

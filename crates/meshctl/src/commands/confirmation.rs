@@ -1,4 +1,4 @@
-//! Asking before a step that cannot be taken back.
+//! Asking a person a question.
 
 use std::io::{BufRead, IsTerminal, Read, stdin};
 
@@ -15,11 +15,28 @@ pub fn confirm(cx: &Context, what: &str, consequences: &[&str]) -> Result<()> {
         text.lines(consequences);
         text.lines(stdin().is_terminal().then_some("Type `yes` to go on:"));
     });
-    let mut answer = String::new();
-    let read = stdin().lock().take(LONGEST_ANSWER).read_line(&mut answer);
-    if read.is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+    if matches!(read_answer().as_deref(), Some("y" | "yes")) {
         return Ok(());
     }
     let message = format!("nothing was changed, as {what} was not confirmed");
     Err(Problem::of(Code::NotConfirmed, message, "answer `yes` when asked, or add --yes"))
+}
+
+/// Offers something that can be undone, so Enter alone means yes.
+pub fn offer(cx: &Context, question: &str) -> bool {
+    loop {
+        cx.out.prompt(&format!("{question} [Y/n]"));
+        match read_answer().as_deref() {
+            Some("" | "y" | "yes") => return true,
+            Some("n" | "no") | None => return false,
+            Some(_) => cx.out.note(|text| text.line("Answer y or n.")),
+        }
+    }
+}
+
+/// `None` at the end of the input.
+fn read_answer() -> Option<String> {
+    let mut answer = String::new();
+    let length = stdin().lock().take(LONGEST_ANSWER).read_line(&mut answer).ok()?;
+    (length > 0).then(|| answer.trim().to_lowercase())
 }

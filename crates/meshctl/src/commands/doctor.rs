@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Context, DONE, exit_if};
 use crate::output::Text;
 
-/// Check the node, its peers, the repository and the safeguards, and say how to mend each fault
+/// Check this machine and repository, and say how to mend each fault
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl doctor --bundle report.json\n\n\
     It exits 1 if a check failed; a warning alone does not. With --bundle it exits 0 once the file is written.")]

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Context, DONE};
 
-/// Join the mesh that made an invite, bringing this node's claims, numbers and tasks along
+/// Join a mesh by its invite, bringing this node's claims, numbers and tasks
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl join mesh1...")]
 pub struct Args {

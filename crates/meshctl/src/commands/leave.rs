@@ -4,7 +4,9 @@ use mesh_client::Result;
 
 use super::{Context, status};
 
-/// Leave the mesh and work alone. Exclusive claims end; advisory claims and number counters stay
+/// Leave the mesh and work alone
+///
+/// Exclusive claims end. Advisory claims and number counters stay.
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl leave")]
 pub struct Args {

@@ -27,7 +27,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
-        let commands = crate::public_commands();
+        let commands = crate::help::public_commands();
         let Some(folder) = self.man else {
             cx.out.show_own(&format!("{PREFACE}{}{}", markdown(&commands, "meshctl"), error_codes()));
             return DONE;

@@ -6,6 +6,7 @@ mod board;
 mod claim;
 mod completions;
 mod confirmation;
+mod demo;
 mod doctor;
 mod down;
 mod duty;
@@ -19,6 +20,7 @@ mod manual;
 mod night;
 mod nodes;
 mod nudge;
+mod overview;
 mod recover;
 mod release;
 mod report;
@@ -53,6 +55,10 @@ pub struct Context {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// What `meshctl` alone does.
+    #[command(skip)]
+    Overview,
+    Demo(demo::Args),
     Claim(claim::Args),
     Release(release::Args),
     Transfer(transfer::Args),
@@ -99,6 +105,8 @@ pub enum Command {
 impl Command {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         match self {
+            Self::Overview => overview::run(cx),
+            Self::Demo(args) => args.run(cx),
             Self::Claim(args) => args.run(cx),
             Self::Release(args) => args.run(cx),
             Self::Transfer(args) => args.run(cx),

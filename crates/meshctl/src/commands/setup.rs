@@ -16,7 +16,9 @@ static TOOL_NAMES: LazyLock<String> = LazyLock::new(|| {
     tools.map(|tool| tool.get_name().to_owned()).collect::<Vec<_>>().join("|")
 });
 
-/// Install meshctl's hooks for git or an agent client, beside the ones that are there, or remove them
+/// Install or remove meshctl's hooks for git or an agent client
+///
+/// Hooks that are already there keep running.
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl setup claude --dry-run")]
 pub struct Args {

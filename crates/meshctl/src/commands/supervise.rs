@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{Context, DONE, exit_if};
 use crate::output::Output;
 
-/// Take tasks as they become free, and start a fresh worker for each in a worktree of its own
+/// Work through the tasks, with a fresh agent and a worktree for each
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl supervise --agent claude --land\n\n\
     Workers outlive the supervisor, which picks them up when it is started again. `task drop` stops one.")]

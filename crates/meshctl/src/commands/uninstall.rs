@@ -8,7 +8,7 @@ use super::confirmation::confirm;
 use super::{Context, exit_if};
 use crate::output::Text;
 
-/// Remove meshctl's git hooks, agent settings and service from this machine, and stop the node
+/// Remove meshctl's hooks, agent settings and service here, and stop the node
 #[derive(clap::Args)]
 #[command(after_help = "It leaves .mesh.toml, your tasks' worktrees and the program itself.\n\n\
                         Example: meshctl uninstall --dry-run")]

@@ -60,20 +60,31 @@ pub fn collisions(found: &Collisions, label: &str, strict: bool, all: bool) -> V
 
 fn summary(found: &Collisions, label: &str, strict: bool, carrying: usize) -> String {
     let rivals = count(found.rivals, "unmerged branch");
-    let refusals = || found.findings.iter().filter(|finding| finding.verdict.refuses(strict));
     let one_or_count = |paths: BTreeSet<&String>| match paths.first() {
         Some(only) if paths.len() == 1 => only.to_string(),
         _ => count(paths.len(), "path"),
     };
+    let sentence = |verb: &str, fits: &dyn Fn(Verdict) -> bool| {
+        let findings = || found.findings.iter().filter(|finding| fits(finding.verdict));
+        let paths = one_or_count(findings().map(|finding| &finding.path).collect());
+        let branches = findings().map(|finding| &finding.branch).collect::<BTreeSet<_>>().len();
+        format!("{paths} would {verb} with {branches} of {rivals}")
+    };
     if found.refused {
-        let paths = one_or_count(refusals().map(|finding| &finding.path).collect());
-        let branches = refusals().map(|finding| &finding.branch).collect::<BTreeSet<_>>().len();
-        return format!("{label}: {paths} would collide with {branches} of {rivals}");
+        return format!("{label}: {}", sentence("collide", &|verdict| verdict.refuses(strict)));
     }
+    if found.findings.iter().any(|finding| finding.verdict == Verdict::Conflict) {
+        return format!(
+            "warning: {}; --strict refuses that",
+            sentence("conflict", &|verdict| verdict == Verdict::Conflict)
+        );
+    }
+
     let asked = one_or_count(found.asked.iter().collect());
     match carrying {
         _ if found.asked.is_empty() => format!("clear: nothing is new against {}", found.base.name),
         0 => format!("clear: no other branch carries {asked} ({rivals} read)"),
+        _ if found.merges_untried => format!("warning: there is work on {asked} on {carrying} of {rivals}"),
         _ => format!("clear: no collision on {asked}; there is work there on {carrying} of {rivals}"),
     }
 }

@@ -4,7 +4,7 @@ use mesh_client::Result;
 
 use crate::commands::{Context, DONE};
 
-/// Serve the board, claims, numbers and messages as MCP tools, on standard input and output
+/// Serve meshctl's MCP tools to an agent client, on standard input and output
 #[derive(clap::Args)]
 #[command(after_help = "`meshctl setup CLIENT` installs this. Example, by hand: codex mcp add mesh -- meshctl mcp")]
 pub struct Args {}

@@ -1,6 +1,6 @@
 mod layout;
 mod rows;
-mod summary;
+pub(super) mod summary;
 
 use std::process::ExitCode;
 

@@ -17,7 +17,7 @@ pub struct Summary {
     queued: usize,
     yours: usize,
     /// The caller's exclusive claims that it can no longer count on.
-    yours_at_risk: usize,
+    pub yours_at_risk: usize,
     working: usize,
     idle: usize,
     waiting: usize,

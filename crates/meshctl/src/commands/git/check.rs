@@ -50,7 +50,11 @@ impl Args {
         cx.out.show(&checked, |text| {
             write(text, cx, &checked);
             if !checked.refused {
-                let verdict = if checked.complete { "clear" } else { "passed on an incomplete view" };
+                let verdict = match (checked.complete, checked.found.objections.is_empty()) {
+                    (false, _) => "passed on an incomplete view",
+                    (true, false) => "passed with warnings",
+                    (true, true) => "clear",
+                };
                 text.line(format!("{verdict}: {}", count(checked.found.paths, "path")));
             }
         });

@@ -14,7 +14,9 @@ use mesh_proto::QueueEntry;
 use crate::commands::{Context, DONE, exit_if};
 use serde_json::json;
 
-/// Land a branch through the merge queue: fetch, merge, check and push. A failure changes nothing
+/// Land a branch through the merge queue: fetch, merge, check and push
+///
+/// A failure changes nothing.
 #[derive(clap::Args)]
 #[command(after_help = "It waits for its turn, or with --wait for the pull request, for up to an hour or as long as \
                         --timeout says.\n\nExample: meshctl land --check \"cargo test\"")]

@@ -11,7 +11,9 @@ use mesh_core::time::parse_duration;
 use self::format::{Format, Writer};
 use super::{Context, DONE};
 
-/// Show what landed, what failed, what waits for you, what it cost, and how each session spent its time
+/// Show what landed, what failed, what waits for you, and what it cost
+///
+/// It also shows how each session spent its time.
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl report --since 12h")]
 pub struct Args {

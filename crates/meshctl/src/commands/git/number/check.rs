@@ -62,7 +62,10 @@ impl Args {
         cx.out.show(&checked, |text| {
             match (series.is_empty(), refuses) {
                 (true, _) => return text.line(NO_SERIES),
-                (false, false) => text.line(format!("clear: no number of ours clashes in {}", series.join(", "))),
+                (false, false) => {
+                    let verdict = if faults.is_empty() { "clear" } else { "passed" };
+                    text.line(format!("{verdict}: no number of ours clashes in {}", series.join(", ")));
+                }
                 (false, true) => text.lines(describe::clashes(gate.label(), clashes)),
             }
             text.lines(describe::order_faults(gate.label(), faults));

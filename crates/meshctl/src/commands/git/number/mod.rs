@@ -17,7 +17,7 @@ use crate::commands::Context;
 
 const NO_SERIES: &str = "no series is declared; `meshctl init` finds them and writes them to .mesh.toml";
 
-/// Reserve, list, check and repair the numbers of ADRs, migrations and other numbered files
+/// Reserve, check and repair the numbers of ADRs, migrations and such files
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl number next adr -m \"retry policy\"")]
 pub struct Args {
