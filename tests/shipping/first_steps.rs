@@ -18,7 +18,9 @@ fn project(world: &World) -> Machine {
         ("package-lock.json", "{}"),
         (".gitignore", ".env*\nnode_modules/\n"),
         (".env", ""),
-        (".env.production", ""),
+        (".env.PROD", ""),
+        ("deploy/production/README", ""),
+        ("deploy/production/.env", ""),
         ("web/index.js", ""),
         ("web/.env.local", ""),
         ("node_modules/x/.env", ""),
@@ -63,9 +65,16 @@ fn on_a_terminal_init_shows_what_it_would_add_and_does_only_what_is_accepted() {
     let world = World::new();
     let Some(()) = needs(&world, &["tmux"]) else { return };
     let alone = project(&world);
-    let terminal = Tmux::start(&alone, "meshctl init; echo 'first ended'; meshctl init; echo 'second ended'; read x");
+    let terminal = Tmux::start(
+        &alone,
+        "meshctl init; echo \"stopped with $?\"; meshctl init; echo 'first ended'; meshctl init; echo 'second ended'; read x",
+    );
 
     assert!(terminal.shows("Write it?").contains("npm ci"));
+    terminal.enter("y");
+    terminal.shows("Install git hooks");
+    terminal.press("C-d");
+    terminal.shows("stopped with 1");
     // The terminal keeps each line until it is asked for.
     ["n", "n", "n", "n"].iter().for_each(|answer| terminal.enter(answer));
     terminal.shows("first ended");
@@ -100,24 +109,41 @@ fn init_with_yes_keeps_the_users_settings_and_goes_on_past_a_client_that_fails()
 fn the_check_and_the_setup_follow_the_projects_own_tools() {
     let placeholder = r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#;
     let tested = r#"{"scripts": {"test": "jest"}}"#;
-    let cases: [(&[(&str, &str)], Value); 7] = [
+    let cases: [(&[(&str, &str)], Value); 10] = [
         (&[], json!([null, null])),
         (&[("package.json", placeholder), ("yarn.lock", "")], json!([null, "yarn install --frozen-lockfile"])),
         (&[("package.json", "not JSON"), ("go.mod", "")], json!(["go test ./...", null])),
-        (&[("pyproject.toml", "[tool.pytest]"), ("uv.lock", "")], json!(["uv run pytest", "uv sync --locked"])),
-        (&[("Makefile", "test := 1\n.PHONY: check\ncheck: all\r\n"), ("go.mod", "")], json!(["make check", null])),
-        (&[("manage.py", "")], json!(["python manage.py test", null])),
+        (
+            &[("pyproject.toml", "[tool.pytest]"), ("uv.lock", "")],
+            json!(["uv run python -m pytest", "uv sync --locked"]),
+        ),
+        (&[("Makefile", "test := 1\n.PHONY: check\nlint check: all\r\n"), ("go.mod", "")], json!(["make check", null])),
+        (&[("manage.py", "")], json!(["python3 manage.py test", null])),
+        (
+            &[("requirements.txt", "pytest")],
+            json!([
+                ".venv/bin/python -m pytest",
+                "python3 -m venv .venv && .venv/bin/pip install -q -r requirements.txt"
+            ]),
+        ),
+        (&[("justfile", "# test: no\nlint test:\ncheck *args:\n")], json!(["just check", null])),
+        (
+            &[("package.json", tested), ("package-lock.json", ""), (".gitignore", "*-lock.json")],
+            json!(["npm test", "npm install --no-package-lock"]),
+        ),
         (
             &[("package.json", tested), ("pnpm-lock.yaml", ""), ("Cargo.toml", "")],
             json!(["pnpm test && cargo test --workspace", "pnpm install --frozen-lockfile"]),
         ),
     ];
     let alone = World::new().machine("alone");
+    alone.sh("git remote remove origin; git switch -qc feature").ok();
+    alone.ctl("init --dry-run").ok().says("no check was found").says("if work lands on main");
     for (files, expected) in cases {
         files.iter().for_each(|(path, content)| alone.write(path, content));
         let tooling = &alone.ctl("init --dry-run").json()["tooling"];
         assert_eq!(json!([tooling["check"], tooling["setup"]]), expected, "{files:?}");
-        alone.sh("git clean -qfd").ok();
+        alone.sh("git clean -qfdx").ok();
     }
 }
 
@@ -131,12 +157,17 @@ fn meshctl_alone_leads_from_an_empty_folder_to_the_morning_and_starts_no_node() 
     alone.ctl("init").ok();
     assert_eq!(next(&alone), "meshctl setup claude");
     alone.ctl("init --yes").ok();
+    assert_eq!(next(&alone), "git add .mesh.toml && git commit && git push");
+    alone.sh("git add .; git commit -qm all; git push -q; meshctl down").ok();
     assert_eq!(next(&alone), "meshctl board");
     assert_eq!(alone.pid(), None);
 
     let alone = alone.started("");
-    eventually(|| next(&alone), |next| next == "meshctl conflicts");
-    alone.sh("git add .; git commit -qm all; git push -q").ok();
+    alone.sh("git worktree add -q ../other; echo ours >README.md; echo theirs >../other/README.md").ok();
+    eventually(|| alone.ctl("").ok().out, |said| said.contains("git would not merge your changes to README.md"));
+    alone.sh("git worktree remove --force ../other").ok();
+    eventually(|| next(&alone), |next| next == "meshctl land");
+    alone.sh("git checkout -q .").ok();
     eventually(|| next(&alone), |next| next.starts_with("meshctl task add"));
     alone.add_task("Parse");
     assert_eq!(next(&alone), "meshctl supervise --agent claude --land");

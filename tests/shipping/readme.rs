@@ -19,17 +19,16 @@ fn the_readmes_commands_do_what_it_says() {
     let world = World::new();
     fake_program(&world, "claude", AGENT);
     // Building is the business of `deploy/check-install`.
-    fake_program(&world, "cargo", "case $1 in install | test) ;; *) exit 64 ;; esac");
+    fake_program(&world, "cargo", "case $1 in install) ;; *) exit 64 ;; esac");
     let (studio, laptop) = (world.node("studio"), world.node("laptop"));
     studio.write("deploy.sh", "#!/bin/sh\ntouch ../deployed\n");
     studio.write("docs/adr/0001-first.md", "");
     studio.write("docs/adr/0002-second.md", "");
     studio.sh("chmod +x deploy.sh; git add .; git commit -qm more; git push -q").ok();
 
-    let mut printed = String::new();
     for line in commands() {
-        printed = match line.split_whitespace().take(2).collect::<Vec<_>>()[..] {
-            ["meshctl", "join"] => laptop.sh(&printed).ok().out,
+        match line.split_whitespace().take(2).collect::<Vec<_>>()[..] {
+            ["meshctl", "invite"] => laptop.sh(&studio.sh(&line).ok().out).ok().out,
             ["meshctl", "ui"] => studio.sh(&format!("exec {line}")).spawn().until_it_says("http://127.0.0.1:").output(),
             // The demo has tests of its own.
             ["meshctl", "demo"] => continue,

@@ -35,14 +35,14 @@ fn firefox_shows_conflicts_supervisors_a_tasks_log_and_question_and_the_report()
     page.shows("#tasks li", &["#4", "Waits", "paused"]);
 
     page.shows("#report .heading", &["1 landed · 1 failed · 1 waiting for a person · 1 still to do"]);
+    page.shows(".figure", &["2 waiting for a person"]);
     page.lists("#report .badge", &["failed", "asking", "landed"]);
     page.shows("#report li", &["Fails", "next: meshctl task retry 2"]);
     a_task_opens_with_its_question_and_its_log_from_another_machine(&page);
 
-    studio.ctl("task drop 4").ok();
-    studio.ctl("task close 4 -m unwanted").ok();
     supervisor.signal(Signal::KILL);
     page.shows("#supervisors li", &["laptop", "lost", "start meshctl supervise there again"]);
+    studio.ctl("task drop 4").ok();
     laptop.ctl("down").ok();
     page.shows("#report .gap", &["laptop has not been heard from"]);
     page.click("#report .title", "Fails");
@@ -62,7 +62,7 @@ fn conflicts_show_each_sides_own_lines(page: &Browser, studio: &Machine, laptop:
     studio.write("list.txt", "new\n1\n2\n3\n4\n5\n6\n");
     page.lists("#conflicts .badge", &["same file"]);
     [studio, laptop].iter().for_each(|machine| drop(machine.sh("git checkout -q list.txt").ok()));
-    page.shows("#conflicts", &["No two checkouts have changed the same file."]);
+    page.shows("#conflicts", &["No two checkouts are known to have changed the same file."]);
 }
 
 fn a_task_opens_with_its_question_and_its_log_from_another_machine(page: &Browser) {

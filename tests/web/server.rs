@@ -93,3 +93,29 @@ fn the_server_lists_only_the_folders_that_are_open_or_what_a_search_finds() {
     assert_eq!(paths(r#"{"folders": ["", "a*/"], "words": []}"#), ["a*/", "a*/b/", "a*/c", "ab/"]);
     assert_eq!(paths(r#"{"folders": [], "words": ["deep", ".rs"]}"#), ["a*/b/Deep.rs"]);
 }
+
+#[test]
+fn ten_checkouts_from_different_commits_are_one_row_with_only_those_that_conflict_or_the_list_says_why_not() {
+    let alone = World::new().node("alone");
+    let make = r#"seq 100 >f; git add f
+        for n in 0 1 2 3 4 5 6 7 8 9; do
+            echo $n >>f; git commit -qam $n; git push -q; git worktree add -q ../w$n
+            awk -v n=$n 'NR == (n == 9 ? 81 : 10 * n + 1) { $0 = "by " n } 1' f >../w$n/f
+        done"#;
+    alone.sh(make).ok();
+    let repo = text(&alone.complete_board()["repos"][0]["id"]);
+    eventually(|| alone.board(), |board| list(&board["footprints"]).len() == 10);
+    let ui = Ui::start(alone.ctl("ui"));
+    let conflicts = || {
+        let answer = request(ui.port, &format!("GET /{}/board/{repo}", ui.token), &["Host: 127.0.0.1"], "").unwrap();
+        serde_json::from_str::<serde_json::Value>(&answer.body).unwrap()["conflicts"].take()
+    };
+
+    // A busy machine may need several rounds to fill the cache.
+    let found = eventually(conflicts, |found| list(&found["gaps"]).is_empty());
+    assert_eq!(each(&found["files"], "verdict"), ["conflict"]);
+    assert_eq!(each(&found["files"][0]["sides"], "branch"), ["w8", "w9"]);
+
+    alone.write(".mesh.toml", "footprints = false\n");
+    assert!(text(&conflicts()["gaps"][0]).contains("footprints are turned off"));
+}

@@ -1,8 +1,10 @@
 // The files that two have both changed, and whether git would merge them.
 
 import { h } from "./dom.js";
-import { badge, detail, panel, remark, who } from "./parts.js";
+import { badge, detail, incomplete, panel, remark, who } from "./parts.js";
 import { count, joined } from "./words.js";
+
+const SIDES_NAMED = 20;
 
 /** @param {ConflictSide} side */
 function side({ holder, branch, checkout, lines }) {
@@ -14,23 +16,26 @@ function side({ holder, branch, checkout, lines }) {
  * @param {View} view
  * @param {Present} present
  */
-export function conflicts(view, { board, conflicts: { files, left_out: leftOut } }) {
+export function conflicts(view, { board, conflicts: { files, gaps } }) {
   const grave = files.filter((file) => file.verdict === "conflict").length;
   return [
-    panel(view, board.complete, {
+    panel(view, board.complete && gaps.length === 0, {
       title: "Conflicts by line",
-      summary: grave > 0 ? count(grave, "conflict") : "",
-      empty: "No two checkouts have changed the same file.",
+      summary: grave > 0 ? `in ${count(grave, "file")}` : "",
+      empty: "No two checkouts are known to have changed the same file.",
       items: files,
       texts: (file) => [file.path, file.verdict, file.reason, ...file.sides.map((one) => one.branch)],
       owners: (file) => file.sides,
       row: (file) => [
-        h("code", { title: file.path }, file.path),
+        h("code.path", {}, file.path),
         remark(file.reason),
         badge(file.verdict),
-        detail(file.sides.map(side)),
+        detail(
+          file.sides.slice(0, SIDES_NAMED).map(side),
+          file.sides.length > SIDES_NAMED && `and ${file.sides.length - SIDES_NAMED} more`,
+        ),
       ],
     }),
-    leftOut > 0 && h("p.foot", {}, `${leftOut} more are not listed; run meshctl conflicts in a checkout.`),
+    incomplete(gaps),
   ];
 }

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { badge, machineName } from "./parts.js";
+import { needsPerson } from "./tasks.js";
 import { age, count, joined } from "./words.js";
 
 /**
@@ -23,11 +24,12 @@ export function warnings(board) {
 export function figures({ board, marks }) {
   const sessions = (/** @type {string[]} */ ...states) => board.sessions.filter((one) => states.includes(one.state));
   const blocking = ["held", "uncertain", "revoking"];
+  const stuck = board.tasks.filter(needsPerson).length;
   const overlapping = new Set(marks.filter((mark) => mark.is_contested).map((mark) => mark.key));
   /** @type {[number, string, string, string][]} */
   const all = [
     [sessions("working", "in_tool").length, "at work", "good", "sessions"],
-    [sessions("waiting").length, "waiting for a person", "warn", "sessions"],
+    [sessions("waiting").length + stuck, "waiting for a person", "warn", stuck > 0 ? "tasks" : "sessions"],
     [overlapping.size, overlapping.size === 1 ? "path overlaps" : "paths overlap", "bad", "tree"],
     [
       board.claims.filter((one) => one.mode === "exclusive" && blocking.includes(one.state)).length,

@@ -9,6 +9,11 @@ const NEEDS_PERSON = ["failed", "asking", "in_review"];
 const SELF_EVIDENT = ["draft", "ready", "working", ""];
 
 /** @param {Task} task */
+export function needsPerson(task) {
+  return NEEDS_PERSON.includes(task.status);
+}
+
+/** @param {Task} task */
 function status(task) {
   const word = task.status || task.state;
   return word === "ready" && task.blocked ? "blocked" : word;
@@ -41,12 +46,11 @@ export function taskName({ id, title }) {
  * @param {Board} board
  */
 export function tasks(view, board) {
-  const needsPerson = (/** @type {Task} */ task) => Number(NEEDS_PERSON.includes(task.status));
   return panel(view, board.complete, {
     title: "Tasks",
     summary: board.tasks.length > 0 ? `${board.tasks.length} open` : "",
     empty: "No task is open. Add one with: meshctl task add TITLE",
-    items: board.tasks.toSorted((a, b) => needsPerson(b) - needsPerson(a)),
+    items: board.tasks.toSorted((a, b) => Number(needsPerson(b)) - Number(needsPerson(a))),
     texts: (task) => [
       `#${task.id}`,
       task.title,

@@ -192,7 +192,7 @@ interface Queue {
 interface Present {
   board: Board;
   marks: Mark[];
-  conflicts: { files: FileConflict[]; left_out: number };
+  conflicts: { files: FileConflict[]; gaps: string[] };
   queues: Queue[];
   depends: string;
 }

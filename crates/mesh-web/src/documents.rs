@@ -65,16 +65,18 @@ fn is_here(client: &Client, repo: &str) -> Result<bool> {
 
 fn board(client: &Client, repo: &str) -> Result<Value> {
     let board = client.board_of(repo)?;
-    let shared = match is_here(client, repo)? {
-        true => client.config()?.shared.clone(),
-        false => Path::read_all(board.shared.clone()),
-    };
+    let config = is_here(client, repo)?.then(|| client.config()).transpose()?;
+    let shared = config.map_or_else(|| Path::read_all(board.shared.clone()), |config| config.shared.clone());
     let footprints = if board.footprints.is_empty() { Vec::new() } else { client.lines_of(repo)?.footprints };
     let pairings = client.pairings_among(repo, &footprints, |_, _| true)?;
 
+    let mut conflicts = conflicts::of(&pairings, &shared);
+    if config.is_some_and(|config| !config.footprints) {
+        conflicts.gaps.push("footprints are turned off in .mesh.toml, so nobody's changes are seen".into());
+    }
     Ok(json!({
         "marks": marks::of(&work::all(&board, &footprints, repo), &shared, &pairings),
-        "conflicts": conflicts::of(&pairings, &shared),
+        "conflicts": conflicts,
         "queues": queues::of(&board.claims),
         "board": board,
         "depends": client.status()?.depends,

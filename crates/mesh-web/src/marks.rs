@@ -38,19 +38,27 @@ pub struct Mark<'a> {
     verdicts: Vec<String>,
 }
 
-/// Nothing inside a `shared` path counts as an overlap.
+/// As for the guard, an overlap inside a `shared` path counts only if the change would be refused.
 pub fn of<'a>(all: &[Work<'a>], shared: &[Target], pairings: &[Pairing]) -> Vec<Mark<'a>> {
-    let counts = |target: &Target| !shared.iter().any(|shared| shared.contains(target));
-    let mut index = TargetIndex::default();
+    let is_shared = |target: &Target| shared.iter().any(|shared| shared.contains(target));
+    let (mut in_shared, mut elsewhere) = (TargetIndex::default(), TargetIndex::default());
     for (at, work) in all.iter().enumerate() {
-        work.targets.iter().filter(|target| counts(target)).for_each(|target| index.insert(at, target));
+        for target in &work.targets {
+            let index = if is_shared(target) { &mut in_shared } else { &mut elsewhere };
+            index.insert(at, target);
+        }
     }
 
     let mut marks = Vec::new();
     for work in all {
         for target in &work.targets {
-            let others = index.overlapping(std::slice::from_ref(target)).into_iter().map(|at| &all[at]);
-            let rivals: Vec<_> = others.filter(|other| counts(target) && !other.is_same_worker(work)).collect();
+            let is_refusal = |at: &usize| work.refuses(&all[*at]) || all[*at].refuses(work);
+            let mut met = elsewhere.overlapping(std::slice::from_ref(target));
+            met.retain(|at| !is_shared(target) || is_refusal(at));
+            met.extend(in_shared.overlapping(std::slice::from_ref(target)).into_iter().filter(is_refusal));
+
+            let rivals: Vec<_> =
+                met.into_iter().map(|at| &all[at]).filter(|other| !other.is_same_worker(work)).collect();
             marks.push(mark(work, target, &rivals, pairings));
         }
     }
@@ -103,7 +111,7 @@ fn conflicts_at<'p>(footprint: &Footprint, target: &Target, pairings: &'p [Pairi
 
 #[cfg(test)]
 mod tests {
-    use mesh_proto::{BoardReply, Claim, LineFootprint, Path, SessionPaths};
+    use mesh_proto::{BoardReply, Claim, LineFootprint, Path, SessionPaths, Task};
 
     use super::*;
 
@@ -178,6 +186,32 @@ mod tests {
     fn two_checkouts_overlap_on_a_file_unless_it_is_shared() {
         let both = ["a", "b"].map(|session| edited(session, &[(session, "x.rs"), (session, "Cargo.lock")]));
         assert_eq!(rivals(vec![], &both), ["b@n", "", "a@n", ""]);
+    }
+
+    #[test]
+    fn a_change_to_a_shared_file_overlaps_only_an_exclusive_claim() {
+        let change = [edited("b", &[("b", "Cargo.lock")])];
+        let advisory = claim("a", "Cargo.lock", false);
+        assert_eq!(rivals(vec![advisory.clone()], &change), ["", ""]);
+        assert_eq!(rivals(vec![Claim { mode: "exclusive".into(), ..advisory }], &change), ["b@n", "a@n"]);
+    }
+
+    #[test]
+    fn the_changes_in_a_tasks_worktree_are_its_holders() {
+        let task = Task {
+            session: Some("task-1".into()),
+            node: Some("n".into()),
+            worktree: Some("tree".into()),
+            ..Task::default()
+        };
+        let board =
+            BoardReply { claims: vec![claim("task-1", "src", true)], tasks: vec![task], ..BoardReply::default() };
+        let footprints = [changes("tree", &["src/a.rs"])];
+        let marks = of(&crate::work::all(&board, &footprints, ""), &[], &[]);
+        assert_eq!(
+            Vec::from_iter(marks.iter().map(|mark| (&*mark.holder, mark.is_contested))),
+            [("task-1@n", false); 2]
+        );
     }
 
     #[test]

@@ -56,9 +56,16 @@ pub fn all<'a>(board: &'a BoardReply, footprints: &'a [LineFootprint], repo: &st
 
         // With no editor at all, the node names the one session that stands in the checkout, if there is only one.
         let only_session = footprint.sessions.first().filter(|_| lines.editors.is_empty());
-        all.push(changed(footprint, node, only_session.map(String::as_str), unedited.into_iter().collect()));
+        let session = task_holder(board, footprint).or(only_session).map(String::as_str);
+        all.push(changed(footprint, node, session, unedited.into_iter().collect()));
     }
     all
+}
+
+/// A supervisor claims a task's paths from its own checkout, and the work is done in the task's worktree.
+fn task_holder<'a>(board: &'a BoardReply, footprint: &Footprint) -> Option<&'a String> {
+    let mut here = board.tasks.iter().filter(|task| task.node.as_ref() == Some(&footprint.node));
+    here.find(|task| task.worktree.as_ref() == Some(&footprint.checkout))?.session.as_ref()
 }
 
 fn owner(node: NodeId, session: &str, checkout: &str, whole_checkout: bool) -> Owner {
@@ -97,6 +104,12 @@ impl Work<'_> {
             Source::Claim(claim) => mesh_client::describe::address(claim),
             Source::Changes(footprint) => author(footprint, self.session),
         }
+    }
+
+    /// Whether this is a claim that keeps others out, and `other` a change.
+    pub fn refuses(&self, other: &Self) -> bool {
+        let blocks = |claim: &Claim| claim.mode == "exclusive" && claim.state != "lapsed";
+        matches!((self.source, other.source), (Source::Claim(claim), Source::Changes(_)) if blocks(claim))
     }
 
     pub fn is_same_worker(&self, other: &Self) -> bool {

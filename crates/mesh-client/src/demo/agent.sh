@@ -18,6 +18,9 @@ case $MESH_TASK in
     fi
     write reviews 'let buyers rate items'
     ;;
-3) meshctl task ask 3 'Should a refund go to the card, or become shop credit?' ;;
+3)
+    echo 'The task does not say where the money goes.'
+    meshctl task ask 3 'Should a refund go to the card, or become shop credit?' >/dev/null
+    ;;
 4) write coupons 'FIXME: two coupons can add up to more than the price' ;;
 esac

@@ -46,6 +46,10 @@ pub enum Event {
         line: String,
         output: String,
     },
+    /// One more line from the last command, which is still running.
+    Output {
+        line: String,
+    },
     Removed {
         folder: String,
     },

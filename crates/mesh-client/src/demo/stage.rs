@@ -29,6 +29,12 @@ pub(super) struct Actor {
     pub session: Option<&'static str>,
 }
 
+impl Actor {
+    fn name(self) -> String {
+        self.session.map_or(self.machine.to_owned(), |session| format!("{session}@{}", self.machine))
+    }
+}
+
 pub(super) struct Stage {
     folder: PathBuf,
     is_fast: bool,
@@ -121,11 +127,25 @@ impl Stage {
 
     pub fn show_end(&self, mut job: Job, expected: Exit) -> io::Result<()> {
         let output = job.finish(expected)?;
-        let Actor { machine, session } = job.actor;
-        let who = session.map_or(machine.to_owned(), |session| format!("{session}@{machine}"));
-        self.tell(Event::Command { who, line: job.line, output });
+        self.tell(Event::Command { who: job.actor.name(), line: job.line, output });
         self.pause(3);
         Ok(())
+    }
+
+    /// The same for a long command, whose lines are shown as it prints them.
+    pub fn follow(&self, actor: Actor, line: &str, expected: Exit) -> io::Result<()> {
+        let mut job = self.start(actor, line)?;
+        self.tell(Event::Command { who: actor.name(), line: line.to_owned(), output: String::new() });
+        let mut shown = 0;
+        wait_for(line, || {
+            let status = job.child.try_wait()?;
+            for line in job.printed()?.split_inclusive('\n').skip(shown).filter_map(|line| line.strip_suffix('\n')) {
+                self.tell(Event::Output { line: line.to_owned() });
+                shown += 1;
+            }
+            Ok(status)
+        })?;
+        job.finish(expected).map(drop)
     }
 
     /// Repeats a command until it succeeds, as news takes a moment to reach another node.

@@ -134,13 +134,10 @@ fn night(stage: &Stage) -> Result<()> {
         stage.show(STUDIO, &format!("meshctl task add '{title}' --path src/{folder}/ --ready"), Done)?;
     }
 
-    let backoff = if stage.is_fast() { "3s" } else { "15s" };
+    let backoff = if stage.is_fast() { "4s" } else { "10s" };
     let flags = format!("--land --drain --retries 1 --limit-backoff {backoff}");
-    let supervisor = stage.start(RACK, &format!(r#"meshctl supervise {flags} -- sh "$DEMO/agent.sh""#))?;
-    stage.until(STUDIO, r#"test -e "$DEMO/limit-met""#)?;
-    say(stage, "An agent has met its model's usage limit. The supervisor pauses, and then goes on by itself.");
-    stage.show(STUDIO, "meshctl task list", Done)?;
-    stage.show_end(supervisor, Refused)
+    say(stage, "One agent will meet its model's usage limit. The supervisor then pauses, and goes on by itself.");
+    stage.follow(RACK, &format!(r#"meshctl supervise {flags} -- sh "$DEMO/agent.sh""#), Refused)
 }
 
 fn morning(stage: &Stage) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Whose changes git would not merge with this checkout's, and in which lines.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mesh_core::conflict::{Finding, Lines, Reason, Side, Verdict, compare};
 use mesh_core::problem::{Code, Problem};
@@ -13,8 +13,8 @@ use serde::Serialize;
 
 use crate::{Client, Result, git_problem};
 
-/// How many pairs of footprints one view compares with git's help. The rest are compared without.
-const MOST_PAIRS: usize = 64;
+/// How long one view compares pairs of footprints with git's help. The rest are compared without.
+const TIME_FOR_PAIRS: Duration = Duration::from_secs(3);
 
 /// One file that someone else, or the base, has changed too.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -58,6 +58,8 @@ pub struct Pairing {
     pub ours: Footprint,
     pub theirs: Footprint,
     pub conflicts: Vec<Conflict>,
+    /// There was no time left to ask git, so the verdicts may be wrong where the two began from different commits.
+    pub is_rough: bool,
 }
 
 impl Conflict {
@@ -166,6 +168,7 @@ impl Client {
         let clone = is_here.then(|| self.repo()).transpose()?;
         let mut comparer = clone.map(|repo| Comparer::new(repo, cache.as_deref())).transpose().map_err(git_problem)?;
 
+        let began = Instant::now();
         let mut pairings = Vec::new();
         for (_, ours, our_side) in &sides {
             let others = sides.iter().filter(|(_, theirs, _)| !std::ptr::eq(*ours, *theirs) && is_wanted(ours, theirs));
@@ -174,11 +177,12 @@ impl Client {
                 if findings.is_empty() {
                     continue;
                 }
-                if let Some(comparer) = comparer.as_mut().filter(|_| pairings.len() < MOST_PAIRS) {
+                let is_rough = comparer.is_some() && began.elapsed() > TIME_FOR_PAIRS;
+                if let Some(comparer) = comparer.as_mut().filter(|_| !is_rough) {
                     findings = comparer.between(our_side, their_side).map_err(git_problem)?;
                 }
                 let conflicts = findings.into_iter().map(|finding| Conflict::with(their_lines, finding)).collect();
-                pairings.push(Pairing { ours: (*ours).clone(), theirs: (*theirs).clone(), conflicts });
+                pairings.push(Pairing { ours: (*ours).clone(), theirs: (*theirs).clone(), conflicts, is_rough });
             }
         }
         Ok(pairings)

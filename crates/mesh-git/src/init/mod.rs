@@ -112,7 +112,7 @@ fn init_with(repo: &Repo, mesh: Option<&str>, known: KnownKeys, options: InitOpt
     let mut series = mark_existing(repo, &files, &mut draft, known);
     series.extend(add_new(repo, &files, &mut draft, known));
 
-    let tooling = Tooling::find(repo, &config, known)?;
+    let tooling = Tooling::find(repo, &files, &config, known)?;
     if options.with_tooling {
         tooling.add_to(&mut draft, known);
     }

@@ -25,21 +25,25 @@ pub struct Tooling {
 /// One language's commands.
 struct Toolchain {
     test: Option<String>,
-    install: Option<&'static str>,
+    install: Option<String>,
 }
 
-struct Root<'a>(&'a Path);
+struct Root<'a> {
+    folder: &'a Path,
+    /// Those that git does not ignore. A new worktree has no others.
+    files: &'a [String],
+}
 
 impl Tooling {
-    pub(super) fn find(repo: &Repo, config: &Config, known: KnownKeys) -> Result<Self> {
-        let root = Root(repo.root());
+    pub(super) fn find(repo: &Repo, files: &[String], config: &Config, known: KnownKeys) -> Result<Self> {
+        let root = Root { folder: repo.root(), files };
         let toolchains: Vec<_> =
-            [root.javascript(), root.python()].into_iter().chain(root.others()).flatten().collect();
+            [root.javascript(), Some(root.python())].into_iter().chain(root.others()).flatten().collect();
         let tests = toolchains.iter().filter_map(|toolchain| toolchain.test.as_deref());
-        let installs = toolchains.iter().filter_map(|toolchain| toolchain.install);
+        let installs = toolchains.iter().filter_map(|toolchain| toolchain.install.as_deref());
 
         let may_add = |key| known.contains(Section::Worktree, key);
-        let lacks_copies = config.worktree.copy.is_empty() && !root.has(".worktreeinclude");
+        let lacks_copies = config.worktree.copy.is_empty() && !repo.root().join(".worktreeinclude").exists();
         Ok(Self {
             check: root.test_recipe().or_else(|| in_sequence(tests)).filter(|_| config.check.is_none()),
             setup: in_sequence(installs).filter(|_| may_add("setup") && config.worktree.setup.is_none()),
@@ -70,12 +74,12 @@ fn in_sequence<'a>(commands: impl Iterator<Item = &'a str>) -> Option<String> {
 
 impl Root<'_> {
     fn has(&self, file: &str) -> bool {
-        self.0.join(file).exists()
+        self.files.iter().any(|listed| listed == file)
     }
 
     /// Empty if it cannot be read, which only costs a guess.
     fn text(&self, file: &str) -> String {
-        let read = self.has(file).then(|| mesh_os::input::read_text(&self.0.join(file))).transpose();
+        let read = self.has(file).then(|| mesh_os::input::read_text(&self.folder.join(file))).transpose();
         let text = read.inspect_err(|error| tracing::warn!(file, %error, "init guesses without this file"));
         mesh_core::text::plain(&text.ok().flatten().unwrap_or_default())
     }
@@ -87,7 +91,12 @@ impl Root<'_> {
             let text = self.text(file);
             let is_defined = |name: &&str| {
                 let mut rules = text.lines().filter_map(|line| line.split_once(':'));
-                rules.any(|(target, rest)| target.trim_end() == *name && !rest.starts_with('='))
+                // A rule of make may have several targets, and a recipe of just has parameters after its name.
+                let names = if runner == "make" { usize::MAX } else { 1 };
+                rules.any(|(head, rest)| {
+                    let is_rule = head.starts_with(char::is_alphabetic) && !rest.starts_with('=');
+                    is_rule && head.split_whitespace().take(names).any(|target| target == *name)
+                })
             };
             ["test", "check"].into_iter().find(is_defined).map(|name| format!("{runner} {name}"))
         })
@@ -108,23 +117,28 @@ impl Root<'_> {
 
         // `npm init` writes a test script that only fails.
         let has_tests = package["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified"));
-        Some(Toolchain { test: has_tests.then(|| test.to_owned()), install: Some(install) })
+        Some(Toolchain { test: has_tests.then(|| test.to_owned()), install: Some(install.into()) })
     }
 
-    fn python(&self) -> Option<Toolchain> {
+    fn python(&self) -> Toolchain {
         let manifests = ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
         let uses_pytest = self.has("pytest.ini")
             || self.has("conftest.py")
             || manifests.iter().any(|file| self.text(file).contains("pytest"));
-        let test = if uses_pytest { Some("pytest") } else { self.has("manage.py").then_some("python manage.py test") };
+        let test = if uses_pytest { Some("-m pytest") } else { self.has("manage.py").then_some("manage.py test") };
 
-        let managers = [("uv.lock", "uv run ", "uv sync --locked"), ("poetry.lock", "poetry run ", "poetry install")];
-        let manager = managers.into_iter().find(|(file, ..)| self.has(file));
-        let prefix = manager.map_or("", |(_, prefix, _)| prefix);
-        Some(Toolchain {
-            test: test.map(|test| format!("{prefix}{test}")),
-            install: manager.map(|(.., install)| install),
-        })
+        let requirements = ["requirements.txt", "requirements-dev.txt"].into_iter().filter(|file| self.has(file));
+        let requirements: String = requirements.map(|file| format!(" -r {file}")).collect();
+        let (python, install) = if self.has("uv.lock") {
+            ("uv run python", Some("uv sync --locked".into()))
+        } else if self.has("poetry.lock") {
+            ("poetry run python", Some("poetry install".into()))
+        } else if test.is_some() && !requirements.is_empty() {
+            (".venv/bin/python", Some(format!("python3 -m venv .venv && .venv/bin/pip install -q{requirements}")))
+        } else {
+            ("python3", None)
+        };
+        Toolchain { test: test.map(|test| format!("{python} {test}")), install }
     }
 
     /// Those that one file tells.
@@ -141,8 +155,9 @@ impl Root<'_> {
             ("Gemfile.lock", ruby_test, Some("bundle install")),
             ("composer.lock", self.has("phpunit.xml").then_some("vendor/bin/phpunit"), Some("composer install")),
         ];
-        all.into_iter()
-            .map(|(file, test, install)| self.has(file).then(|| Toolchain { test: test.map(Into::into), install }))
+        all.into_iter().map(|(file, test, install)| {
+            self.has(file).then(|| Toolchain { test: test.map(Into::into), install: install.map(Into::into) })
+        })
     }
 }
 
@@ -156,7 +171,8 @@ fn local_settings(repo: &Repo) -> Result<Vec<String>> {
         let is_plain = path.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
         let is_in_hidden_folder = path.starts_with('.') && path.contains('/');
         let looks_local = name == ".env" || name.starts_with(".env.") || name.contains(".local.");
-        looks_local && is_plain && !is_in_hidden_folder && !name.contains("prod")
+        let is_production = ["prod", "live"].iter().any(|word| path.to_lowercase().contains(word));
+        looks_local && is_plain && !is_in_hidden_folder && !is_production
     };
     Ok(fields(&ignored.output()?).filter(is_setting).take(MOST_COPIES).collect())
 }

@@ -22,14 +22,19 @@ pub fn confirm(cx: &Context, what: &str, consequences: &[&str]) -> Result<()> {
     Err(Problem::of(Code::NotConfirmed, message, "answer `yes` when asked, or add --yes"))
 }
 
-/// Offers something that can be undone, so Enter alone means yes.
-pub fn offer(cx: &Context, question: &str) -> bool {
+/// Offers something that can be undone, so Enter alone means yes. The end of the input is an error.
+pub fn offer(cx: &Context, question: &str) -> Result<bool> {
     loop {
         cx.out.prompt(&format!("{question} [Y/n]"));
         match read_answer().as_deref() {
-            Some("" | "y" | "yes") => return true,
-            Some("n" | "no") | None => return false,
+            Some("" | "y" | "yes") => return Ok(true),
+            Some("n" | "no") => return Ok(false),
             Some(_) => cx.out.note(|text| text.line("Answer y or n.")),
+            None => {
+                cx.out.note(|text| text.line(""));
+                let message = "nothing was changed, as a question was not answered";
+                return Err(Problem::of(Code::NotConfirmed, message, "answer y or n, or add --yes"));
+            }
         }
     }
 }

@@ -9,8 +9,9 @@ use crate::output::Text;
 
 /// Watch three nodes and scripted agents at work in a scratch repository
 ///
-/// It takes about two minutes, and opens the page in your browser. It needs no network and no agent client, leaves your
-/// own node and repositories alone, and removes everything when it ends. Ctrl-C ends it at any time.
+/// It opens the page in your browser, takes about two minutes, and leaves the page up for one more. It needs no network
+/// and no agent client, leaves your own node and repositories alone, and removes everything when it ends.
+/// Ctrl-C ends it at any time.
 #[derive(clap::Args)]
 #[command(after_help = "Example: meshctl demo")]
 pub struct Args {
@@ -57,6 +58,7 @@ fn write(text: &mut Text, event: &Event) {
             text.line(format!("  {who}$ {line}"));
             text.lines(output.lines().map(|line| format!("  {line}")));
         }
+        Event::Output { line } => text.line(format!("  {line}")),
         Event::Removed { folder } => {
             text.line(format!("The demo has ended. Its nodes are stopped, and {folder} is removed."))
         }

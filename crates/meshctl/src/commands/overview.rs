@@ -1,18 +1,24 @@
 //! `meshctl` alone: where you stand, and the next useful step. It starts no node and changes nothing.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use mesh_agents::AgentClient;
 use mesh_agents::setup::{installed_clients, is_set_up};
-use mesh_client::Result;
+use mesh_client::describe::some_of;
+use mesh_client::{Result, git_problem};
+use mesh_core::conflict::Verdict;
 use mesh_core::task::Status;
 use mesh_core::text::count;
+use mesh_git::CONFIG_FILE;
 use mesh_proto::{BoardReply, Task};
 use serde::Serialize;
 
 use super::board::summary::Summary;
 use super::{Context, DONE};
 use crate::output::Text;
+
+const TIME_FOR_CONFLICTS: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 struct Overview {
@@ -34,6 +40,11 @@ struct Repository {
     branch: Option<String>,
     /// It has a `.mesh.toml`.
     is_initialized: bool,
+    has_commits: bool,
+    /// The base has that file too, so that landings and other clones see it.
+    is_shared: bool,
+    /// The files in which git would not merge this checkout's changes with another's, or with the base.
+    conflicts: Vec<String>,
     has_check: bool,
     /// The agent clients that are installed, and those that have meshctl's hooks.
     agents: Vec<&'static str>,
@@ -55,17 +66,26 @@ struct Step {
 }
 
 pub fn run(cx: &Context) -> Result<ExitCode> {
-    let repository = cx.client.is_in_repository().then(|| repository(cx)).transpose()?;
-    let board = cx.client.node_is_up().then(|| cx.client.board(false)).transpose()?;
+    let mut repository = cx.client.is_in_repository().then(|| repository(cx)).transpose()?;
+    // A repository with no commit has no id, and so no board.
+    let has_board = cx.client.node_is_up() && repository.as_ref().is_none_or(|repository| repository.has_commits);
+    let board = has_board.then(|| cx.client.board(false)).transpose()?;
     let board = board.as_ref();
+
+    let mut gaps = board.map(|board| board.gaps.clone()).unwrap_or_default();
+    if let Some(repository) = repository.as_mut().filter(|_| board.is_some_and(has_own_changes)) {
+        let found = cx.client.conflicts_or_gap(&[], TIME_FOR_CONFLICTS, &mut gaps).into_iter();
+        repository.conflicts = found.filter(|one| one.verdict == Verdict::Conflict).map(|one| one.path).collect();
+        repository.conflicts.dedup();
+    }
 
     let overview = Overview {
         next: next_step(repository.as_ref(), board),
         repository,
-        node: board.and_then(|board| board.nodes.iter().find(|node| node.this)).map(|node| node.name.clone()),
+        node: cx.client.node_is_up().then(|| cx.client.status()).transpose()?.map(|status| status.node),
         board: board.map(Summary::of),
         tasks: board.map(Tasks::of),
-        gaps: board.map(|board| board.gaps.clone()).unwrap_or_default(),
+        gaps,
         warnings: board.map(|board| board.warnings.clone()).unwrap_or_default(),
     };
     cx.out.show(&overview, |text| write(text, &overview));
@@ -75,14 +95,24 @@ pub fn run(cx: &Context) -> Result<ExitCode> {
 fn repository(cx: &Context) -> Result<Repository> {
     let repo = cx.client.repo()?;
     let connected = AgentClient::ALL.into_iter().filter(|agent| is_set_up(&cx.client, *agent));
+    let has_commits = repo.resolve("HEAD").map_err(git_problem)?.is_some();
+    let is_initialized = repo.config_path().exists();
+    let base_has_settings = || repo.base_has(CONFIG_FILE, &repo.base(None)?);
     Ok(Repository {
         name: repo.name(),
         branch: repo.branch(),
-        is_initialized: repo.config_path().exists(),
+        is_initialized,
+        has_commits,
+        is_shared: has_commits && is_initialized && base_has_settings().map_err(git_problem)?,
+        conflicts: Vec::new(),
         has_check: cx.client.config()?.check.is_some(),
         agents: installed_clients().into_iter().map(AgentClient::name).collect(),
         connected_agents: connected.map(AgentClient::name).collect(),
     })
+}
+
+fn has_own_changes(board: &BoardReply) -> bool {
+    board.footprints.iter().any(|footprint| footprint.ours)
 }
 
 impl Tasks {
@@ -116,11 +146,24 @@ fn next_step(repository: Option<&Repository>, board: Option<&BoardReply>) -> Ste
     let Some(repository) = repository else {
         return step("meshctl demo", "see it at work, or go to a git repository and run `meshctl init`");
     };
+    if !repository.conflicts.is_empty() {
+        let files = some_of(&repository.conflicts, 3);
+        return step("meshctl conflicts", format!("git would not merge your changes to {files} with someone else's"));
+    }
+    if !repository.has_commits {
+        return step("git commit", "meshctl knows a repository by its first commit, and this one has none");
+    }
     if !repository.is_initialized {
         return step("meshctl init", "set this repository up");
     }
     if let (Some(agent), []) = (repository.agents.first(), &repository.connected_agents[..]) {
         return step(format!("meshctl setup {agent}"), "let its sessions see each other's work");
+    }
+    if !repository.is_shared {
+        return step(
+            "git add .mesh.toml && git commit && git push",
+            "landings read their settings from the base branch",
+        );
     }
     match board {
         Some(board) => work(repository, board),
@@ -154,8 +197,8 @@ fn work(repository: &Repository, board: &BoardReply) -> Step {
         let proof = if repository.has_check { "" } else { " --review" };
         let command = format!("meshctl supervise --agent {} --land{proof}", agent.unwrap_or(&"claude"));
         step(command, format!("no supervisor runs for {}", count(tasks.ready, "ready task")))
-    } else if board.footprints.iter().any(|footprint| footprint.ours) {
-        step("meshctl conflicts", "see whether your changes would merge with everyone's, before `meshctl land`")
+    } else if has_own_changes(board) {
+        step("meshctl land", "once your changes are committed on a branch, this merges, checks and pushes them")
     } else if tasks.ready + tasks.taken > 0 {
         step("meshctl ui", "watch the work in a browser")
     } else if tasks.open > 0 {

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use mesh_agents::AgentClient;
 use mesh_agents::setup::{SetupOptions, installed_clients, is_set_up, setup};
-use mesh_client::Result;
+use mesh_client::{Result, git_problem};
 use mesh_core::problem::{Exit, Problem};
 use mesh_git::init::{DeclaredSeries, Findings, InitOptions, Tooling};
 use serde::Serialize;
@@ -44,6 +44,8 @@ struct Outcome {
     tooling_written: bool,
     hooks_installed: Vec<&'static str>,
     hooks_missing: Vec<&'static str>,
+    /// The agent clients' settings that were written.
+    agent_files: Vec<String>,
     notes: Vec<String>,
     /// Why hooks that were accepted could not be installed.
     errors: Vec<Problem>,
@@ -57,31 +59,37 @@ impl Args {
             false => InitOptions { dry_run: self.dry_run, with_tooling: self.yes || self.dry_run },
         };
 
+        // Every question comes before any change, so that Ctrl-C leaves all as it was.
+        let (mut accepted, mut declined) = (Vec::new(), Vec::new());
+        for tool in tools_without_hooks(cx) {
+            match self.yes || (asks && offer(cx, &tool.question())?) {
+                true => accepted.push(tool),
+                false => declined.push(tool.name()),
+            }
+        }
+
         // After a question the file is read again, since it may have been edited meanwhile.
         let mut found = cx.client.init_with(options)?;
-        let would_change = found.settings.changed;
+        let verb = match (found.settings.changed, options.dry_run) {
+            (false, _) => "unchanged",
+            (true, false) => "wrote",
+            (true, true) if self.dry_run => "would write",
+            (true, true) => "not written",
+        };
         found.settings.changed &= !options.dry_run;
+        let notes = doubts(cx, &found)?;
         let mut outcome = Outcome {
             tooling_written: options.with_tooling && !options.dry_run && !found.tooling.is_empty(),
             found,
             hooks_installed: Vec::new(),
-            hooks_missing: Vec::new(),
-            notes: Vec::new(),
+            hooks_missing: declined,
+            agent_files: Vec::new(),
+            notes,
             errors: Vec::new(),
         };
-        for tool in tools_without_hooks(cx) {
-            match self.yes || (asks && offer(cx, &tool.question())) {
-                true => outcome.install(cx, tool),
-                false => outcome.hooks_missing.push(tool.name()),
-            }
-        }
+        accepted.into_iter().for_each(|tool| outcome.install(cx, tool));
 
         cx.out.show(&outcome, |text| {
-            let verb = match (outcome.found.settings.changed, would_change && self.dry_run) {
-                (true, _) => "wrote",
-                (false, true) => "would write",
-                (false, false) => "unchanged",
-            };
             text.line(format!("{verb}: {}", outcome.found.settings.path.display()));
             if !asks {
                 table(text, &outcome.found, options.with_tooling);
@@ -103,7 +111,27 @@ fn ask_about_file(cx: &Context) -> Result<InitOptions> {
         text.line(format!("{} would say:", found.settings.path.display()));
         table(text, &found, true);
     });
-    Ok(InitOptions { dry_run: !offer(cx, "Write it? You can edit it afterwards."), with_tooling: true })
+    Ok(InitOptions { dry_run: !offer(cx, "Write it? You can edit it afterwards.")?, with_tooling: true })
+}
+
+/// What the user must settle, since nothing in the repository does.
+fn doubts(cx: &Context, Findings { settings, tooling, .. }: &Findings) -> Result<Vec<String>> {
+    let mut doubts = Vec::new();
+    if cx.client.config()?.check.is_none() && tooling.check.is_none() {
+        doubts.push("no check was found, so `land` tests nothing; add: check = \"YOUR TEST COMMAND\"".into());
+    }
+
+    let repo = cx.client.repo()?;
+    let usual_bases = ["main", "master"];
+    if repo.branch().as_ref() == Some(&settings.base) && !usual_bases.contains(&settings.base.as_str()) {
+        for usual in usual_bases {
+            let exists = repo.resolve(&format!("refs/heads/{usual}")).map_err(git_problem)?.is_some();
+            doubts.extend(
+                exists.then(|| format!("the base is the branch that you are on; change it if work lands on {usual}")),
+            );
+        }
+    }
+    Ok(doubts)
 }
 
 /// Hooks that cannot be read count as missing. Installing them then says why.
@@ -136,7 +164,10 @@ impl Outcome {
     fn install(&mut self, cx: &Context, tool: Tool) {
         let notes = match tool {
             Tool::Git => cx.client.setup_git(false, false).map(|_| Vec::new()),
-            Tool::Agent(agent) => setup(&cx.client, agent, SetupOptions::default()).map(|done| done.notes),
+            Tool::Agent(agent) => setup(&cx.client, agent, SetupOptions::default()).map(|done| {
+                self.agent_files.extend(done.files.into_iter().map(|file| file.path));
+                done.notes
+            }),
         };
         match notes {
             Ok(mut notes) => {
@@ -152,6 +183,7 @@ impl Outcome {
     }
 
     fn write_rest(&self, text: &mut Text, hints_at_tooling: bool) {
+        text.lines(self.agent_files.iter().map(|file| format!("wrote: {file}")));
         if !self.hooks_installed.is_empty() {
             text.line(format!("installed: the hooks for {}", self.hooks_installed.join(", ")));
         }
