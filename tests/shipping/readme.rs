@@ -31,7 +31,9 @@ fn the_readmes_commands_do_what_it_says() {
             ["meshctl", "invite"] => laptop.sh(&studio.sh(&line).ok().out).ok().out,
             ["meshctl", "ui"] => studio.sh(&format!("exec {line}")).spawn().until_it_says("http://127.0.0.1:").output(),
             // The demo has tests of its own.
-            ["meshctl", "demo"] => continue,
+            ["cargo", "run"] => {
+                studio.sh(&line.replace("cargo run --profile quick -- demo", "meshctl demo --help")).ok().out
+            }
             _ => studio.sh(&line).ok().out,
         };
     }
