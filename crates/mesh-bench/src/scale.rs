@@ -151,9 +151,15 @@ pub async fn measure(sandbox: &Sandbox, nodes: usize) -> Result {
 
     println!("{nodes} nodes: idle again {:.0} s after that", until_idle(&mesh, at_rest).await?.as_secs_f64());
     for node in 0..nodes {
-        check_converged(&mesh, node, nodes * 100).await?;
+        // Idle processors do not mean that the last repairs have been made, so a late board is reported and awaited.
+        if let Err(fault) = check_converged(&mesh, node, nodes * 100).await {
+            let began = Instant::now();
+            println!("{nodes} nodes: at the first look, {fault}");
+            eventually(async || check_converged(&mesh, node, nodes * 100).await).await?;
+            println!("{nodes} nodes: that board was whole {:.0} s later", began.elapsed().as_secs_f64());
+        }
     }
-    println!("{nodes} nodes: every board was then complete, and had every claim");
+    println!("{nodes} nodes: every board is complete, and has every claim");
     println!("{nodes} nodes, {} claims: an idle node {}", nodes * 100, idle_costs(&mesh).await?);
     for node in 0..nodes {
         check_converged(&mesh, node, nodes * 100).await?;
